@@ -1,0 +1,73 @@
+/* The state of one walk. It is plain data, because in BPF it must live in a map (see walk.h). */
+#pragma once
+
+#include <stackd/stack.h>
+
+#include "arch.h"
+#include "rule.h"
+
+#define WALK_MAX_FRAMES	 1536
+#define WALK_MAX_RETURNS 64 /* the kernel's MAX_URETPROBE_DEPTH */
+
+#define FRAME_KERNEL  (1 << 0)
+#define FRAME_RETURN  (1 << 1) /* `ip` follows the instruction that the frame is in */
+#define FRAME_GUESSED (1 << 2)
+
+struct walk_frame {
+	__u64 ip;
+	__u32 module; /* the daemon's number for a file at a load address; 0 for none */
+	__u32 flags;
+};
+
+/* The pc follows the instruction that the thread is in, a system call for instance. */
+#define START_AFTER_INSTRUCTION (1 << 0)
+/* The pc may be one past a uprobe's breakpoint, whose instruction has not run yet. */
+#define START_MAYBE_BREAKPOINT (1 << 1)
+
+/* A return address that a pending uretprobe has replaced on the stack. */
+struct walk_return {
+	__u64 slot;
+	__u64 original;
+};
+
+/* The thread as the walk finds it. */
+struct walk_start {
+	__u64 regs[ARCH_REG_COUNT];
+	__u32 flags;
+	__u32 return_count;
+	__u64 trampoline; /* what the kernel put in the replaced slots */
+	struct walk_return returns[WALK_MAX_RETURNS];
+};
+
+struct walk_limits {
+	__u64 key[4]; /* the session's secret for the hash */
+	__u32 max_depth;
+	__u32 skip;
+};
+
+/* Values of `end` beside those of enum stackd_end. */
+#define WALK_RUNNING	  0x100
+#define WALK_NEEDS_CODE	  0x101 /* the code at the pc is not indexed yet */
+#define WALK_NEEDS_FULL	  0x102 /* its rule is beyond the compact table */
+
+struct walk {
+	__u64 pc, sp, fp;
+	__u64 context; /* where the frame's other registers are: see walk_register() */
+	__u64 hash[2];
+	__u32 flags; /* FRAME_* of the frame at `pc` */
+	__u32 end;
+	__u32 skip;
+	__u32 frame_count;
+
+	/* What is at the pc. */
+	union {
+		struct unwind_rule rule;
+		__u64 rule_bits;
+	};
+	__u32 module;
+	__u32 padding;
+
+	struct walk_limits limits;
+	struct walk_start start;
+	struct walk_frame frames[WALK_MAX_FRAMES];
+};

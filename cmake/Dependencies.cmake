@@ -1,0 +1,17 @@
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+pkg_check_modules(bpf REQUIRED IMPORTED_TARGET libbpf>=1.1)
+pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
+pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf)
+pkg_check_modules(json REQUIRED IMPORTED_TARGET json-c)
+pkg_check_modules(lzma REQUIRED IMPORTED_TARGET liblzma)
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
+pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
+find_library(IBERTY_LIBRARY iberty REQUIRED)
+find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+find_program(BPF_CLANG NAMES clang REQUIRED)
+find_program(BPFTOOL NAMES bpftool HINTS /usr/sbin REQUIRED)

@@ -1,0 +1,150 @@
+/*
+ * The binaries that traced processes have mapped, and what the workers have made of them.
+ *
+ * An object is one version of one file. Finding and opening it happens on job threads, and parsing
+ * in workers without privileges, so nothing here blocks. Every function is for the event loop's
+ * thread. Equal tables of different objects share their memory.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/base/bytes.h"
+#include "daemon/base/jobs.h"
+
+struct objects;
+struct object;
+struct object_request;
+struct file_view;
+
+struct objects_settings {
+	uint64_t memory_budget; /* for tables and names together */
+	uint64_t worker_memory; /* address space of one worker */
+	uint32_t worker_timeout_ms;
+	const char *const *debug_dirs; /* NULL-ended */
+	const char *debuginfod_urls;   /* separated by spaces; NULL for none */
+};
+
+/* Where compact tables live: memory that the kernel side can read. */
+struct table_memory {
+	/*
+	 * Copies a table. `done` is called on the event loop, possibly before this returns, with
+	 * the copy and its place, or with a negative errno.
+	 */
+	void (*store)(void *ctx, struct bytes table,
+		      void (*done)(void *userdata, int error, struct bytes copy, uint64_t place),
+		      void *userdata);
+	void (*release)(void *ctx, uint64_t place);
+	void *ctx;
+};
+
+struct objects_hooks {
+	/* A table or names that were pending have arrived or failed. Never called from a getter. */
+	void (*ready)(void *ctx, struct object *object);
+	/* The object's compact table is about to be released, for the budget's sake. */
+	void (*evicting)(void *ctx, struct object *object);
+	void *ctx;
+};
+
+int objects_new(sd_event *event, struct jobs *jobs, const struct objects_settings *settings,
+		const struct table_memory *memory, const struct objects_hooks *hooks,
+		struct objects **out);
+void objects_free(struct objects *objects);
+int objects_configure(struct objects *objects, const struct objects_settings *settings);
+
+/* Drops objects that nobody has used for a while, and idle workers. Call it about every second. */
+void objects_tick(struct objects *objects);
+
+/* Drops every unreferenced object and stops the workers, for when the last client has gone. */
+void objects_trim(struct objects *objects);
+
+/*
+ * How a process sees the filesystem: its root and its credentials. Making one costs no system
+ * call. Its root is opened at first use and then held. Where the process has gone by then, the
+ * views of `parent` (may be NULL) and its ancestors are tried.
+ */
+struct file_view *file_view_new(struct objects *objects, pid_t pid, struct file_view *parent);
+struct file_view *file_view_ref(struct file_view *view);
+void file_view_unref(struct file_view *view);
+
+/* An executable mapping of a file, as a perf record or /proc/PID/maps gave it. */
+struct object_locator {
+	struct file_view *view;
+	const char *path; /* "[vdso]" for the vDSO; may end in " (deleted)" */
+	dev_t device;
+	uint64_t inode;
+	uint64_t generation; /* of the inode; 0 if unknown */
+	uint64_t start, end;
+	uint64_t mapped_ns; /* now_ns() at a moment when the mapping was there */
+};
+
+/*
+ * Finds the very file that was mapped. `done` is called once, later, with a new reference or with
+ * NULL and a negative errno: -ENOEXEC if the file is not ELF for this machine, -EBADMSG if it broke
+ * a worker. Returns NULL if out of memory. The locator is copied.
+ */
+struct object_request *objects_open(struct objects *objects, const struct object_locator *locator,
+				    void (*done)(void *userdata, struct object *object, int error),
+				    void *userdata);
+
+/* `done` will not be called. */
+void object_request_cancel(struct object_request *request);
+
+struct object *object_ref(struct object *object);
+void object_unref(struct object *object);
+
+/* Hexadecimal, or NULL. */
+const char *object_build_id(const struct object *object);
+
+/* What the loader added to ELF virtual addresses, for a mapping of `offset` at `start`. */
+int object_bias(const struct object *object, uint64_t start, uint64_t offset, uint64_t *out);
+
+/*
+ * The getters return 0 with a result that lasts until control returns to the event loop, or
+ * -EINPROGRESS, after which `ready` follows, or a lasting failure: -E2BIG or -ENOSPC at a limit,
+ * -ESTALE if the file has changed, anything else for a bad file.
+ */
+int object_table(struct object *object, struct bytes *table, uint64_t *place);
+int object_full_table(struct object *object, struct bytes *full);
+
+/* As object_table(), but it neither loads nor counts as a use: -ENOENT if not loaded. */
+int object_table_peek(const struct object *object, uint64_t *place);
+
+struct object_symbol {
+	const char *function; /* demangled; NULL if unknown */
+	const char *file;     /* NULL if unknown */
+	uint32_t line;
+};
+
+/* What is at one address: the innermost inlined function first, the real one last. */
+struct object_names {
+	uint64_t function_start; /* of the real function, if it has a name */
+	uint32_t count;		 /* at least 1 */
+	const struct object_symbol *symbols;
+};
+
+/*
+ * Names an ELF virtual address, with lines and inlined functions if `lines`. Addresses that are
+ * asked for in one turn of the event loop go to a worker together. Returns 0 with a new reference,
+ * which stays valid even after the object has gone, or as the getters above.
+ */
+int object_names(struct object *object, uint64_t address, bool lines,
+		 const struct object_names **out);
+void object_names_unref(const struct object_names *names);
+
+struct object_status {
+	const char *path;
+	const char *build_id;
+	uint64_t rows;
+	uint64_t table_bytes;
+	uint64_t symbol_bytes;
+	const char *error; /* NULL, or why the file is marked bad */
+};
+
+void objects_list(struct objects *objects, void (*visit)(void *ctx, const struct object_status *),
+		  void *ctx);
+
+/* Visits every counter and gauge of this module, such as "worker_deaths" and "table_bytes". */
+void objects_metrics(struct objects *objects,
+		     void (*visit)(void *ctx, const char *name, uint64_t value, bool is_gauge),
+		     void *ctx);

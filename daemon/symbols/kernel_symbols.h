@@ -1,0 +1,34 @@
+/*
+ * Names for kernel addresses: the kernel image and its modules from /proc/kallsyms, and code that
+ * comes and goes (BPF programs, trampolines, modules loaded later). For the event loop's thread.
+ */
+#pragma once
+
+#include "daemon/base/jobs.h"
+#include "daemon/base/util.h"
+
+struct kernel_symbols;
+
+/* The strings last until control returns to the event loop. All are NULL where unknown. */
+struct kernel_symbol {
+	const char *function;
+	const char *module; /* "vmlinux", a module's name, or "bpf" */
+	const char *build_id;
+	uint64_t function_start;
+};
+
+/* Reads nothing until the first lookup. `ready` is called when pending lookups can be repeated. */
+int kernel_symbols_new(struct jobs *jobs, void (*ready)(void *ctx), void *ctx,
+		       struct kernel_symbols **out);
+void kernel_symbols_free(struct kernel_symbols *symbols);
+
+/* Names an address as it was at `time_ns`. Returns 0, or -EINPROGRESS while reading the table. */
+int kernel_symbols_find(struct kernel_symbols *symbols, uint64_t address, uint64_t time_ns,
+			struct kernel_symbol *out);
+
+/* From PERF_RECORD_KSYMBOL, in time order. */
+void kernel_symbols_update(struct kernel_symbols *symbols, uint64_t address, uint32_t size,
+			   const char *name, bool removed, uint64_t time_ns);
+
+/* Forgets everything, for when updates were missed or the last client has gone. */
+void kernel_symbols_reset(struct kernel_symbols *symbols);

@@ -1,0 +1,35 @@
+/*
+ * The walker of bpf/walk.h, built for the host. It finishes the stacks that the kernel side hands
+ * over. It goes by the compact tables, and starts again with the full CFI if they don't suffice.
+ */
+#pragma once
+
+#include "bpf/walk_state.h"
+#include "daemon/cfi/step.h"
+
+/* What is mapped at a pc. */
+struct host_code {
+	uint32_t module; /* copied into the frames */
+	uint64_t bias;
+	struct bytes table; /* empty for code that is not from a file */
+	struct bytes full;  /* needed only if asked for */
+};
+
+#define HOST_CODE_FOUND	  (-1)
+#define HOST_CODE_PENDING (-2)
+
+struct host_source {
+	struct cfi_memory memory;
+	/*
+	 * Returns HOST_CODE_FOUND, HOST_CODE_PENDING, or the `enum stackd_end` with which the walk
+	 * must end at this pc. With any but STACKD_END_NO_MAPPING it still sets `module`.
+	 */
+	int (*find)(void *ctx, uint64_t pc, bool want_full, struct host_code *out);
+	void *ctx;
+};
+
+/*
+ * Walks from `walk->start` under `walk->limits`, and fills `frames`, `frame_count`, `end` and
+ * `hash`. Returns false if it met pending code: call it again when that is ready.
+ */
+bool host_walk(struct walk *walk, const struct host_source *source);

@@ -1,0 +1,58 @@
+/*
+ * What a client's BPF program, its process and the daemon agree on. These layouts are compiled
+ * into clients for good: fields keep their place and meaning, and new ones take reserved space.
+ * Include stackd.h or stackd.bpf.h, not this file.
+ */
+#ifndef STACKD_ABI_H
+#define STACKD_ABI_H
+
+#define STACKD_ABI_VERSION 1
+
+/* Flags beside the helper's own (the skip count and BPF_F_USER_STACK). */
+#define STACKD_F_MIXED	(1ULL << 32) /* the kernel stack, then the user stack, under one id */
+#define STACKD_F_LABELS (1ULL << 33) /* the runtime's labels are part of the stack */
+
+/*
+ * A STACKD_MAP is recognised by its number of entries, because a loader may cut or change names.
+ * The entry program goes at key 0.
+ */
+#define STACKD_MAP_ENTRIES	     83
+#define STACKD_SLEEPABLE_MAP_ENTRIES 84
+
+#define STACKD_SLOTS_PER_CPU 8
+
+enum stackd_op {
+	STACKD_OP_GET_STACKID = 1,
+	STACKD_OP_EMIT = 2,
+};
+
+/* One call in flight. The caller claims it by swapping `owner` from 0 to its context's address. */
+struct stackd_slot {
+	__u64 owner;
+	__u64 token;
+	__u64 flags;
+	__u64 value;
+	__s64 result;
+	__u32 version;
+	__u32 op;
+	__u64 reserved[2];
+};
+
+/* The only value of the daemon's per-CPU array of call slots. */
+struct stackd_slots {
+	struct stackd_slot slot[STACKD_SLOTS_PER_CPU];
+};
+
+/* The only value of the client's `stackd_binding` array. */
+struct stackd_binding {
+	__u64 token;	  /* names the session; 0 while unbound */
+	__u32 daemon_pid; /* in the initial pid namespace */
+	__u32 reserved0;
+	/* Failures that no session can count, counted by the caller. */
+	__u64 not_connected;
+	__u64 busy;
+	__u64 bad_version;
+	__u64 reserved[3];
+};
+
+#endif

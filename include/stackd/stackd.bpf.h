@@ -1,0 +1,206 @@
+/*
+ * stackd for BPF programs: whole, named stacks through a call shaped like bpf_get_stackid().
+ *
+ *	STACKD_MAP(stacks);
+ *
+ *	SEC("uprobe")
+ *	int on_malloc(struct pt_regs *ctx)
+ *	{
+ *		long id = stackd_get_stackid(ctx, &stacks, BPF_F_USER_STACK);
+ *		...
+ *	}
+ *
+ * Include it after vmlinux.h or <linux/bpf.h>, and compile with -g -O2. The object loads with no
+ * daemon present; stackd_bind() in the client's process connects it afterwards.
+ *
+ * The call is a tail call made from a subprogram, and the kernel allows that only while the
+ * callers use less than 256 bytes of BPF stack. Past that the load fails with EACCES: keep large
+ * structures in a per-CPU array or in a ring buffer reservation.
+ */
+#ifndef STACKD_BPF_H
+#define STACKD_BPF_H
+
+#include <bpf/bpf_helpers.h>
+
+#include "abi.h"
+
+/*
+ * Declares a map to pass to the calls below. The kernel ties each one to one kind of program, so
+ * an object with uprobes and tracepoints declares two. Ids are valid across all of them.
+ */
+#define STACKD_MAP(name)                                 \
+	struct {                                         \
+		__uint(type, BPF_MAP_TYPE_PROG_ARRAY);   \
+		__uint(max_entries, STACKD_MAP_ENTRIES); \
+		__uint(key_size, sizeof(__u32));         \
+		__uint(value_size, sizeof(__u32));       \
+	} name SEC(".maps")
+
+/*
+ * The same for sleepable uprobes, where the object must also run on kernels that refuse them a
+ * tail call. There stackd_prepare() switches these maps to a BPF extension before the load. Pass
+ * such a map to your own functions as `struct stackd_sleepable_map *`, not as `void *`.
+ */
+#define STACKD_SLEEPABLE_MAP(name) struct stackd_sleepable_map name SEC(".maps")
+
+struct stackd_sleepable_map {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, STACKD_SLEEPABLE_MAP_ENTRIES);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+};
+
+/*
+ * long stackd_get_stackid(void *ctx, void *map, __u64 flags)
+ *
+ * `flags` is 0 for the kernel stack, BPF_F_USER_STACK or STACKD_F_MIXED, with the number of frames
+ * to skip in the low byte. Returns an id from 1 up that fits an int, or:
+ *
+ *	-EFAULT		there is no such stack
+ *	-EINVAL		unknown flags
+ *	-ENOTCONN	no live daemon is bound
+ *	-EPROTO		the daemon can't serve this version of the header
+ *	-EBUSY		every call slot of this CPU is taken
+ *	-EAGAIN		the daemon is behind with this process
+ *	-ENOMEM		the ring to the daemon is full
+ *	-ENOSPC		the session holds `max_stacks` ids
+ */
+#define stackd_get_stackid(ctx, map, flags) \
+	stackd__call(ctx, map, flags, 0, STACKD_OP_GET_STACKID, STACKD__BY_EXTENSION(map))
+
+/*
+ * long stackd_emit(void *ctx, void *map, __u64 flags, __u64 value)
+ *
+ * The same, and if there is an id it also queues an event that carries `value`.
+ */
+#define stackd_emit(ctx, map, flags, value) \
+	stackd__call(ctx, map, flags, value, STACKD_OP_EMIT, STACKD__BY_EXTENSION(map))
+
+/* Whether the current task is the daemon or one of its workers. */
+static __always_inline int stackd_current_is_daemon(void);
+
+/* The rest is the implementation. docs/protocol.md describes it for other languages. */
+
+/* errno.h is not available beside vmlinux.h. */
+#define STACKD__EBUSY	 16
+#define STACKD__EPROTO	 71
+#define STACKD__ENOTCONN 107
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct stackd_binding);
+} stackd_binding __weak SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+			__uint(max_entries, 1);
+			__uint(key_size, sizeof(__u32));
+			__uint(value_size, sizeof(struct stackd_slots));
+		});
+} stackd_slots __weak SEC(".maps");
+
+/* Set by stackd_prepare(). The verifier drops the route that is not taken. */
+static const volatile __u32 stackd_by_extension SEC(".rodata.stackd");
+
+#define STACKD__BY_EXTENSION(map)                                                      \
+	(__builtin_types_compatible_p(__typeof__(map), struct stackd_sleepable_map *) && \
+	 stackd_by_extension)
+
+/* The daemon replaces this function on the extension route. */
+__weak __noinline int stackd_extension(__u64 owner)
+{
+	asm volatile("" : "+r"(owner));
+	return 0;
+}
+
+/* The entry program takes this function's place, and so returns to its caller. */
+static __noinline __attribute__((unused)) int stackd__tail_call(void *ctx, void *map)
+{
+	int result = 0;
+
+	bpf_tail_call(ctx, map, 0);
+	/* Newer verifiers want a scalar returned, and clang drops a result that it can predict. */
+	asm volatile("" : "+r"(result));
+	return result;
+}
+
+static __always_inline struct stackd_binding *stackd__binding(void)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&stackd_binding, &zero);
+}
+
+static __always_inline long stackd__call(void *ctx, void *map, __u64 flags, __u64 value, __u32 op,
+					 int by_extension)
+{
+	struct stackd_binding *binding = stackd__binding();
+	volatile struct stackd_slot *slot;
+	struct stackd_slots *slots;
+	long result = -STACKD__ENOTCONN;
+	__u32 zero = 0;
+	void *inner;
+	int i;
+
+	if (!binding)
+		return result;
+	inner = bpf_map_lookup_elem(&stackd_slots, &zero);
+	slots = inner ? bpf_map_lookup_elem(inner, &zero) : 0;
+	if (!slots) {
+		__sync_fetch_and_add(&binding->not_connected, 1);
+		return result;
+	}
+
+	/* Calls on one CPU interrupt and preempt each other, so slots are freed in any order. */
+	slot = slots->slot;
+#pragma clang loop unroll(disable)
+	for (i = 0; __sync_val_compare_and_swap(&slot->owner, 0, (__u64)ctx); slot++) {
+		if (++i == STACKD_SLOTS_PER_CPU) {
+			__sync_fetch_and_add(&binding->busy, 1);
+			return -STACKD__EBUSY;
+		}
+	}
+	slot->token = binding->token;
+	slot->flags = flags;
+	slot->value = value;
+	slot->result = result;
+	slot->version = STACKD_ABI_VERSION;
+	slot->op = op;
+
+	i = by_extension ? stackd_extension((__u64)ctx) : stackd__tail_call(ctx, map);
+	asm volatile("" : : "r"(i) : "memory");
+
+	result = slot->result;
+	slot->owner = 0;
+	if (result == -STACKD__ENOTCONN)
+		__sync_fetch_and_add(&binding->not_connected, 1);
+	else if (result == -STACKD__EPROTO)
+		__sync_fetch_and_add(&binding->bad_version, 1);
+	return result;
+}
+
+struct task_struct___stackd {
+	int tgid;
+	struct task_struct___stackd *real_parent;
+} __attribute__((preserve_access_index));
+
+static __always_inline __attribute__((unused)) int stackd_current_is_daemon(void)
+{
+	struct task_struct___stackd *task = (void *)bpf_get_current_task_btf();
+	struct stackd_binding *binding = stackd__binding();
+
+	if (!binding || !binding->daemon_pid)
+		return 0;
+	return (__u32)task->tgid == binding->daemon_pid ||
+	       (__u32)task->real_parent->tgid == binding->daemon_pid;
+}
+
+#endif

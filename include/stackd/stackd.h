@@ -1,0 +1,197 @@
+/*
+ * libstackd: connects a BPF object that uses stackd.bpf.h to the daemon, and turns the ids that
+ * its programs get into named stacks.
+ *
+ *	struct stackd *sd = stackd_connect(NULL);
+ *	stackd_bind(sd, skel->obj);
+ *	...
+ *	const struct stackd_stack *st = stackd_lookup(sd, id, 1000);
+ *
+ * A function returns a pointer or NULL with errno set, or an int that is a negative errno on
+ * failure. The library never prints: stackd_last_error() has the cause in words. Every function
+ * but stackd_close() may be called from several threads at once.
+ *
+ * Structures that the caller fills start with their size. Structures that the library hands out
+ * grow at their end, so never copy or allocate one.
+ */
+#ifndef STACKD_H
+#define STACKD_H
+
+#include <linux/types.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "abi.h"
+#include "stack.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define STACKD_API	      __attribute__((visibility("default")))
+#define STACKD_DEFAULT_SOCKET "/run/stackd/stackd.sock"
+
+struct stackd;
+
+/* Strings are NULL where unknown. They come from traced processes and may hold any bytes. */
+struct stackd_frame {
+	enum stackd_frame_kind kind;
+	bool inlined; /* inlined into the next frame, with which it shares `ip` */
+	bool guessed; /* found by frame pointer in code that has no CFI */
+	uint32_t line;
+	uint64_t ip;	  /* run-time address; a return address in all frames but the leaf */
+	uint64_t address; /* the same as an ELF virtual address in `module` */
+	uint64_t offset;  /* from the start of `function` */
+	const char *function;
+	const char *module;
+	const char *build_id; /* hexadecimal */
+	const char *file;
+};
+
+struct stackd_label {
+	const char *key;
+	const char *value;
+};
+
+struct stackd_stack {
+	int id;
+	int canonical_id; /* equal for equal stacks: merge by this */
+	enum stackd_end end;
+	bool labels_cut; /* a label was left out or shortened */
+	size_t frame_count;
+	size_t label_count;
+};
+
+/* From stackd_emit(). `pid` and `tid` are in the client's pid namespace, or 0 outside it. */
+struct stackd_event {
+	int stack_id;
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t cpu;
+	uint64_t time_ns; /* CLOCK_MONOTONIC */
+	uint64_t cgroup_id;
+	uint64_t value;
+	char comm[16];
+};
+
+struct stackd_loss {
+	enum stackd_loss_kind kind;
+	enum stackd_loss_cause cause;
+	int first_id; /* of `count` consecutive ids; 0 for events */
+	uint64_t count;
+};
+
+/* Zero means the default in every field. */
+struct stackd_opts {
+	size_t sz;
+	const char *socket_path; /* default: $STACKD_SOCKET, then STACKD_DEFAULT_SOCKET */
+	uint32_t max_depth;	 /* frames of a stack; default and most: 1,536 */
+	uint32_t max_stacks;	 /* ids held at once; default: 65,536 */
+	uint32_t ring_size;	 /* bytes, a power of two from 1 MiB; default: 4 MiB */
+	bool lines;		 /* add source lines and inlined frames */
+	/*
+	 * The library keeps one idle thread that binds again after the daemon restarts. With this
+	 * set there is no thread, and that happens inside stackd_poll() and stackd_lookup().
+	 */
+	bool no_thread;
+	/*
+	 * Called only from stackd_poll(), with arguments that last for the call. They may use the
+	 * library. Events keep their order, and each comes once its stack is resolved or lost.
+	 */
+	void (*on_stack)(void *ctx, const struct stackd_stack *stack);
+	void (*on_event)(void *ctx, const struct stackd_event *event);
+	void (*on_loss)(void *ctx, const struct stackd_loss *loss);
+	void *ctx;
+};
+
+/* Every call in BPF adds to `ids` or to one of the failures. */
+struct stackd_counters {
+	size_t sz;
+	uint64_t ids;		  /* calls that returned an id */
+	uint64_t no_stack;	  /* -EFAULT */
+	uint64_t bad_flags;	  /* -EINVAL */
+	uint64_t not_connected;	  /* -ENOTCONN */
+	uint64_t bad_version;	  /* -EPROTO */
+	uint64_t busy;		  /* -EBUSY */
+	uint64_t snapshot_budget; /* -EAGAIN */
+	uint64_t ring_full;	  /* -ENOMEM */
+	uint64_t max_stacks;	  /* -ENOSPC */
+	uint64_t new_stacks;	  /* distinct ids given out */
+	uint64_t deferred;	  /* of those, walks that the daemon had to finish */
+	uint64_t resolved;	  /* of those, delivered */
+	uint64_t incomplete;	  /* of those delivered, not STACKD_END_COMPLETE */
+	uint64_t lost_stacks;
+	uint64_t events;
+	uint64_t lost_events;
+	uint64_t reconnects;
+};
+
+/* Opens a session. `opts` may be NULL. */
+STACKD_API struct stackd *stackd_connect(const struct stackd_opts *opts);
+
+/* Unbinds and ends the session. Stacks that were looked up stay valid until put. Takes NULL. */
+STACKD_API void stackd_close(struct stackd *sd);
+
+/* Why this thread's last failed call failed, and what to do about it. Never NULL. */
+STACKD_API const char *stackd_last_error(void);
+
+/*
+ * Indexes a process of the caller's pid namespace, or every process of a cgroup v2 directory,
+ * with their present and future children, so that their first stacks need no second id. Returns
+ * once the present ones are indexed. Watching survives exec.
+ */
+STACKD_API int stackd_watch_pid(struct stackd *sd, pid_t pid);
+STACKD_API int stackd_watch_cgroup(struct stackd *sd, const char *path);
+
+/*
+ * Returns a reference to the stack, waiting up to `timeout_ms` (-1: for ever). Fails at once with
+ * ENOENT for an id that is invalid, lost or forgotten, and with ETIMEDOUT for one still pending.
+ */
+STACKD_API const struct stackd_stack *stackd_lookup(struct stackd *sd, long id, int timeout_ms);
+
+/* Takes and drops a reference. Both take NULL. */
+STACKD_API const struct stackd_stack *stackd_stack_get(const struct stackd_stack *stack);
+STACKD_API void stackd_stack_put(const struct stackd_stack *stack);
+
+/* Frames come leaf first. Both return NULL past the last one. */
+STACKD_API const struct stackd_frame *stackd_stack_frame(const struct stackd_stack *stack,
+							 size_t index);
+STACKD_API const struct stackd_label *stackd_stack_label(const struct stackd_stack *stack,
+							 size_t index);
+
+/* Gives an id back, to make room under `max_stacks`. If its stack recurs it gets a new one. */
+STACKD_API int stackd_forget(struct stackd *sd, long id);
+
+/* Waits up to `timeout_ms` for records, runs the callbacks and returns how many records came. */
+STACKD_API int stackd_poll(struct stackd *sd, int timeout_ms);
+
+/* Readable when stackd_poll() has work. It stays the same for the life of the session. */
+STACKD_API int stackd_fd(struct stackd *sd);
+
+/*
+ * Waits until every id given out so far is resolved or lost, so that one more stackd_poll()
+ * delivers everything. Call it after detaching the programs.
+ */
+STACKD_API int stackd_sync(struct stackd *sd, int timeout_ms);
+
+/* Fills as much of `counters` as its `sz` covers. */
+STACKD_API int stackd_counters(struct stackd *sd, struct stackd_counters *counters);
+
+/* The daemon's status as a JSON object, to be freed. It opens no session. `opts` may be NULL. */
+STACKD_API char *stackd_status(const struct stackd_opts *opts);
+
+/* Names as stackctl prints them, or "unknown" for a value from a later release. */
+STACKD_API const char *stackd_end_name(enum stackd_end end);
+STACKD_API const char *stackd_frame_kind_name(enum stackd_frame_kind kind);
+STACKD_API const char *stackd_loss_cause_name(enum stackd_loss_cause cause);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* stackd_prepare() and stackd_bind(). */
+#include "bind.h"
+
+#endif

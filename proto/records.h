@@ -1,0 +1,96 @@
+/*
+ * The records in a session's ring buffer, and the session's id counter. Both are public: see
+ * docs/protocol.md. Integers are in the machine's byte order. A reader skips records of unknown
+ * type or version and ignores bytes past the fields that it knows.
+ *
+ * Include it after the definitions of __u32 and its kin, so that BPF code can use it too.
+ */
+#pragma once
+
+#define RECORD_VERSION	1
+#define RECORD_MAX_SIZE (512 * 1024)
+
+enum record_type {
+	RECORD_STACK = 1,
+	RECORD_EVENT = 2,
+	RECORD_LOSS = 3,
+};
+
+struct record_header {
+	__u32 size; /* of the whole record */
+	__u16 type;
+	__u16 version;
+};
+
+#define RECORD_STACK_LABELS_CUT (1 << 0)
+
+/* Offsets count from the record's start. A string is the offset of NUL-ended bytes, 0 if absent. */
+struct record_stack {
+	struct record_header header;
+	__u32 id;
+	__u32 canonical_id;
+	__u16 end; /* enum stackd_end */
+	__u16 flags;
+	__u16 frame_size;
+	__u16 label_size;
+	__u32 frame_count;
+	__u32 label_count;
+	__u32 frames_offset;
+	__u32 labels_offset;
+};
+
+#define RECORD_FRAME_INLINED (1 << 0)
+#define RECORD_FRAME_GUESSED (1 << 1)
+
+struct record_frame {
+	__u64 ip;
+	__u64 address;
+	__u64 offset;
+	__u32 function;
+	__u32 module;
+	__u32 build_id;
+	__u32 file;
+	__u32 line;
+	__u16 kind; /* enum stackd_frame_kind */
+	__u16 flags;
+};
+
+struct record_label {
+	__u32 key;
+	__u32 value;
+};
+
+/* Written by the entry program itself, so it can come before the record of its stack. */
+struct record_event {
+	struct record_header header;
+	__u32 stack_id;
+	__u32 pid;
+	__u32 tid;
+	__u32 cpu;
+	__u64 time_ns;
+	__u64 cgroup_id;
+	__u64 value;
+	char comm[16];
+};
+
+struct record_loss {
+	struct record_header header;
+	__u16 kind;  /* enum stackd_loss_kind */
+	__u16 cause; /* enum stackd_loss_cause */
+	__u32 first_id;
+	__u64 count;
+};
+
+/*
+ * The value at key 0 of the session's `ids` array, which can be mapped. The client's descriptor
+ * keeps it readable after the daemon has died. Every id below `next_id` was given out.
+ */
+struct record_ids {
+	__u64 next_id;
+	__u64 held; /* given out and not forgotten */
+};
+
+_Static_assert(sizeof(struct record_stack) == 40, "public layout");
+_Static_assert(sizeof(struct record_frame) == 48, "public layout");
+_Static_assert(sizeof(struct record_event) == 64, "public layout");
+_Static_assert(sizeof(struct record_loss) == 24, "public layout");
