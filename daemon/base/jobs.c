@@ -1,0 +1,239 @@
+/*
+ * The job pool. Jobs pass from `waiting` through a thread to `finished`, and an eventfd wakes the
+ * loop. The threads share ownership of the pool, since a stuck one may outlive jobs_free().
+ */
+#include "daemon/base/jobs.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <utlist.h>
+
+#include "daemon/base/util.h"
+
+#define MAX_THREADS 256
+#define STACK_SIZE (1 * MIB)
+#define IDLE_NS (2 * NS_PER_SEC)
+#define DRAIN_NS (2 * NS_PER_SEC)
+#define RETRY_US 100000
+
+struct jobs {
+	sd_event_source *wakeup;
+	sd_event_source *retry; /* for when no thread could be started */
+	int wakeup_fd;
+	unsigned outstanding; /* submitted, and `done` not called yet */
+
+	pthread_mutex_t lock; /* for the rest */
+	pthread_cond_t submitted, completed;
+	struct job *waiting, *finished;
+	unsigned waiting_count;
+	unsigned threads, busy_threads;
+	bool closed;
+};
+
+static void destroy(struct jobs *jobs)
+{
+	closep(&jobs->wakeup_fd);
+	pthread_cond_destroy(&jobs->submitted);
+	pthread_cond_destroy(&jobs->completed);
+	pthread_mutex_destroy(&jobs->lock);
+	free(jobs);
+}
+
+/* Returns false once the deadline has passed. */
+static bool wait_until(struct jobs *jobs, pthread_cond_t *condition, uint64_t deadline_ns)
+{
+	struct timespec deadline = {.tv_sec = (time_t)(deadline_ns / NS_PER_SEC),
+				    .tv_nsec = (long)(deadline_ns % NS_PER_SEC)};
+
+	return pthread_cond_clockwait(condition, &jobs->lock, CLOCK_MONOTONIC, &deadline) == 0;
+}
+
+/* With the lock held. Returns NULL when the thread should end. */
+static struct job *take_job(struct jobs *jobs)
+{
+	uint64_t deadline = now_ns() + IDLE_NS;
+	struct job *job;
+
+	while (!jobs->waiting && !jobs->closed && wait_until(jobs, &jobs->submitted, deadline))
+		;
+	job = jobs->closed ? NULL : jobs->waiting;
+	if (job) {
+		DL_DELETE(jobs->waiting, job);
+		jobs->waiting_count--;
+	}
+	return job;
+}
+
+static void *thread_main(void *userdata)
+{
+	struct jobs *jobs = userdata;
+	struct job *job;
+	bool last;
+
+	pthread_setname_np(pthread_self(), "stackd-job");
+	pthread_mutex_lock(&jobs->lock);
+	while ((job = take_job(jobs))) {
+		jobs->busy_threads++;
+		pthread_mutex_unlock(&jobs->lock);
+		job->run(job);
+		pthread_mutex_lock(&jobs->lock);
+		jobs->busy_threads--;
+		if (jobs->closed)
+			break;
+		if (!jobs->finished)
+			eventfd_write(jobs->wakeup_fd, 1);
+		DL_APPEND(jobs->finished, job);
+		pthread_cond_signal(&jobs->completed);
+	}
+	last = --jobs->threads == 0 && jobs->closed;
+	pthread_mutex_unlock(&jobs->lock);
+	if (last)
+		destroy(jobs);
+	return NULL;
+}
+
+static bool start_thread(struct jobs *jobs)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	sigset_t all;
+	int r;
+
+	/* Signals are for the event loop. */
+	sigfillset(&all);
+	pthread_attr_init(&attributes);
+	pthread_attr_setsigmask_np(&attributes, &all);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	r = pthread_create(&thread, &attributes, thread_main, jobs);
+	pthread_attr_destroy(&attributes);
+	return r == 0;
+}
+
+/* Sees to it that every waiting job has a thread. */
+static void add_threads(struct jobs *jobs)
+{
+	pthread_mutex_lock(&jobs->lock);
+	while (jobs->threads - jobs->busy_threads < jobs->waiting_count &&
+	       jobs->threads < MAX_THREADS) {
+		if (!start_thread(jobs)) {
+			sd_event_source_set_time_relative(jobs->retry, RETRY_US);
+			sd_event_source_set_enabled(jobs->retry, SD_EVENT_ONESHOT);
+			break;
+		}
+		jobs->threads++;
+	}
+	pthread_mutex_unlock(&jobs->lock);
+}
+
+static void call_done(struct jobs *jobs)
+{
+	struct job *finished, *job, *next;
+
+	pthread_mutex_lock(&jobs->lock);
+	finished = TAKE_PTR(jobs->finished);
+	pthread_mutex_unlock(&jobs->lock);
+	DL_FOREACH_SAFE(finished, job, next) {
+		job->timer = sd_event_source_disable_unref(job->timer);
+		jobs->outstanding--;
+		job->done(job);
+	}
+}
+
+static int on_wakeup(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+	eventfd_t count;
+
+	(void)source, (void)events;
+	eventfd_read(fd, &count);
+	call_done(userdata);
+	return 0;
+}
+
+static int on_retry(sd_event_source *source, uint64_t now, void *userdata)
+{
+	(void)source, (void)now;
+	add_threads(userdata);
+	return 0;
+}
+
+static int on_overdue(sd_event_source *source, uint64_t now, void *userdata)
+{
+	struct job *job = userdata;
+
+	(void)source, (void)now;
+	job->timer = sd_event_source_unref(job->timer);
+	job->overdue(job);
+	return 0;
+}
+
+int jobs_new(sd_event *event, struct jobs **out)
+{
+	struct jobs *jobs = calloc(1, sizeof(*jobs));
+	int r;
+
+	if (!jobs)
+		return -ENOMEM;
+	pthread_mutex_init(&jobs->lock, NULL);
+	pthread_cond_init(&jobs->submitted, NULL);
+	pthread_cond_init(&jobs->completed, NULL);
+	jobs->wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	r = jobs->wakeup_fd < 0 ? -errno : 0;
+	if (r >= 0)
+		r = sd_event_add_io(event, &jobs->wakeup, jobs->wakeup_fd, EPOLLIN, on_wakeup,
+				    jobs);
+	if (r >= 0)
+		r = sd_event_add_time(event, &jobs->retry, CLOCK_MONOTONIC, UINT64_MAX, 0, on_retry,
+				      jobs);
+	if (r < 0) {
+		jobs_free(jobs);
+		return r;
+	}
+	*out = jobs;
+	return 0;
+}
+
+void jobs_free(struct jobs *jobs)
+{
+	uint64_t deadline = now_ns() + DRAIN_NS;
+	bool in_time = true, last;
+
+	if (!jobs)
+		return;
+	while (jobs->outstanding && in_time) {
+		pthread_mutex_lock(&jobs->lock);
+		while (!jobs->finished && in_time)
+			in_time = wait_until(jobs, &jobs->completed, deadline);
+		pthread_mutex_unlock(&jobs->lock);
+		call_done(jobs);
+	}
+	sd_event_source_disable_unref(jobs->wakeup);
+	sd_event_source_disable_unref(jobs->retry);
+
+	pthread_mutex_lock(&jobs->lock);
+	jobs->closed = true;
+	last = jobs->threads == 0;
+	pthread_cond_broadcast(&jobs->submitted);
+	pthread_mutex_unlock(&jobs->lock);
+	if (last)
+		destroy(jobs);
+}
+
+void jobs_submit(struct jobs *jobs, struct job *job)
+{
+	job->timer = NULL;
+	/* Without memory for the timer, the job merely has no time limit. */
+	if (job->overdue)
+		sd_event_add_time(
+			sd_event_source_get_event(jobs->wakeup), &job->timer, CLOCK_MONOTONIC,
+			now_ns() / 1000 + (uint64_t)job->timeout_ms * 1000, 1000, on_overdue, job);
+	jobs->outstanding++;
+
+	pthread_mutex_lock(&jobs->lock);
+	DL_APPEND(jobs->waiting, job);
+	jobs->waiting_count++;
+	pthread_mutex_unlock(&jobs->lock);
+	pthread_cond_signal(&jobs->submitted);
+	add_threads(jobs);
+}
