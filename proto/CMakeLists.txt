@@ -1,0 +1,11 @@
+set(interface ${CMAKE_CURRENT_SOURCE_DIR}/io.stackd.varlink)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${interface})
+file(READ ${interface} interface_hex HEX)
+string(REGEX REPLACE "(..)" "0x\\1," interface_bytes ${interface_hex})
+file(CONFIGURE OUTPUT io.stackd.varlink.inc CONTENT "${interface_bytes}\n")
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(stackd_proto STATIC ${sources})
+set_target_properties(stackd_proto PROPERTIES C_VISIBILITY_PRESET hidden)
+target_include_directories(stackd_proto PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${XXHASH_INCLUDE_DIR})
+target_link_libraries(stackd_proto PUBLIC PkgConfig::json)
