@@ -1,0 +1,161 @@
+"""Fixtures and rules of the integration tests.
+
+Run them as root, with STACKD_BUILD naming a build folder configured with -DSTACKD_TESTS=ON:
+
+    STACKD_BUILD=build /usr/bin/python3 -m pytest tests/integration -k NAME
+
+A typical test:
+
+    from harness import gdb, workloads
+    from harness.probes import uprobe
+
+    def test_stack_equals_gdbs(client, spawn):
+        program = workloads.build("chain.c")
+        probe = uprobe(program, "leaf")
+        process = spawn([program])            # held before its exec
+        client.follow(process.pid)            # the BPF programs ignore all other processes
+        client.attach(probe)
+        process.run()                         # releases it and waits for its exit
+        [stack] = client.stacks()             # one for each call made in BPF
+        gdb.assert_same_frames(stack, gdb.backtraces([program], probe)[0])
+
+`client.trace([program], probe)` does the five lines in the middle. Each module of harness/
+documents its part. Whatever a fixture started ends with the test.
+
+The markers in pytest.ini choose where a test runs; elsewhere it is deselected. A test skips only
+through `@pytest.mark.needs(FEATURE)` or `features.require()`. With CI=true any other skip fails.
+"""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import features, machine  # noqa: E402
+from harness.cgroups import Cgroup  # noqa: E402
+from harness.client import Client  # noqa: E402
+from harness.daemon import Daemon  # noqa: E402
+from harness.processes import Process  # noqa: E402
+
+
+def pytest_configure(config):
+    if os.geteuid() != 0:
+        raise pytest.UsageError("the integration tests load BPF programs: run them as root")
+    if not machine.BUILD.is_dir():
+        raise pytest.UsageError(f"{machine.BUILD} is not a build folder: set STACKD_BUILD")
+    if not machine.is_isolated():
+        config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
+        machine.restart_isolated(config.invocation_params.args)
+    machine.prepare()
+
+
+def _runs_here(item):
+    if bool(item.get_closest_marker("systemd")) != machine.UNDER_SYSTEMD:
+        return False
+    return not item.get_closest_marker("host_only" if machine.GUEST else "guest_only")
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not _runs_here(item)])
+    items[:] = filter(_runs_here, items)
+    for item in items:
+        if not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(5 * machine.TIMEOUT))
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        features.require(*marker.args)
+
+
+def _forbid_undeclared_skip(report):
+    if machine.CI and report.skipped and features.SKIP_PREFIX not in str(report.longrepr):
+        report.outcome = "failed"
+        report.longrepr = f"a skip in CI must come from harness/features.py: {report.longrepr}"
+        vars(report).pop("wasxfail", None)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    _forbid_undeclared_skip((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    _forbid_undeclared_skip((yield).get_result())
+
+
+@pytest.fixture
+def cleanup():
+    """An ExitStack that unwinds when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def scratch(cleanup):
+    """A folder that every user can read, with a path short enough for sockets."""
+    folder = Path(tempfile.mkdtemp(prefix="stackd-"))
+    folder.chmod(0o755)
+    cleanup.callback(shutil.rmtree, folder)
+    cleanup.callback(machine.unmount_below, folder)
+    return folder
+
+
+@pytest.fixture
+def make_daemon(scratch, cleanup):
+    """make_daemon(*flags, start=True, **options) gives a Daemon with its own socket and pins."""
+
+    def make(*flags, start=True, **options):
+        folder = Path(tempfile.mkdtemp(prefix="daemon-", dir=scratch))
+        folder.chmod(0o755)
+        daemon = Daemon(folder, *flags, **options)
+        cleanup.callback(daemon.close)
+        return daemon.start() if start else daemon
+
+    return make
+
+
+@pytest.fixture
+def daemon(make_daemon):
+    """A running Daemon. The test fails if it crashes."""
+    return make_daemon()
+
+
+@pytest.fixture
+def make_client(request, cleanup):
+    """make_client(daemon=the fixture, connect=True, wrapper=(), **stackd_opts) gives a Client."""
+
+    def make(daemon=None, connect=True, wrapper=(), **options):
+        if connect:
+            daemon = daemon or request.getfixturevalue("daemon")
+        client = Client(wrapper)
+        cleanup.callback(client.close)
+        if connect:
+            client.connect(daemon.socket, **options)
+        return client
+
+    return make
+
+
+@pytest.fixture
+def client(make_client, daemon):
+    """A Client connected to `daemon` with the default options."""
+    return make_client(daemon)
+
+
+@pytest.fixture
+def spawn(cleanup):
+    """spawn(argv, held=True, cgroup=None, **popen_options) gives a Process."""
+    return lambda argv, **options: cleanup.enter_context(Process(argv, **options))
+
+
+@pytest.fixture
+def cgroup(cleanup):
+    """An empty Cgroup."""
+    return cleanup.enter_context(Cgroup())

@@ -1,0 +1,59 @@
+/* What the test client's BPF programs and its process share. */
+#pragma once
+
+#include <linux/types.h>
+
+/* The program of a kind is named on_KIND. */
+#define DRIVER_KINDS(X)     \
+	X(perf_event)       \
+	X(kprobe)           \
+	X(kretprobe)        \
+	X(kprobe_multi)     \
+	X(kretprobe_multi)  \
+	X(uprobe)           \
+	X(uretprobe)        \
+	X(uprobe_multi)     \
+	X(uretprobe_multi)  \
+	X(sleepable_uprobe) \
+	X(usdt)             \
+	X(tracepoint)       \
+	X(raw_tp)           \
+	X(tp_btf)           \
+	X(fentry)           \
+	X(fexit)            \
+	X(lsm)
+
+enum kind {
+#define KIND(name) KIND_##name,
+	DRIVER_KINDS(KIND)
+#undef KIND
+	KIND_COUNT
+};
+
+#define MAX_ERRNO 256
+#define MAX_HELPER_FRAMES 127
+#define MAX_HELPER_STACKS 1024 /* kept for the first calls only */
+
+struct settings {
+	__u64 flags;
+	__s64 syscall; /* -1 for any */
+	__u32 emit;
+	__u32 helper;
+};
+
+struct call {
+	__s64 result;
+	__u64 argument;
+	__u64 ip;
+	__u32 kind;
+	__u32 pid;
+	__u32 tid;
+	__u32 cpu;
+	__u32 has_helper;
+	__u32 done;
+};
+
+struct helper_stack {
+	__s64 size; /* in bytes, or a negative errno */
+	__u64 ips[MAX_HELPER_FRAMES];
+};

@@ -1,0 +1,64 @@
+/* kernel_accepts fentry|lsm|freplace: exits with 0 if the kernel loads an empty such program. */
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <stdio.h>
+#include <string.h>
+
+static int load_empty(enum bpf_prog_type type, struct bpf_prog_load_opts *opts)
+{
+	const struct bpf_insn code[] = {
+		{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+		{.code = BPF_JMP | BPF_EXIT},
+	};
+
+	return bpf_prog_load(type, "empty", "GPL", code, 2, opts);
+}
+
+static int load_for_hook(enum bpf_prog_type type, enum bpf_attach_type how, const char *hook)
+{
+	int id = libbpf_find_vmlinux_btf_id(hook, how);
+	LIBBPF_OPTS(bpf_prog_load_opts, opts, .expected_attach_type = how, .attach_btf_id = id);
+
+	return id < 0 ? id : load_empty(type, &opts);
+}
+
+/* Loads `int empty(void)`, then an extension that replaces it. */
+static int load_extension(void)
+{
+	struct btf *btf = btf__new_empty();
+	int prototype = btf__add_func_proto(btf, btf__add_int(btf, "int", 4, BTF_INT_SIGNED));
+	struct bpf_func_info function = {
+		.type_id = btf__add_func(btf, "empty", BTF_FUNC_GLOBAL, prototype),
+	};
+	LIBBPF_OPTS(bpf_prog_load_opts, opts, .func_info = &function, .func_info_cnt = 1,
+		    .func_info_rec_size = sizeof(function));
+	int result = btf__load_into_kernel(btf);
+
+	if (result >= 0) {
+		opts.prog_btf_fd = btf__fd(btf);
+		result = load_empty(BPF_PROG_TYPE_TRACEPOINT, &opts);
+	}
+	if (result >= 0) {
+		opts.attach_prog_fd = result;
+		opts.attach_btf_id = function.type_id;
+		result = load_empty(BPF_PROG_TYPE_EXT, &opts);
+	}
+	btf__free(btf);
+	return result;
+}
+
+int main(int argc, char **argv)
+{
+	const char *kind = argc == 2 ? argv[1] : "";
+
+	if (!strcmp(kind, "fentry"))
+		return load_for_hook(BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, "__x64_sys_getpgid") <
+		       0;
+	if (!strcmp(kind, "lsm"))
+		return load_for_hook(BPF_PROG_TYPE_LSM, BPF_LSM_MAC, "task_getpgid") < 0;
+	if (!strcmp(kind, "freplace"))
+		return load_extension() < 0;
+	fputs("usage: kernel_accepts fentry|lsm|freplace\n", stderr);
+	return 2;
+}

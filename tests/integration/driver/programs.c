@@ -1,0 +1,184 @@
+/* The commands that load the BPF object, choose whom it traces, and read what it recorded. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "commands.h"
+#include "driver.h"
+#include "driver.skel.h"
+
+static const char *const kind_names[] = {
+#define KIND(name) #name,
+	DRIVER_KINDS(KIND)
+#undef KIND
+};
+
+int kind_by_name(const char *name)
+{
+	for (int kind = 0; name && kind < KIND_COUNT; kind++)
+		if (!strcmp(name, kind_names[kind]))
+			return kind;
+	return -1;
+}
+
+struct bpf_program *program_of_kind(struct driver *driver, int kind)
+{
+	char name[64];
+
+	snprintf(name, sizeof(name), "on_%s", kind_names[kind]);
+	return bpf_object__find_program_by_name(driver->skeleton->obj, name);
+}
+
+int programs_open(struct driver *driver)
+{
+	struct stat namespace;
+
+	if (stat("/proc/self/ns/pid", &namespace) < 0)
+		return -errno;
+	driver->skeleton = driver_bpf__open();
+	if (!driver->skeleton)
+		return -errno;
+	driver->skeleton->bss->pid_namespace_inode = namespace.st_ino;
+	return 0;
+}
+
+void programs_close(struct driver *driver)
+{
+	driver_bpf__destroy(driver->skeleton);
+}
+
+static int enable_program(struct bpf_program *program, int kind, const char *target)
+{
+	bpf_program__set_autoload(program, true);
+	switch (kind) {
+	case KIND_tp_btf:
+	case KIND_fentry:
+	case KIND_fexit:
+	case KIND_lsm:
+		return bpf_program__set_attach_target(program, 0, target);
+	case KIND_uprobe_multi:
+	case KIND_uretprobe_multi:
+		return bpf_program__set_expected_attach_type(program, ATTACH_UPROBE_MULTI);
+	default:
+		return 0;
+	}
+}
+
+static int publish_pid(struct driver *driver, uint32_t pid)
+{
+	int map = bpf_map__fd(driver->skeleton->maps.followed_pids);
+	int error = bpf_map_update_elem(map, &pid, &pid, BPF_ANY);
+
+	return error < 0 ? fail(driver, error, "following a pid") : 0;
+}
+
+int command_load(struct driver *driver, json_object *request, json_object *reply)
+{
+	json_object *programs = json_object_object_get(request, "programs");
+	struct driver_bpf *skeleton = driver->skeleton;
+	int error = 0;
+
+	for (int kind = 0; kind < KIND_COUNT && !error; kind++) {
+		struct bpf_program *program = program_of_kind(driver, kind);
+		const char *target = get_string(programs, kind_names[kind]);
+
+		error = target ? enable_program(program, kind, target)
+			       : bpf_program__set_autoload(program, false);
+	}
+	if (error < 0)
+		return fail(driver, error, "choosing the programs");
+	bpf_map__set_max_entries(skeleton->maps.calls, get_int(request, "max_calls", 1));
+
+	error = stackd_prepare(skeleton->obj);
+	if (error < 0)
+		return error;
+	error = driver_bpf__load(skeleton);
+	if (error < 0)
+		return fail(driver, error, "loading the BPF object");
+	driver->loaded = true;
+
+	for (size_t i = 0; i < driver->followed_count && !error; i++)
+		error = publish_pid(driver, driver->followed[i]);
+	return error;
+}
+
+int command_bind(struct driver *driver, json_object *request, json_object *reply)
+{
+	return stackd_bind(driver->session, driver->skeleton->obj);
+}
+
+int command_follow(struct driver *driver, json_object *request, json_object *reply)
+{
+	uint32_t pid = get_int(request, "pid", 0);
+
+	if (!pid) {
+		driver->skeleton->bss->followed_cgroup = get_int(request, "cgroup_id", 0);
+		return 0;
+	}
+	if (driver->loaded)
+		return publish_pid(driver, pid);
+	if (driver->followed_count == MAX_FOLLOWED_PIDS)
+		return fail(driver, -E2BIG, "too many pids");
+	driver->followed[driver->followed_count++] = pid;
+	return 0;
+}
+
+static void describe_helper_stack(struct driver *driver, json_object *ips, uint32_t index)
+{
+	struct helper_stack stack;
+
+	if (bpf_map_lookup_elem(bpf_map__fd(driver->skeleton->maps.helper_stacks), &index, &stack))
+		return;
+	for (int64_t i = 0; i < stack.size / (int64_t)sizeof(stack.ips[0]); i++)
+		append_uint(ips, stack.ips[i]);
+}
+
+/* In the order of Call in harness/client.py. */
+static void describe_call(struct driver *driver, json_object *row, uint32_t index,
+			  const struct call *call)
+{
+	append_uint(row, index);
+	append_string(row, kind_names[call->kind]);
+	json_object_array_add(row, json_object_new_int64(call->result));
+	append_uint(row, call->pid);
+	append_uint(row, call->tid);
+	append_uint(row, call->cpu);
+	append_uint(row, call->argument);
+	append_uint(row, call->ip);
+	if (call->has_helper)
+		describe_helper_stack(driver, append_array(row), index);
+	else
+		json_object_array_add(row, NULL);
+}
+
+int command_calls(struct driver *driver, json_object *request, json_object *reply)
+{
+	uint64_t count = driver->skeleton->bss->call_count;
+	json_object *rows = put_array(reply, "calls");
+	struct call call;
+
+	for (uint32_t i = 0; i < count; i++) {
+		if (bpf_map_lookup_elem(bpf_map__fd(driver->skeleton->maps.calls), &i, &call))
+			return fail(driver, -EOVERFLOW, "there were more calls than max_calls");
+		if (!call.done)
+			break;
+		describe_call(driver, append_array(rows), i, &call);
+	}
+	return 0;
+}
+
+int command_totals(struct driver *driver, json_object *request, json_object *reply)
+{
+	char key[16];
+
+	put_uint(reply, "ids", driver->skeleton->bss->id_count);
+	for (int error = 0; error < MAX_ERRNO; error++) {
+		if (!driver->skeleton->bss->error_counts[error])
+			continue;
+		snprintf(key, sizeof(key), "%d", -error);
+		put_uint(reply, key, driver->skeleton->bss->error_counts[error]);
+	}
+	return 0;
+}

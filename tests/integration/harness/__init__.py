@@ -1,0 +1,1 @@
+"""What the integration tests are written with. conftest.py has the overview."""

@@ -1,0 +1,79 @@
+"""The only reasons for which a test may skip.
+
+Mark a test, or one of its parameters, with `pytest.mark.needs("kprobe")`, or call `require()`.
+Every probe kind is also a feature, so `require(probe.kind)` always works.
+
+A host runs whatever kernel it has, so there any feature may be absent. The guests' kernels are
+known: there a feature that is absent without being listed in ABSENT_IN_GUEST fails the test. So
+every test runs somewhere.
+"""
+
+import functools
+import gzip
+import os
+from pathlib import Path
+
+import pytest
+
+from . import machine
+
+SKIP_PREFIX = "this kernel or machine lacks"
+
+
+def _configured(option):
+    packed, plain = Path("/proc/config.gz"), Path(f"/boot/config-{os.uname().release}")
+    if packed.exists():
+        return f"\n{option}=y" in gzip.decompress(packed.read_bytes()).decode()
+    return plain.exists() and f"\n{option}=y" in plain.read_text()
+
+
+def _has_pmu(name):
+    return Path("/sys/bus/event_source/devices", name).exists()
+
+
+def _accepts(kind):
+    """Asks the kernel with an empty program, so that no fault of stackd's can cause a skip."""
+    result = machine.run([machine.BIN / "kernel_accepts", kind], check=False)
+    assert result.returncode in (0, 1), result.stderr
+    return result.returncode == 0
+
+
+_ALWAYS = "perf_event uprobe uretprobe usdt sleepable_uprobe tracepoint raw_tp tp_btf".split()
+
+_DETECTORS = {
+    **dict.fromkeys(_ALWAYS, lambda: True),
+    **dict.fromkeys(["kprobe", "kretprobe"], lambda: _has_pmu("kprobe")),
+    **dict.fromkeys(["kprobe_multi", "kretprobe_multi"], lambda: _configured("CONFIG_FPROBE")),
+    **dict.fromkeys(["uprobe_multi", "uretprobe_multi"], lambda: machine.KERNEL >= (6, 6)),
+    **dict.fromkeys(["fentry", "fexit"], lambda: _accepts("fentry")),
+    "lsm": lambda: _accepts("lsm"),
+    "freplace": lambda: _accepts("freplace"),
+    "modules": lambda: bool(machine.GUEST),  # the tests load none into a host's kernel
+    "hardware_counters": lambda: _has_pmu("cpu"),
+    "two_cpus": lambda: len(os.sched_getaffinity(0)) >= 2,
+}
+
+ABSENT_IN_GUEST = {
+    "6.1": {
+        "kprobe_multi",
+        "kretprobe_multi",
+        "uprobe_multi",
+        "uretprobe_multi",
+        "hardware_counters",
+    },
+    "6.12": {"hardware_counters"},
+}
+
+
+@functools.cache
+def present(feature):
+    return _DETECTORS[feature]()
+
+
+def require(*features):
+    for feature in features:
+        if present(feature):
+            continue
+        if machine.GUEST and feature not in ABSENT_IN_GUEST[machine.GUEST]:
+            pytest.fail(f"the {machine.GUEST} guest should have {feature}")
+        pytest.skip(f"{SKIP_PREFIX} {feature}")
