@@ -1,0 +1,222 @@
+/* Reads an ELF file through libelf and pread(), so one that shrinks can't raise SIGBUS. */
+#include "daemon/cfi/compiler/image.h"
+
+#include <elfutils/libdwelf.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "daemon/cfi/compiler/arch.h"
+#include "daemon/cfi/cursor.h"
+
+#define GNU_COMPRESSED_PREFIX ".zdebug"
+
+static void add_segment(struct image *image, const GElf_Phdr *header, uint64_t file_size)
+{
+	size_t count = image->segment_count;
+	uint64_t size;
+
+	if (header->p_offset >= file_size || count == IMAGE_MAX_SEGMENTS)
+		return;
+	size = MIN(header->p_filesz, file_size - header->p_offset);
+	if (header->p_vaddr + size <= header->p_vaddr)
+		return;
+	/* The ELF specification has loadable segments in ascending order. */
+	if (count && header->p_vaddr < image->segments[count - 1].end)
+		return;
+	image->segments[image->segment_count++] = (struct segment){
+		.start = header->p_vaddr,
+		.end = header->p_vaddr + size,
+		.offset = header->p_offset,
+		.executable = header->p_flags & PF_X,
+	};
+}
+
+static int read_headers(struct image *image, uint64_t file_size)
+{
+	GElf_Ehdr file;
+	GElf_Phdr header;
+
+	if (!gelf_getehdr(image->elf, &file) || file.e_machine != ARCH_ELF_MACHINE ||
+	    file.e_ident[EI_CLASS] != ELFCLASS64 || file.e_ident[EI_DATA] != ELFDATA2LSB)
+		return -ENOEXEC;
+	image->entry = file.e_entry;
+	image->fixed_address = file.e_type == ET_EXEC;
+
+	for (int i = 0; i < file.e_phnum && gelf_getphdr(image->elf, i, &header); i++) {
+		if (header.p_type == PT_LOAD)
+			add_segment(image, &header, file_size);
+		else if (header.p_type == PT_GNU_EH_FRAME)
+			image->eh_frame_hdr = header.p_vaddr;
+		else if (header.p_type == PT_DYNAMIC)
+			image->dynamic = header.p_vaddr;
+	}
+	return 0;
+}
+
+int image_open(int fd, struct image **out)
+{
+	CLEANUP(image_freep) struct image *image = NULL;
+	struct stat status;
+	int r;
+
+	if (fstat(fd, &status) < 0)
+		return -errno;
+	image = calloc(1, sizeof(*image));
+	if (!image)
+		return -ENOMEM;
+	image->fd = fd;
+	elf_version(EV_CURRENT);
+	image->elf = elf_begin(fd, ELF_C_READ, NULL);
+	r = read_headers(image, (uint64_t)status.st_size);
+	if (r < 0)
+		return r;
+	*out = TAKE_PTR(image);
+	return 0;
+}
+
+void image_free(struct image *image)
+{
+	elf_end(image->elf);
+	free(image);
+}
+
+const struct segment *image_segment(const struct image *image, uint64_t address)
+{
+	for (size_t i = 0; i < image->segment_count; i++)
+		if (address >= image->segments[i].start && address < image->segments[i].end)
+			return &image->segments[i];
+	return NULL;
+}
+
+static void move_window(struct image *image, const struct segment *segment, uint64_t address)
+{
+	size_t size = MIN(IMAGE_WINDOW, segment->end - address);
+	off_t offset = (off_t)(segment->offset + (address - segment->start));
+	ssize_t got = TEMP_FAILURE_RETRY(pread(image->fd, image->window, size, offset));
+
+	if (got != (ssize_t)size && !image->error)
+		image->error = got < 0 ? -errno : -EIO;
+	image->window_start = address;
+	image->window_end = address + (got < 0 ? 0 : (uint64_t)got);
+}
+
+struct bytes image_peek(struct image *image, uint64_t address, uint64_t size)
+{
+	const struct segment *segment = image_segment(image, address);
+
+	if (!segment)
+		return (struct bytes){0};
+	size = MIN(MIN(size, IMAGE_WINDOW), segment->end - address);
+	if (address < image->window_start || address + size > image->window_end)
+		move_window(image, segment, address);
+	return (struct bytes){image->window + (address - image->window_start),
+			      MIN(size, image->window_end - address)};
+}
+
+/*
+ * What is malformed counts as absent, but what is only unreadable at present must not give a table
+ * without rows. libelf's error numbers are private, so this goes by errno, cleared beforehand.
+ */
+static int take_data(const Elf_Data *data, uint64_t address, struct section *out)
+{
+	if (!data)
+		return -errno;
+	if (data->d_buf)
+		*out = (struct section){{data->d_buf, data->d_size}, address};
+	return 0;
+}
+
+int image_read(struct image *image, uint64_t address, uint64_t size, struct section *out)
+{
+	const struct segment *segment = image_segment(image, address);
+	int64_t offset;
+
+	*out = (struct section){0};
+	if (!segment)
+		return 0;
+	size = MIN(size, segment->end - address);
+	if (size > IMAGE_MAX_SECTION)
+		return -E2BIG;
+	offset = (int64_t)(segment->offset + (address - segment->start));
+	errno = 0;
+	return take_data(elf_getdata_rawchunk(image->elf, offset, size, ELF_T_BYTE), address, out);
+}
+
+static Elf_Scn *find_section(const struct image *image, const char *name, GElf_Shdr *header)
+{
+	Elf_Scn *section = NULL;
+	size_t names;
+
+	if (elf_getshdrstrndx(image->elf, &names) < 0)
+		return NULL;
+	while ((section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, header)) {
+		const char *found = elf_strptr(image->elf, names, header->sh_name);
+
+		if (found && strcmp(found, name) == 0 && header->sh_type != SHT_NOBITS &&
+		    header->sh_size)
+			return section;
+	}
+	return NULL;
+}
+
+/* Returns 1 if the section can now be read, and 0 if it is malformed. */
+static int decompress(Elf_Scn *section, const GElf_Shdr *header, const char *name)
+{
+	GElf_Chdr compression;
+
+	if (header->sh_flags & SHF_COMPRESSED) {
+		if (!gelf_getchdr(section, &compression))
+			return -errno;
+		if (compression.ch_size > IMAGE_MAX_SECTION)
+			return -E2BIG;
+		return elf_compress(section, 0, 0) < 0 ? -errno : 1;
+	}
+	if (strncmp(name, GNU_COMPRESSED_PREFIX, strlen(GNU_COMPRESSED_PREFIX)) == 0) {
+		ssize_t size = dwelf_scn_gnu_compressed_size(section);
+
+		if (size > (ssize_t)IMAGE_MAX_SECTION)
+			return -E2BIG;
+		return elf_compress_gnu(section, 0, 0) < 0 ? -errno : 1;
+	}
+	return 1;
+}
+
+int image_read_section(struct image *image, const char *name, struct section *out)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = find_section(image, name, &header);
+	int r;
+
+	*out = (struct section){0};
+	if (!section)
+		return 0;
+	if (header.sh_size > IMAGE_MAX_SECTION)
+		return -E2BIG;
+	errno = 0;
+	r = decompress(section, &header, name);
+	return r <= 0 ? r : take_data(elf_getdata(section, NULL), header.sh_addr, out);
+}
+
+uint64_t image_section_address(const struct image *image, const char *name)
+{
+	GElf_Shdr header;
+
+	return find_section(image, name, &header) ? header.sh_addr : 0;
+}
+
+uint64_t image_dynamic_value(struct image *image, uint64_t tag)
+{
+	struct cursor entries;
+
+	if (!image->dynamic)
+		return 0;
+	entries = cursor_over(image_peek(image, image->dynamic, IMAGE_WINDOW));
+	for (;;) {
+		uint64_t found = cursor_unsigned(&entries, 8), value = cursor_unsigned(&entries, 8);
+
+		if (found == DT_NULL)
+			return 0;
+		if (found == tag)
+			return value;
+	}
+}

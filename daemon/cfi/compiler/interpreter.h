@@ -1,0 +1,31 @@
+/* Runs the call frame instructions of an FDE, and yields its rows one at a time. */
+#pragma once
+
+#include "daemon/cfi/compiler/entries.h"
+#include "daemon/cfi/row.h"
+
+/* Start with a zeroed one, and use it for any number of FDEs. */
+struct interpreter {
+	/* What interpreter_next() yields. */
+	const struct cfi_row *result;
+	uint64_t start, end;
+
+	struct frame_section *section;
+	struct fde fde;
+	struct cursor code;
+	struct cfi_row row, initial, adjusted;
+	struct cfi_row *remembered;
+	size_t depth, capacity;
+	int error;
+};
+
+void interpreter_start(struct interpreter *in, struct frame_section *section,
+		       const struct fde *fde);
+
+/*
+ * Returns 1 for a row, whose range is never empty, 0 after the last, or -ENOMEM. The rows end
+ * early at an instruction that is broken.
+ */
+int interpreter_next(struct interpreter *in);
+
+void interpreter_release(struct interpreter *in);

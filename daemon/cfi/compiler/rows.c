@@ -1,0 +1,72 @@
+/* Runs the FDEs in order of address, so rows stream out and are never all held or sorted. */
+#include "daemon/cfi/compiler/rows.h"
+
+#include <sys/param.h>
+
+#include "daemon/cfi/compile.h"
+#include "daemon/cfi/compiler/coverage.h"
+#include "daemon/cfi/compiler/interpreter.h"
+#include "daemon/cfi/compiler/locate.h"
+
+struct reader {
+	struct frame_section eh_frame, debug_frame;
+	struct pieces pieces;
+	struct interpreter interpreter;
+	uint64_t row_count;
+	row_visitor visit;
+	void *ctx;
+};
+
+static void reader_release(struct reader *reader)
+{
+	pieces_release(&reader->pieces);
+	interpreter_release(&reader->interpreter);
+}
+
+static int visit_piece(struct reader *reader, const struct piece *piece)
+{
+	struct frame_section *section = piece->is_debug ? &reader->debug_frame : &reader->eh_frame;
+	struct interpreter *in = &reader->interpreter;
+	struct fde fde;
+	int r;
+
+	if (frame_section_overworked(section))
+		return -E2BIG;
+	if (!fde_parse(section, piece->fde_offset, &fde) || fde.start > fde.end)
+		return 0;
+	interpreter_start(in, section, &fde);
+	while ((r = interpreter_next(in)) > 0 && in->start < piece->end) {
+		if (in->end <= piece->start)
+			continue;
+		if (++reader->row_count > CFI_MAX_ROWS)
+			return -E2BIG;
+		r = reader->visit(reader->ctx, MAX(in->start, piece->start),
+				  MIN(in->end, piece->end), in->result);
+		if (r < 0)
+			break;
+	}
+	return MIN(r, 0);
+}
+
+int rows_visit(struct image *image, row_visitor visit, void *ctx)
+{
+	CLEANUP(reader_release)
+	struct reader reader = {
+		.eh_frame = {.image = image},
+		.debug_frame = {.image = image, .is_debug = true},
+		.visit = visit,
+		.ctx = ctx,
+	};
+	int r;
+
+	r = locate_eh_frame(image, &reader.eh_frame.data);
+	if (r < 0)
+		return r;
+	r = locate_debug_frame(image, &reader.debug_frame.data);
+	if (r < 0)
+		return r;
+	r = coverage_build(&reader.eh_frame, &reader.debug_frame, &reader.pieces);
+	for (size_t i = 0; i < reader.pieces.count && r == 0; i++)
+		r = visit_piece(&reader, &reader.pieces.items[i]);
+	return r < 0 ? r : image->error;
+}

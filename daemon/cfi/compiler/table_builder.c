@@ -1,0 +1,138 @@
+/* Rows are held as one word each until the number of rules, and so the table's width, is known. */
+#include "daemon/cfi/compiler/table_builder.h"
+
+#define SPAN_MASK ((1U << TABLE_SPAN_BITS) - 1)
+#define NUMBER_BITS (16 + TABLE_KEY_RULE_BITS)
+#define NARROW_RULES (1U << (8 + TABLE_KEY_RULE_BITS))
+
+_Static_assert(TABLE_SPAN_BITS + NUMBER_BITS == 32, "a row fills one word");
+
+/* Extends the index up to `span`, with the count of the rows so far. */
+static int open_span(struct table_builder *builder, uint64_t span)
+{
+	int r = array_reserve(&builder->index, &builder->span_capacity, span + 1,
+			      sizeof(*builder->index));
+
+	while (r == 0 && builder->span_count <= span)
+		builder->index[builder->span_count++] = (uint32_t)builder->row_count;
+	return r;
+}
+
+static int add_row(struct table_builder *builder, uint64_t address, uint64_t rule)
+{
+	uint32_t offset;
+	uint64_t span;
+	int r;
+
+	if (rule == builder->rule)
+		return 0;
+	if (!builder->row_count)
+		builder->base = address & ~(uint64_t)SPAN_MASK;
+	span = (address - builder->base) >> TABLE_SPAN_BITS;
+	if (span >= TABLE_MAX_SPANS)
+		return -E2BIG;
+	r = open_span(builder, span);
+	if (r < 0)
+		return r;
+	r = pool_add(&builder->rules, &rule, sizeof(rule), &offset);
+	if (r < 0)
+		return r;
+	if (builder->rules.count > TABLE_MAX_RULES)
+		return -E2BIG;
+	r = array_reserve(&builder->rows, &builder->row_capacity, builder->row_count + 1,
+			  sizeof(*builder->rows));
+	if (r < 0)
+		return r;
+	builder->rows[builder->row_count++] =
+		(uint32_t)((address & SPAN_MASK) << NUMBER_BITS | offset / sizeof(rule));
+	builder->rule = rule;
+	return 0;
+}
+
+int table_builder_add(struct table_builder *builder, uint64_t start, uint64_t end, uint64_t rule)
+{
+	int r = start > builder->end ? add_row(builder, builder->end, 0) : 0;
+
+	builder->end = end;
+	return r < 0 ? r : add_row(builder, start, rule);
+}
+
+static struct table_header lay_out(const struct table_builder *builder)
+{
+	struct table_header header = {
+		.base = builder->base,
+		.span_count = (uint32_t)builder->span_count - 1,
+		.row_count = (uint32_t)builder->row_count,
+		.rule_count = (uint32_t)builder->rules.count,
+		.wide = builder->rules.count > NARROW_RULES,
+		.rules_offset = sizeof(header),
+	};
+
+	header.index_offset = header.rules_offset + (uint32_t)builder->rules.bytes.size;
+	header.keys_offset = header.index_offset + (header.span_count + 1) * sizeof(uint32_t);
+	header.low_offset = header.keys_offset + header.row_count * sizeof(uint16_t);
+	return header;
+}
+
+static void write_rows(const struct table_builder *builder, const struct table_header *header,
+		       uint8_t *table)
+{
+	unsigned int low_bits = header->wide ? 16 : 8;
+
+	for (size_t i = 0; i < builder->row_count; i++) {
+		uint32_t row = builder->rows[i], number = row % TABLE_MAX_RULES;
+		uint16_t key = (row >> NUMBER_BITS) << TABLE_KEY_RULE_BITS | number >> low_bits;
+		uint16_t low = (uint16_t)number;
+
+		memcpy(table + header->keys_offset + i * sizeof(key), &key, sizeof(key));
+		if (header->wide)
+			memcpy(table + header->low_offset + i * sizeof(low), &low, sizeof(low));
+		else
+			table[header->low_offset + i] = (uint8_t)low;
+	}
+}
+
+int table_builder_finish(struct table_builder *builder, struct buffer *out)
+{
+	struct table_header header;
+	uint8_t *table;
+	size_t size;
+	int r;
+
+	r = add_row(builder, builder->end, 0);
+	if (r < 0)
+		return r;
+	r = open_span(builder, builder->span_count);
+	if (r < 0)
+		return r;
+	header = lay_out(builder);
+	size = header.low_offset + (builder->row_count << header.wide);
+	r = array_reserve(&out->data, &out->capacity, out->size + size + sizeof(uint64_t), 1);
+	if (r < 0)
+		return r;
+
+	table = out->data + out->size;
+	out->size += size;
+	memcpy(table, &header, sizeof(header));
+	if (header.rule_count)
+		memcpy(table + header.rules_offset, builder->rules.bytes.data,
+		       builder->rules.bytes.size);
+	memcpy(table + header.index_offset, builder->index, builder->span_count * sizeof(uint32_t));
+	write_rows(builder, &header, table);
+	return buffer_align(out);
+}
+
+void table_builder_release(struct table_builder *builder)
+{
+	pool_release(&builder->rules);
+	free(builder->rows);
+	free(builder->index);
+	*builder = (struct table_builder){0};
+}
+
+int buffer_align(struct buffer *buffer)
+{
+	const uint64_t zeros = 0;
+
+	return buffer_append(buffer, &zeros, -buffer->size % sizeof(zeros));
+}
