@@ -8,12 +8,16 @@
 
 #include "daemon/base/util.h"
 
+/* Each place in the code may log this many messages in a window. Debug messages are exempt. */
+#define LOG_BURST 50
+#define LOG_WINDOW_SECONDS 10
+
 void log_set_level(int level);
 
 /* Logs one line and returns `error`. A non-zero `error`, a negative errno, adds its text. */
 int log_write(int level, int error, const char *format, ...) PRINTF(3);
 
-#define log_error(error, ...)	log_write(LOG_ERR, error, __VA_ARGS__)
+#define log_error(error, ...) log_write(LOG_ERR, error, __VA_ARGS__)
 #define log_warning(error, ...) log_write(LOG_WARNING, error, __VA_ARGS__)
-#define log_info(...)		log_write(LOG_INFO, 0, __VA_ARGS__)
-#define log_debug(...)		log_write(LOG_DEBUG, 0, __VA_ARGS__)
+#define log_info(...) log_write(LOG_INFO, 0, __VA_ARGS__)
+#define log_debug(...) log_write(LOG_DEBUG, 0, __VA_ARGS__)

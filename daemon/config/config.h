@@ -33,6 +33,22 @@ struct config {
 	uint32_t max_entries_per_session;
 };
 
+/* Why a setting was refused, as a whole sentence for the operator. */
+struct config_error {
+	char text[1024];
+};
+
+/* Sets the text and returns -EINVAL. */
+int config_fail(struct config_error *error, const char *format, ...) PRINTF(2);
+
+/* Makes a configuration with the defaults. */
+int config_new(struct config **out);
+void config_free(struct config *config);
+DEFINE_CLEANUP(struct config *, config_free)
+
+/* Undoes changes to the settings that take effect only at start, and warns of each. */
+int config_keep_start_settings(struct config *fresh, const struct config *running);
+
 /* Whether any rule needs a process's cgroup. */
 bool config_has_cgroup_rules(const struct config *config);
 

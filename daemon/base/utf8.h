@@ -1,0 +1,26 @@
+/* Telling text from bytes, for names that come from traced processes. */
+#pragma once
+
+#include <stddef.h>
+
+/*
+ * The length of the character that starts the NUL-ended `text`, or 0 if that is not UTF-8:
+ * overlong forms, surrogates and values past U+10FFFF are not (RFC 3629, section 4).
+ */
+static inline size_t utf8_char_length(const char *text)
+{
+	const unsigned char *bytes = (const unsigned char *)text;
+	unsigned char lead = bytes[0];
+	unsigned char low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+	unsigned char high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+	size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+
+	if (lead < 0x80)
+		return 1;
+	if (lead < 0xc2 || lead > 0xf4 || bytes[1] < low || bytes[1] > high)
+		return 0;
+	for (size_t i = 2; i < length; i++)
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+	return length;
+}
