@@ -2,3 +2,8 @@ foreach(part IN ITEMS base cfi symbols objects worker unwind kernel process stac
 		systemd)
 	add_subdirectory(${part})
 endforeach()
+
+add_executable(stackd_daemon main.c)
+set_target_properties(stackd_daemon PROPERTIES OUTPUT_NAME stackd)
+target_link_libraries(stackd_daemon PRIVATE daemon_service daemon_config daemon_systemd)
+install(TARGETS stackd_daemon RUNTIME DESTINATION ${CMAKE_INSTALL_SBINDIR})
