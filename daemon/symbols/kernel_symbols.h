@@ -9,7 +9,7 @@
 
 struct kernel_symbols;
 
-/* The strings last until control returns to the event loop. All are NULL where unknown. */
+/* The strings last until an update, a reset or the event loop's next turn. NULL where unknown. */
 struct kernel_symbol {
 	const char *function;
 	const char *module; /* "vmlinux", a module's name, or "bpf" */
@@ -22,7 +22,14 @@ int kernel_symbols_new(struct jobs *jobs, void (*ready)(void *ctx), void *ctx,
 		       struct kernel_symbols **out);
 void kernel_symbols_free(struct kernel_symbols *symbols);
 
-/* Names an address as it was at `time_ns`. Returns 0, or -EINPROGRESS while reading the table. */
+/* The same, with /proc and /sys under `root`, which must outlive the jobs. */
+int kernel_symbols_new_under(const char *root, struct jobs *jobs, void (*ready)(void *ctx),
+			     void *ctx, struct kernel_symbols **out);
+
+/*
+ * Names an address as it was at `time_ns`. Returns 0, or -EINPROGRESS while reading the table; the
+ * lookup is then to be repeated with the same time.
+ */
 int kernel_symbols_find(struct kernel_symbols *symbols, uint64_t address, uint64_t time_ns,
 			struct kernel_symbol *out);
 

@@ -1,0 +1,34 @@
+/*
+ * Finds things in DWARF by address without walking it each time, as dwarf_getscopes() would.
+ *
+ * Units are indexed from their own ranges, since clang writes no .debug_aranges. A unit's functions
+ * and scopes are indexed in one walk, the first time that it is needed.
+ */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "daemon/symbols/elf_file.h"
+
+struct dwarf_index;
+
+/* `alt` is the dwz file, or one that is not open. Returns -ENODATA if there is no usable DWARF. */
+int dwarf_index_new(const struct elf_file *file, const struct elf_file *alt,
+		    struct dwarf_index **out);
+void dwarf_index_free(struct dwarf_index *index);
+
+struct dwarf_place {
+	Dwarf_Die unit;
+	bool has_function;
+	Dwarf_Die function;
+	uint64_t function_start;
+	bool lines_are_mixed; /* with those of code that the linker has discarded */
+};
+
+/* Returns -ENOENT if no unit covers the address. */
+int dwarf_index_find(struct dwarf_index *index, uint64_t address, struct dwarf_place *out);
+
+/* Finds the namespace, class or function that a DIE is declared in. -ENOENT at the top level. */
+int dwarf_index_scope(struct dwarf_index *index, Dwarf_Die *die, Dwarf_Die *out);
+
+uint64_t dwarf_index_bytes(const struct dwarf_index *index);

@@ -1,0 +1,11 @@
+/*
+ * Names for PLT stubs, which have no symbols. The stub's code gives its GOT slot, and the slot's
+ * relocation gives the name. That holds for every linker, whatever order it puts the stubs in.
+ */
+#pragma once
+
+#include "daemon/symbols/symbol_index.h"
+
+/* Finds the stub that covers an address, and the name of the function that it leads to. */
+bool plt_find(const struct symbol_index *index, uint64_t address, uint64_t *start,
+	      struct symbol_name *name);

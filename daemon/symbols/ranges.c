@@ -1,0 +1,81 @@
+#include "daemon/symbols/ranges.h"
+
+int ranges_add(struct ranges *ranges, uint64_t start, uint64_t size, uint64_t value)
+{
+	int r;
+
+	if (size > UINT32_MAX || start + size <= start)
+		return 0;
+	if (ranges->count == UINT32_MAX)
+		return -E2BIG;
+	r = array_reserve(&ranges->items, &ranges->capacity, ranges->count + 1,
+			  sizeof(struct range));
+	if (r < 0)
+		return r;
+	ranges->items[ranges->count++] = (struct range){start, value, size, 0};
+	return 0;
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct range *a = left, *b = right;
+
+	if (a->start != b->start)
+		return a->start < b->start ? -1 : 1;
+	if (a->size != b->size)
+		return a->size > b->size ? -1 : 1;
+	return (a->value > b->value) - (a->value < b->value);
+}
+
+static const struct range *search_outwards(const struct range *range, uint64_t point)
+{
+	while (range && !range_covers(range, point))
+		range = range->back ? range - range->back : NULL;
+	return range;
+}
+
+void ranges_sort(struct ranges *ranges)
+{
+	struct range *items;
+
+	if (!ranges->count)
+		return;
+	items = reallocarray(ranges->items, ranges->count, sizeof(*items));
+	if (items) {
+		ranges->items = items;
+		ranges->capacity = ranges->count;
+	}
+	qsort(ranges->items, ranges->count, sizeof(*items), compare_ranges);
+	for (size_t i = 1; i < ranges->count; i++) {
+		struct range *range = &ranges->items[i];
+		const struct range *outer = search_outwards(range - 1, range->start);
+
+		range->back = outer ? range - outer : 0;
+	}
+}
+
+void ranges_release(struct ranges *ranges)
+{
+	free(ranges->items);
+	*ranges = (struct ranges){0};
+}
+
+const struct range *ranges_last_before(const struct ranges *ranges, uint64_t point)
+{
+	size_t low = 0, high = ranges->count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (ranges->items[middle].start <= point)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low ? &ranges->items[low - 1] : NULL;
+}
+
+const struct range *ranges_find(const struct ranges *ranges, uint64_t point)
+{
+	return search_outwards(ranges_last_before(ranges, point), point);
+}

@@ -1,0 +1,43 @@
+/*
+ * A sorted set of ranges that may nest or overlap, each with a value. Symbols, DWARF units,
+ * functions and scopes are all found through it.
+ */
+#pragma once
+
+#include "daemon/base/util.h"
+
+struct range {
+	uint64_t start;
+	uint64_t value;
+	uint32_t size;
+	uint32_t back; /* how far before it the last range that covers its start is; 0 if none */
+};
+
+struct ranges {
+	struct range *items; /* once sorted: by start, then the longer first, then by value */
+	size_t count;
+	size_t capacity;
+};
+
+/* Ignores a range that is empty, wraps around or is over 4 GiB. */
+int ranges_add(struct ranges *ranges, uint64_t start, uint64_t size, uint64_t value);
+
+/* To be called after the last addition and before the first search. */
+void ranges_sort(struct ranges *ranges);
+void ranges_release(struct ranges *ranges);
+
+/* The last range to start at or before a point, or NULL. */
+const struct range *ranges_last_before(const struct ranges *ranges, uint64_t point);
+
+/* Of the ranges that cover a point, the last to start and then the shortest; or NULL. */
+const struct range *ranges_find(const struct ranges *ranges, uint64_t point);
+
+static inline bool range_covers(const struct range *range, uint64_t point)
+{
+	return point - range->start < range->size;
+}
+
+static inline uint64_t ranges_bytes(const struct ranges *ranges)
+{
+	return ranges->capacity * sizeof(struct range);
+}

@@ -1,0 +1,175 @@
+/* Decides which of a binary's files to believe, and asks their symbols, the PLT and DWARF in turn.
+ */
+#include "daemon/symbols/symbolizer.h"
+
+#include <zlib.h>
+
+#include "daemon/symbols/dwarf_frames.h"
+#include "daemon/symbols/elf_description.h"
+#include "daemon/symbols/mini_debuginfo.h"
+#include "daemon/symbols/plt.h"
+
+struct symbolizer {
+	struct elf_file binary, debug, alt, mini;
+	struct symbol_index symbols;
+	struct name function;
+
+	/* DWARF is read only when lines are first asked for. */
+	const struct elf_file *unread_dwarf;
+	struct dwarf_index *dwarf;
+	struct frame_names *frame_names;
+};
+
+static bool same_build_id(const struct elf_build_id *a, const struct elf_build_id *b)
+{
+	return a->size && a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0;
+}
+
+static bool has_crc(const struct elf_file *file, uint32_t expected)
+{
+	struct extent whole = {0, file->size};
+	uint8_t chunk[64 * KIB];
+	uint64_t at = 0;
+	uLong crc = 0;
+
+	for (size_t n; (n = elf_file_read_some(file, whole, at, chunk, sizeof(chunk))); at += n)
+		crc = crc32(crc, chunk, n);
+	return at == file->size && crc == expected;
+}
+
+static bool open_described(int fd, struct elf_file *file, struct elf_description *description)
+{
+	if (fd < 0 || elf_file_open(fd, file) < 0)
+		return false;
+	elf_file_describe(file, description);
+	return true;
+}
+
+static bool is_debug_file_of(const struct elf_description *binary,
+			     const struct elf_description *debug, const struct elf_file *debug_file)
+{
+	if (binary->build_id.size && debug->build_id.size)
+		return same_build_id(&binary->build_id, &debug->build_id);
+	return binary->debuglink[0] && has_crc(debug_file, binary->debuglink_crc);
+}
+
+static void open_companions(struct symbolizer *symbolizer, const struct symbolizer_files *files)
+{
+	struct elf_description binary, debug, alt;
+	const struct elf_description *with_dwarf = &binary;
+
+	elf_file_describe(&symbolizer->binary, &binary);
+	if (!open_described(files->debug_fd, &symbolizer->debug, &debug) ||
+	    !is_debug_file_of(&binary, &debug, &symbolizer->debug))
+		elf_file_close(&symbolizer->debug);
+	else if (debug.has_dwarf)
+		with_dwarf = &debug;
+	if (!with_dwarf->has_dwarf)
+		return;
+
+	symbolizer->unread_dwarf = with_dwarf == &debug ? &symbolizer->debug : &symbolizer->binary;
+	if (!open_described(files->alt_fd, &symbolizer->alt, &alt) ||
+	    !same_build_id(&with_dwarf->altlink_build_id, &alt.build_id))
+		elf_file_close(&symbolizer->alt);
+}
+
+static int index_symbols(struct symbolizer *symbolizer)
+{
+	struct symbol_table tables[SYMBOL_INDEX_MAX_TABLES] = {
+		symbol_table_dynamic(&symbolizer->binary),
+		symbol_table_static(&symbolizer->debug),
+	};
+
+	/* A debug file's table has all that stripping has left in the binary's own. */
+	if (!tables[1].symbols.size) {
+		tables[1] = symbol_table_static(&symbolizer->binary);
+		/* If it is broken, the other tables are still good. */
+		if (mini_debuginfo_open(&symbolizer->binary, &symbolizer->mini) == -ENOMEM)
+			return -ENOMEM;
+	}
+	tables[2] = symbol_table_static(&symbolizer->mini);
+	return symbol_index_build(&symbolizer->symbols, &symbolizer->binary, tables,
+				  ARRAY_SIZE(tables));
+}
+
+DEFINE_CLEANUP(struct symbolizer *, symbolizer_free)
+
+int symbolizer_new(const struct symbolizer_files *files, struct symbolizer **out)
+{
+	CLEANUP(symbolizer_freep) struct symbolizer *symbolizer = calloc(1, sizeof(*symbolizer));
+	int r;
+
+	if (!symbolizer)
+		return -ENOMEM;
+	r = elf_file_open(files->fd, &symbolizer->binary);
+	if (r < 0)
+		return r;
+	open_companions(symbolizer, files);
+	r = index_symbols(symbolizer);
+	if (r < 0)
+		return r;
+	*out = TAKE_PTR(symbolizer);
+	return 0;
+}
+
+void symbolizer_free(struct symbolizer *symbolizer)
+{
+	if (!symbolizer)
+		return;
+	free(symbolizer->frame_names);
+	dwarf_index_free(symbolizer->dwarf);
+	symbol_index_release(&symbolizer->symbols);
+	elf_file_close(&symbolizer->mini);
+	elf_file_close(&symbolizer->alt);
+	elf_file_close(&symbolizer->debug);
+	elf_file_close(&symbolizer->binary);
+	free(symbolizer);
+}
+
+static void find_function(struct symbolizer *symbolizer, uint64_t address,
+			  struct symbolizer_result *out)
+{
+	struct symbol_name symbol;
+	uint64_t start;
+	bool has_symbol = symbol_index_find(&symbolizer->symbols, address, &start, &symbol);
+
+	if (!has_symbol && !plt_find(&symbolizer->symbols, address, &start, &symbol))
+		return;
+	if (!name_demangle(&symbolizer->function, symbol.text))
+		name_append(&symbolizer->function, symbol.text);
+	if (!has_symbol)
+		name_append(&symbolizer->function, "@plt");
+	out->symbols[0].function = symbolizer->function.text;
+	out->function_start = start;
+}
+
+/* DWARF that is broken, or too big for the worker's memory, costs the lines but not the names. */
+static void read_dwarf(struct symbolizer *symbolizer)
+{
+	const struct elf_file *file = TAKE_PTR(symbolizer->unread_dwarf);
+
+	symbolizer->frame_names = malloc(sizeof(*symbolizer->frame_names));
+	if (symbolizer->frame_names)
+		(void)dwarf_index_new(file, &symbolizer->alt, &symbolizer->dwarf);
+}
+
+int symbolizer_find(struct symbolizer *symbolizer, uint64_t address, bool lines,
+		    struct symbolizer_result *out)
+{
+	out->function_start = 0;
+	out->count = 1;
+	out->symbols[0] = (struct symbolizer_symbol){0};
+	find_function(symbolizer, address, out);
+	if (lines && symbolizer->unread_dwarf)
+		read_dwarf(symbolizer);
+	if (!lines || !symbolizer->dwarf)
+		return 0;
+	return dwarf_frames_add(symbolizer->dwarf, address, symbolizer->frame_names, out);
+}
+
+uint64_t symbolizer_bytes(const struct symbolizer *symbolizer)
+{
+	return sizeof(*symbolizer) + ranges_bytes(&symbolizer->symbols.sized) +
+	       ranges_bytes(&symbolizer->symbols.unsized) + symbolizer->mini.size +
+	       dwarf_index_bytes(symbolizer->dwarf);
+}
