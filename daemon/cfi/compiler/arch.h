@@ -1,11 +1,36 @@
 /* What the compiler needs to know about the target. The folder under arch/ supplies it. */
 #pragma once
 
+#include <elf.h>
+
 #include "bpf/rule.h"
-#include "daemon/cfi/compiler/image.h"
 #include "daemon/cfi/row.h"
 
 #define ARCH_ELF_MACHINE EM_X86_64
 
+/* Compilers pad up to a multiple of this between functions. */
+#define ARCH_FUNCTION_ALIGN 16
+
+/* No code that is recognised is longer. */
+#define ARCH_MAX_KNOWN_CODE 512
+
 /* The compact rule that says exactly what a row says, or RULE_DEFER. */
 struct unwind_rule arch_classify(const struct cfi_row *row);
+
+/* Whether the bytes are all no-ops and traps. */
+bool arch_is_padding(struct bytes code);
+
+/* Code without CFI, and where to report the rules of what is recognised in it, in any order. */
+struct bare_code {
+	struct bytes bytes;
+	uint64_t address;
+	void (*found)(void *ctx, uint64_t start, uint64_t end, struct unwind_rule rule);
+	void *ctx;
+};
+
+/* Looks for code that is known by its bytes and starts within the first `size` of them. */
+void arch_scan(const struct bare_code *code, size_t size);
+
+/* The same for code that starts at the first byte, where the file says what begins there. */
+void arch_scan_function(const struct bare_code *code);
+void arch_scan_entry(const struct bare_code *code, bool is_program);

@@ -8,7 +8,8 @@
 #define MAX_EXPRESSION_SIZE 256
 #define MAX_RULE_SIZE (2 + sizeof(uint32_t) + MAX_EXPRESSION_SIZE)
 
-_Static_assert(CFI_MAX_ROWS / (TABLE_MAX_RULES - 3) < FULL_MAX_PARTS, "every part is searched");
+_Static_assert(CFI_MAX_ROWS / (TABLE_MAX_RULES - TABLE_SPARE_RULES - 1) < FULL_MAX_PARTS,
+	       "every part is searched");
 
 struct compiler {
 	struct table_builder builder;

@@ -40,7 +40,7 @@ static int read_headers(struct image *image, uint64_t file_size)
 	    file.e_ident[EI_CLASS] != ELFCLASS64 || file.e_ident[EI_DATA] != ELFDATA2LSB)
 		return -ENOEXEC;
 	image->entry = file.e_entry;
-	image->fixed_address = file.e_type == ET_EXEC;
+	image->is_program = file.e_type == ET_EXEC;
 
 	for (int i = 0; i < file.e_phnum && gelf_getphdr(image->elf, i, &header); i++) {
 		if (header.p_type == PT_LOAD)
@@ -49,6 +49,8 @@ static int read_headers(struct image *image, uint64_t file_size)
 			image->eh_frame_hdr = header.p_vaddr;
 		else if (header.p_type == PT_DYNAMIC)
 			image->dynamic = header.p_vaddr;
+		else if (header.p_type == PT_INTERP)
+			image->is_program = true;
 	}
 	return 0;
 }

@@ -25,7 +25,7 @@ struct image {
 	int fd;
 	Elf *elf;
 	uint64_t entry;
-	bool fixed_address;
+	bool is_program;		/* a library's entry point often means nothing */
 	uint64_t eh_frame_hdr, dynamic; /* their addresses, or 0 */
 	size_t segment_count;
 	struct segment segments[IMAGE_MAX_SEGMENTS]; /* ascending and disjoint */

@@ -37,11 +37,23 @@ static int insert(struct pool *pool, const void *data, size_t size, uint32_t *of
 	return buffer_append(&pool->bytes, data, size);
 }
 
-int pool_add(struct pool *pool, const void *data, size_t size, uint32_t *offset)
+static const struct pool_entry *find(const struct pool *pool, const void *data, size_t size)
 {
-	struct pool_entry *entry;
+	const struct pool_entry *entry;
 
 	HASH_FIND(hh, pool->entries, data, size, entry);
+	return entry;
+}
+
+bool pool_has(const struct pool *pool, const void *data, size_t size)
+{
+	return find(pool, data, size);
+}
+
+int pool_add(struct pool *pool, const void *data, size_t size, uint32_t *offset)
+{
+	const struct pool_entry *entry = find(pool, data, size);
+
 	if (!entry)
 		return insert(pool, data, size, offset);
 	*offset = entry->offset;

@@ -11,4 +11,5 @@ struct pool {
 
 /* Finds the string in `bytes`, or appends it. */
 int pool_add(struct pool *pool, const void *data, size_t size, uint32_t *offset);
+bool pool_has(const struct pool *pool, const void *data, size_t size);
 void pool_release(struct pool *pool);

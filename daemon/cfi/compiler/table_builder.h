@@ -8,6 +8,7 @@
 #include "daemon/cfi/compiler/pool.h"
 
 #define TABLE_MAX_RULES (1 << (16 + TABLE_KEY_RULE_BITS))
+#define TABLE_SPARE_RULES 1024
 #define TABLE_MAX_SPANS (1 << 22)
 
 struct table_builder {
@@ -23,10 +24,19 @@ struct table_builder {
 
 int table_builder_add(struct table_builder *builder, uint64_t start, uint64_t end, uint64_t rule);
 
-/* Once this is true there is room for just one more distinct rule, beside 0. */
+static inline int table_builder_add_rule(struct table_builder *builder, uint64_t start,
+					 uint64_t end, struct unwind_rule rule)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &rule, sizeof(bits));
+	return table_builder_add(builder, start, end, bits);
+}
+
+/* Once this is true, few rule numbers are left: enough for those that the compiler makes up. */
 static inline bool table_builder_crowded(const struct table_builder *builder)
 {
-	return builder->rules.count >= TABLE_MAX_RULES - 2;
+	return builder->rules.count >= TABLE_MAX_RULES - TABLE_SPARE_RULES;
 }
 
 /* Appends the table, whose size is a multiple of 8. */

@@ -1,0 +1,194 @@
+/*
+ * Code that ships without CFI and is known by its bytes. Going by bytes, not by section names,
+ * serves files without section headers too.
+ */
+#include <sys/param.h>
+
+#include "daemon/cfi/compiler/arch/x86_64/follow.h"
+#include "daemon/cfi/compiler/arch/x86_64/instructions.h"
+
+#define PUSH_GOT 0xff, 0x35, ANY32
+#define PUSH_INDEX 0x68, ANY32
+#define JMP_GOT 0xff, 0x25, ANY32
+#define JMP 0xe9, ANY32
+#define BND 0xf2
+#define SYSCALL 0x0f, 0x05
+
+#define STUB_ALIGN 8
+#define CRTSTUFF_FUNCTIONS 4
+#define MAX_ENTRY_SIZE 128
+
+/* The stubs of GNU ld, gold and lld. One pushes a word at most, and then jumps. */
+static const struct stub {
+	int32_t cfa_offset;
+	uint8_t after_push; /* where its push ends, or 0 */
+	struct pattern pattern;
+} stubs[] = {
+	/* The head of a lazy PLT, entered with the symbol's index on the stack. */
+	{16, 6, PATTERN(PUSH_GOT, JMP_GOT, 0x0f, 0x1f, 0x40, 0)},
+	{16, 6, PATTERN(PUSH_GOT, JMP_GOT, 0x90, 0x90, 0x90, 0x90)},
+	{16, 6, PATTERN(PUSH_GOT, BND, JMP_GOT, 0x0f, 0x1f, 0)},
+	/* .plt and .iplt */
+	{8, 11, PATTERN(JMP_GOT, PUSH_INDEX, JMP)},
+	{8, 9, PATTERN(ENDBR64, PUSH_INDEX, JMP, 0x66, 0x90)},
+	{8, 9, PATTERN(ENDBR64, PUSH_INDEX, BND, JMP, 0x90)},
+	/* .plt.sec, .plt.got, and the PLT of a static program */
+	{8, 0, PATTERN(ENDBR64, JMP_GOT, 0x66, 0x0f, 0x1f, 0x44, 0, 0)},
+	{8, 0, PATTERN(ENDBR64, BND, JMP_GOT, 0x0f, 0x1f, 0x44, 0, 0)},
+	{8, 0, PATTERN(JMP_GOT, 0x66, 0x90)},
+	{8, 0, PATTERN(BND, JMP_GOT, 0x90)},
+};
+
+/* How deregister_tm_clones() begins, the first function of gcc's crtbeginS.o and crtbegin.o. */
+static const struct pattern crtstuff[] = {
+	PATTERN(0x48, 0x8d, 0x3d, ANY32, 0x48, 0x8d, 0x05, ANY32, 0x48, 0x39, 0xf8, 0x74, ANY),
+	PATTERN(0xb8, ANY32, 0x48, 0x3d, ANY32, 0x74, ANY, 0xb8, ANY32),
+};
+
+static void report(const struct bare_code *code, size_t start, size_t end, struct unwind_rule rule)
+{
+	code->found(code->ctx, code->address + start, code->address + end, rule);
+}
+
+static struct unwind_rule by_sp(int32_t cfa_offset)
+{
+	return (struct unwind_rule){.kind = RULE_SP, .cfa_offset = cfa_offset};
+}
+
+static bool matches(const struct bare_code *code, size_t offset, const struct pattern *pattern)
+{
+	struct cursor cursor = cursor_from(code->bytes, offset);
+
+	return accept_pattern(&cursor, pattern);
+}
+
+static void scan_stub(const struct bare_code *code, size_t offset)
+{
+	for (const struct stub *stub = stubs; stub < stubs + ARRAY_SIZE(stubs); stub++) {
+		struct unwind_rule rule = by_sp(stub->cfa_offset);
+
+		if (!matches(code, offset, &stub->pattern))
+			continue;
+		if (stub->after_push) {
+			if ((code->address + offset) % 16)
+				continue;
+			rule.kind = RULE_PLT;
+			rule.arg = stub->after_push;
+		}
+		report(code, offset, offset + stub->pattern.size, rule);
+	}
+}
+
+static void scan_crtstuff(const struct bare_code *code, size_t offset)
+{
+	if (!matches(code, offset, &crtstuff[0]) && !matches(code, offset, &crtstuff[1]))
+		return;
+	for (int i = 0; i < CRTSTUFF_FUNCTIONS; i++) {
+		size_t size = follow_function(code, offset);
+		struct cursor next = cursor_from(code->bytes, offset + size);
+
+		if (!size)
+			return;
+		skip_padding(&next);
+		offset = code->bytes.size - next.left;
+	}
+}
+
+/*
+ * glibc's clone() and clone3() end their FDE before the system call. Parent and child then share
+ * three instructions, on different stacks, so only the call and the parent's return get a rule.
+ */
+static void scan_clone(const struct bare_code *code)
+{
+	static const struct pattern tail =
+		PATTERN(SYSCALL, 0x48, 0x85, 0xc0, 0x7c, ANY, 0x74, 0x01, 0xc3);
+
+	if (!matches(code, 0, &tail))
+		return;
+	report(code, 0, 2, by_sp(8));
+	report(code, tail.size - 1, tail.size, by_sp(8));
+}
+
+/* A handler returns to the trampoline, so the byte before it is the one that is looked up. */
+static void scan_sigreturn(const struct bare_code *code, size_t size)
+{
+	static const uint8_t trampoline[] = {0x48, 0xc7, 0xc0, 15, 0, 0, 0, SYSCALL};
+	size_t end = MIN(size + sizeof(trampoline), code->bytes.size);
+
+	for (size_t at = 1; at + sizeof(trampoline) <= end; at += sizeof(trampoline)) {
+		const uint8_t *found =
+			memmem(code->bytes.data + at, end - at, trampoline, sizeof(trampoline));
+
+		if (!found)
+			return;
+		at = (size_t)(found - code->bytes.data);
+		report(code, at - 1, at + sizeof(trampoline),
+		       (struct unwind_rule){.kind = RULE_SIGNAL});
+	}
+}
+
+void arch_scan(const struct bare_code *code, size_t size)
+{
+	for (size_t offset = -code->address % STUB_ALIGN; offset < size; offset += STUB_ALIGN) {
+		/* Most bytes begin no pattern, and some programs have megabytes without CFI. */
+		switch (code->bytes.data[offset]) {
+		case 0xff:
+		case 0xf3:
+		case BND:
+			scan_stub(code, offset);
+			break;
+		case 0x48:
+		case 0xb8:
+			scan_crtstuff(code, offset);
+			break;
+		default:
+			break;
+		}
+	}
+	scan_clone(code);
+	scan_sigreturn(code, size);
+}
+
+/* glibc's loader: _start calls _dl_start(), and _dl_start_user ends in `jmp *%r12`. */
+static size_t loader_entry_size(struct cursor code)
+{
+	static const struct pattern start = PATTERN(0x48, 0x89, 0xe7, 0xe8, ANY32);
+	static const struct pattern end = PATTERN(0x41, 0xff, 0xe4);
+	size_t size = code.left;
+
+	if (!accept_pattern(&code, &start))
+		return 0;
+	for (; code.left; cursor_u8(&code))
+		if (accept_pattern(&code, &end))
+			return size - code.left;
+	return 0;
+}
+
+/* Up to the first call or jump. What follows may be another function: in musl it is. */
+static size_t straight_line_size(struct cursor code)
+{
+	size_t size = code.left;
+	enum effect effect;
+
+	do
+		effect = take_instruction(&code);
+	while (effect != EFFECT_UNKNOWN && effect != EFFECT_CALL && effect != EFFECT_LEAVE);
+	return size - code.left;
+}
+
+void arch_scan_entry(const struct bare_code *code, bool is_program)
+{
+	static const struct pattern endbr64 = PATTERN(ENDBR64);
+	/* The ABI has entry code clear the frame pointer, which no function could do first. */
+	static const struct pattern clear_fp[] = {PATTERN(0x31, 0xed), PATTERN(0x48, 0x31, 0xed)};
+	size_t start = matches(code, 0, &endbr64) ? endbr64.size : 0, size;
+	struct cursor cursor = cursor_from(code->bytes, start);
+
+	cursor.left = MIN(cursor.left, MAX_ENTRY_SIZE);
+	size = loader_entry_size(cursor);
+	if (!size && (is_program || matches(code, start, &clear_fp[0]) ||
+		      matches(code, start, &clear_fp[1])))
+		size = straight_line_size(cursor);
+	if (size)
+		report(code, 0, start + size, (struct unwind_rule){.kind = RULE_END});
+}

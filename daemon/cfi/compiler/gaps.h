@@ -1,0 +1,29 @@
+/* Gives rules to the code between FDEs, where its bytes leave no doubt. */
+#pragma once
+
+#include "daemon/cfi/compiler/image.h"
+#include "daemon/cfi/compiler/table_builder.h"
+
+enum landmark {
+	LANDMARK_ENTRY,
+	LANDMARK_INIT,
+	LANDMARK_FINI,
+	LANDMARK_COUNT,
+};
+
+struct gaps {
+	struct image *image;
+	struct table_builder *builder;
+	uint64_t landmarks[LANDMARK_COUNT];
+	uint64_t scanned;
+
+	struct known_range *found;
+	size_t count, capacity;
+	int error;
+};
+
+void gaps_init(struct gaps *gaps, struct image *image, struct table_builder *builder);
+void gaps_release(struct gaps *gaps);
+
+/* Fills what it can between the builder's last range and `end`. */
+int gaps_fill(struct gaps *gaps, uint64_t end);

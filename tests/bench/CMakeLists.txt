@@ -1,0 +1,5 @@
+file(GLOB benchmarks CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(benchmark IN LISTS benchmarks)
+	get_filename_component(directory ${benchmark} DIRECTORY)
+	add_subdirectory(${directory})
+endforeach()
