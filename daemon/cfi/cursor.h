@@ -72,21 +72,25 @@ static inline int64_t cursor_signed(struct cursor *cursor, size_t size)
 
 static inline uint8_t cursor_u8(struct cursor *cursor)
 {
-	return (uint8_t)cursor_unsigned(cursor, 1);
+	if (!cursor->left) {
+		cursor_fail(cursor);
+		return 0;
+	}
+	cursor->left--;
+	return *cursor->at++;
 }
 
 /* Assemblers may pad a LEB128, so any length is fine. Bits past the 64th are dropped. */
 static inline uint64_t cursor_leb(struct cursor *cursor, bool is_signed)
 {
-	uint64_t value = 0, shift = 0;
-	uint8_t byte;
+	uint8_t byte = cursor_u8(cursor);
+	uint64_t value = byte & 0x7f, shift = 7;
 
-	do {
+	for (; byte & 0x80; shift += 7) {
 		byte = cursor_u8(cursor);
 		if (shift < 64)
 			value |= (uint64_t)(byte & 0x7f) << shift;
-		shift += 7;
-	} while (byte & 0x80);
+	}
 	if (is_signed && (byte & 0x40) && shift < 64)
 		value |= UINT64_MAX << shift;
 	return value;

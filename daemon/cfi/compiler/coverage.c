@@ -5,6 +5,9 @@
 
 #include "daemon/cfi/compile.h"
 
+#define DIGIT_BITS 10
+#define DIGITS (1U << DIGIT_BITS)
+
 _Static_assert(IMAGE_MAX_SECTION <= UINT32_MAX, "an FDE's offset has 32 bits");
 
 void pieces_release(struct pieces *pieces)
@@ -62,16 +65,42 @@ static int list_fdes(struct frame_section *section, struct pieces *out)
 	return 0;
 }
 
-/* By start. Of two that start together the one that holds comes last: the shorter, or the first. */
-static int compare_pieces(const void *left, const void *right)
+/*
+ * A stable radix sort by start. qsort() would take a quarter of the whole compilation, and these
+ * keys differ in a few digits only.
+ */
+static int sort_pieces(struct pieces *pieces)
 {
-	const struct piece *a = left, *b = right;
+	CLEANUP(freep) struct piece *spare = reallocarray(NULL, pieces->count, sizeof(*spare));
+	uint64_t differing = 0;
 
-	if (a->start != b->start)
-		return a->start < b->start ? -1 : 1;
-	if (a->end != b->end)
-		return a->end > b->end ? -1 : 1;
-	return (a->fde_offset < b->fde_offset) - (a->fde_offset > b->fde_offset);
+	if (!spare)
+		return -ENOMEM;
+	for (size_t i = 0; i < pieces->count; i++)
+		differing |= pieces->items[i].start ^ pieces->items[0].start;
+	for (unsigned int shift = 0; shift < 64 && differing >> shift; shift += DIGIT_BITS) {
+		struct piece *from = pieces->items;
+		uint32_t place[DIGITS + 1] = {0};
+
+		for (size_t i = 0; i < pieces->count; i++)
+			place[(from[i].start >> shift) % DIGITS + 1]++;
+		for (size_t digit = 1; digit < DIGITS; digit++)
+			place[digit] += place[digit - 1];
+		for (size_t i = 0; i < pieces->count; i++)
+			spare[place[(from[i].start >> shift) % DIGITS]++] = from[i];
+		pieces->items = spare;
+		spare = from;
+	}
+	pieces->capacity = pieces->count;
+	return 0;
+}
+
+static bool overlap(const struct pieces *sorted)
+{
+	for (size_t i = 1; i < sorted->count; i++)
+		if (sorted->items[i].start < sorted->items[i - 1].end)
+			return true;
+	return false;
 }
 
 /* Sweeps over sorted FDEs. The stack of those that are still open takes over the list's front. */
@@ -107,8 +136,14 @@ static int cover_section(struct frame_section *section, struct pieces *out)
 
 	if (r < 0 || !fdes.count)
 		return r;
-	qsort(fdes.items, fdes.count, sizeof(*fdes.items), compare_pieces);
-	return flatten(&fdes, out);
+	r = sort_pieces(&fdes);
+	if (r < 0)
+		return r;
+	if (overlap(&fdes))
+		return flatten(&fdes, out);
+	*out = fdes;
+	fdes.items = NULL;
+	return 0;
 }
 
 static int merge(const struct pieces *over, const struct pieces *under, struct pieces *out)

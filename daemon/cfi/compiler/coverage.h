@@ -1,7 +1,7 @@
 /*
  * Decides which FDE describes each address. Where two of a section overlap, the one that starts
- * later holds for its own range, and the other for the rest. .debug_frame fills in what .eh_frame
- * leaves out.
+ * later (or else is listed later) holds for its own range, and the other for the rest. .debug_frame
+ * fills in what .eh_frame leaves out.
  */
 #pragma once
 

@@ -7,8 +7,13 @@
 #include <dwarf.h>
 #include <sys/param.h>
 
-#define MAX_REMEMBERED 4096
+#define MAX_CHANGES 65536
 #define PRIMARY_MASK 0xc0 /* three opcodes have their operand in the other six bits */
+
+struct change {
+	struct cfi_rule *rule; /* NULL marks a remembered state */
+	struct cfi_rule before;
+};
 
 /* The return address goes to the pc's column if it has a number beyond those that we track. */
 static uint8_t column_of(const struct interpreter *in, uint64_t reg)
@@ -18,12 +23,49 @@ static uint8_t column_of(const struct interpreter *in, uint64_t reg)
 	return reg == in->fde.cie->return_column ? ARCH_REG_PC : ARCH_REG_COUNT;
 }
 
-static void set_rule(struct interpreter *in, uint64_t reg, struct cfi_rule rule)
+static void log_change(struct interpreter *in, struct cfi_rule *rule)
+{
+	if (in->change_count < MAX_CHANGES)
+		in->error = array_reserve(&in->changes, &in->change_capacity, in->change_count + 1,
+					  sizeof(*in->changes));
+	if (in->change_count == MAX_CHANGES || in->error) {
+		cursor_fail(&in->code);
+		return;
+	}
+	in->changes[in->change_count].rule = rule;
+	if (rule)
+		in->changes[in->change_count].before = *rule;
+	in->change_count++;
+}
+
+static void restore_state(struct interpreter *in)
+{
+	while (in->change_count) {
+		const struct change *change = &in->changes[--in->change_count];
+
+		if (!change->rule)
+			return;
+		*change->rule = change->before;
+	}
+	cursor_fail(&in->code);
+}
+
+/* Every change to the row goes through here. */
+static inline struct cfi_rule *edit(struct interpreter *in, struct cfi_rule *rule)
+{
+	if (in->change_count)
+		log_change(in, rule);
+	return rule;
+}
+
+static inline void set_rule(struct interpreter *in, uint64_t reg, struct cfi_rule rule)
 {
 	uint8_t column = column_of(in, reg);
 
-	if (column < ARCH_REG_COUNT)
-		in->row.regs[column] = rule;
+	if (column == ARCH_REG_COUNT)
+		return;
+	in->changed_columns |= 1U << column;
+	*edit(in, &in->row.regs[column]) = rule;
 }
 
 static void restore_rule(struct interpreter *in, uint64_t reg)
@@ -31,7 +73,7 @@ static void restore_rule(struct interpreter *in, uint64_t reg)
 	uint8_t column = column_of(in, reg);
 
 	if (column < ARCH_REG_COUNT)
-		in->row.regs[column] = in->initial.regs[column];
+		set_rule(in, column, in->initial.regs[column]);
 }
 
 static int64_t read_factored(struct interpreter *in, bool is_signed)
@@ -97,58 +139,50 @@ static void run_register_rule(struct interpreter *in, uint8_t op)
 	set_rule(in, reg, rule);
 }
 
-static void remember_state(struct interpreter *in)
+static inline void set_cfa_register(struct interpreter *in)
 {
-	if (in->depth < MAX_REMEMBERED)
-		in->error = array_reserve(&in->remembered, &in->capacity, in->depth + 1,
-					  sizeof(in->row));
-	if (in->depth == MAX_REMEMBERED || in->error)
-		cursor_fail(&in->code);
-	else
-		in->remembered[in->depth++] = in->row;
-}
+	struct cfi_rule *cfa = edit(in, &in->row.cfa);
 
-static void restore_state(struct interpreter *in)
-{
-	if (in->depth)
-		in->row = in->remembered[--in->depth];
-	else
-		cursor_fail(&in->code);
+	/* The offset outlives an expression: OpenSSL comes back from one by register alone. */
+	cfa->how = CFI_IS_REGISTER;
+	cfa->reg = read_register(in);
 }
 
 /* Runs an instruction that leaves the location as it is. */
-static void run_rule(struct interpreter *in, uint8_t op)
+static inline void run_rule(struct interpreter *in, uint8_t op)
 {
 	struct cfi_rule *cfa = &in->row.cfa;
 
 	switch (op) {
 	case DW_CFA_nop:
+		while (cursor_accept(&in->code, DW_CFA_nop))
+			continue;
 		break;
 	case DW_CFA_def_cfa:
-	case DW_CFA_def_cfa_sf:
-	case DW_CFA_def_cfa_register:
-		/* The offset outlives an expression: OpenSSL comes back from one by register. */
-		cfa->how = CFI_IS_REGISTER;
-		cfa->reg = read_register(in);
-		if (op == DW_CFA_def_cfa)
-			cfa->offset = (int64_t)cursor_uleb(&in->code);
-		else if (op == DW_CFA_def_cfa_sf)
-			cfa->offset = read_factored(in, true);
-		break;
-	case DW_CFA_def_cfa_offset:
+		set_cfa_register(in);
 		cfa->offset = (int64_t)cursor_uleb(&in->code);
 		break;
-	case DW_CFA_def_cfa_offset_sf:
+	case DW_CFA_def_cfa_sf:
+		set_cfa_register(in);
 		cfa->offset = read_factored(in, true);
 		break;
+	case DW_CFA_def_cfa_register:
+		set_cfa_register(in);
+		break;
+	case DW_CFA_def_cfa_offset:
+		edit(in, cfa)->offset = (int64_t)cursor_uleb(&in->code);
+		break;
+	case DW_CFA_def_cfa_offset_sf:
+		edit(in, cfa)->offset = read_factored(in, true);
+		break;
 	case DW_CFA_def_cfa_expression:
-		read_expression(in, CFI_IS_EXPRESSION, cfa);
+		read_expression(in, CFI_IS_EXPRESSION, edit(in, cfa));
 		break;
 	case DW_CFA_restore_extended:
 		restore_rule(in, cursor_uleb(&in->code));
 		break;
 	case DW_CFA_remember_state:
-		remember_state(in);
+		log_change(in, NULL);
 		break;
 	case DW_CFA_restore_state:
 		restore_state(in);
@@ -161,28 +195,24 @@ static void run_rule(struct interpreter *in, uint8_t op)
 	}
 }
 
+static uint64_t distance_to_location(struct interpreter *in)
+{
+	uint64_t target = read_code_address(&in->code, in->section, in->fde.cie);
+
+	if (target < in->end)
+		cursor_fail(&in->code);
+	return target - in->end;
+}
+
 /* Runs one instruction, and returns by how much it moves the location. */
-static uint64_t run_instruction(struct interpreter *in)
+static inline uint64_t run_instruction(struct interpreter *in)
 {
 	uint8_t op = cursor_u8(&in->code), operand = op & ~PRIMARY_MASK;
-	uint64_t align = in->fde.cie->code_align, target;
+	uint64_t align = in->fde.cie->code_align;
 
-	switch (op & PRIMARY_MASK ? op & PRIMARY_MASK : op) {
+	switch (op & PRIMARY_MASK) {
 	case DW_CFA_advance_loc:
 		return operand * align;
-	case DW_CFA_advance_loc1:
-		return cursor_unsigned(&in->code, 1) * align;
-	case DW_CFA_advance_loc2:
-		return cursor_unsigned(&in->code, 2) * align;
-	case DW_CFA_advance_loc4:
-		return cursor_unsigned(&in->code, 4) * align;
-	case DW_CFA_MIPS_advance_loc8:
-		return cursor_unsigned(&in->code, 8) * align;
-	case DW_CFA_set_loc:
-		target = read_code_address(&in->code, in->section, in->fde.cie);
-		if (target < in->end)
-			cursor_fail(&in->code);
-		return target - in->end;
 	case DW_CFA_offset:
 		set_rule(in, operand,
 			 (struct cfi_rule){.how = CFI_AT_OFFSET,
@@ -192,9 +222,57 @@ static uint64_t run_instruction(struct interpreter *in)
 		restore_rule(in, operand);
 		return 0;
 	default:
+		break;
+	}
+	switch (op) {
+	case DW_CFA_advance_loc1:
+		return cursor_unsigned(&in->code, 1) * align;
+	case DW_CFA_advance_loc2:
+		return cursor_unsigned(&in->code, 2) * align;
+	case DW_CFA_advance_loc4:
+		return cursor_unsigned(&in->code, 4) * align;
+	case DW_CFA_MIPS_advance_loc8:
+		return cursor_unsigned(&in->code, 8) * align;
+	case DW_CFA_set_loc:
+		return distance_to_location(in);
+	default:
 		run_rule(in, op);
 		return 0;
 	}
+}
+
+/* Returns 0 if the instructions end first. */
+static uint64_t run_to_advance(struct interpreter *in)
+{
+	uint64_t advance = 0;
+
+	while (in->code.left && !advance)
+		advance = run_instruction(in);
+	return advance;
+}
+
+static bool run_cie(struct interpreter *in, const struct cie *cie)
+{
+	in->section->work += cie->instructions.size;
+	in->initial_instructions = NULL;
+	in->row = (struct cfi_row){.signal_frame = cie->signal_frame};
+	in->initial = in->row;
+	in->code = cursor_over(cie->instructions);
+	if (run_to_advance(in))
+		cursor_fail(&in->code);
+	if (in->code.failed)
+		return false;
+	in->initial = in->row;
+	if (!in->change_count)
+		in->initial_instructions = cie->instructions.data;
+	return true;
+}
+
+static void return_to_initial(struct interpreter *in)
+{
+	in->row.cfa = in->initial.cfa;
+	for (uint32_t left = in->changed_columns; left; left &= left - 1)
+		in->row.regs[__builtin_ctz(left)] = in->initial.regs[__builtin_ctz(left)];
 }
 
 void interpreter_start(struct interpreter *in, struct frame_section *section, const struct fde *fde)
@@ -202,18 +280,12 @@ void interpreter_start(struct interpreter *in, struct frame_section *section, co
 	in->section = section;
 	in->fde = *fde;
 	in->end = fde->start;
-	in->depth = 0;
-	in->row = (struct cfi_row){.signal_frame = fde->cie->signal_frame};
-	in->initial = in->row;
-
-	section->work += fde->cie->instructions.size;
-	in->code = cursor_over(fde->cie->instructions);
-	while (in->code.left)
-		if (run_instruction(in))
-			cursor_fail(&in->code);
-	if (in->code.failed)
+	in->change_count = 0;
+	if (fde->cie->instructions.data == in->initial_instructions)
+		return_to_initial(in);
+	else if (!run_cie(in, fde->cie))
 		return;
-	in->initial = in->row;
+	in->changed_columns = 0;
 	in->code = cursor_over(fde->instructions);
 }
 
@@ -234,12 +306,11 @@ static const struct cfi_row *current_row(struct interpreter *in)
 
 int interpreter_next(struct interpreter *in)
 {
-	uint64_t left = in->fde.end - in->end, advance = 0;
+	uint64_t left = in->fde.end - in->end, advance;
 
 	if (!left)
 		return 0;
-	while (in->code.left && !advance)
-		advance = run_instruction(in);
+	advance = run_to_advance(in);
 	if (in->code.failed)
 		return in->error;
 	in->start = in->end;
@@ -250,5 +321,5 @@ int interpreter_next(struct interpreter *in)
 
 void interpreter_release(struct interpreter *in)
 {
-	free(in->remembered);
+	free(in->changes);
 }

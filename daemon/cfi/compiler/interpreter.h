@@ -13,9 +13,16 @@ struct interpreter {
 	struct frame_section *section;
 	struct fde fde;
 	struct cursor code;
-	struct cfi_row row, initial, adjusted;
-	struct cfi_row *remembered;
-	size_t depth, capacity;
+	struct cfi_row row, adjusted;
+
+	/* The row that a CIE sets up, which the next FDE most likely shares, and what differs. */
+	struct cfi_row initial;
+	const uint8_t *initial_instructions;
+	uint32_t changed_columns;
+
+	/* Remembered states are kept as the changes made since, which are few. */
+	struct change *changes;
+	size_t change_count, change_capacity;
 	int error;
 };
 

@@ -3,6 +3,7 @@
 
 #define SPAN_MASK ((1U << TABLE_SPAN_BITS) - 1)
 #define NUMBER_BITS (16 + TABLE_KEY_RULE_BITS)
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15 /* a multiplier that spreads bits well */
 #define NARROW_RULES (1U << (8 + TABLE_KEY_RULE_BITS))
 
 _Static_assert(TABLE_SPAN_BITS + NUMBER_BITS == 32, "a row fills one word");
@@ -18,9 +19,27 @@ static int open_span(struct table_builder *builder, uint64_t span)
 	return r;
 }
 
-static int add_row(struct table_builder *builder, uint64_t address, uint64_t rule)
+/* Returns the rule's number, or a negative errno. */
+static inline int number_rule(struct table_builder *builder, uint64_t rule)
 {
+	size_t slot = (rule * GOLDEN_RATIO) >> (64 - TABLE_RECENT_BITS);
 	uint32_t offset;
+	int r;
+
+	if (builder->recent[slot].rule == rule && builder->recent[slot].number)
+		return (int)builder->recent[slot].number - 1;
+	r = pool_add(&builder->rules, &rule, sizeof(rule), &offset);
+	if (r < 0)
+		return r;
+	if (builder->rules.count > TABLE_MAX_RULES)
+		return -E2BIG;
+	builder->recent[slot].rule = rule;
+	builder->recent[slot].number = offset / sizeof(rule) + 1;
+	return (int)(offset / sizeof(rule));
+}
+
+static inline int add_row(struct table_builder *builder, uint64_t address, uint64_t rule)
+{
 	uint64_t span;
 	int r;
 
@@ -29,22 +48,19 @@ static int add_row(struct table_builder *builder, uint64_t address, uint64_t rul
 	if (!builder->row_count)
 		builder->base = address & ~(uint64_t)SPAN_MASK;
 	span = (address - builder->base) >> TABLE_SPAN_BITS;
-	if (span >= TABLE_MAX_SPANS)
-		return -E2BIG;
-	r = open_span(builder, span);
-	if (r < 0)
-		return r;
-	r = pool_add(&builder->rules, &rule, sizeof(rule), &offset);
-	if (r < 0)
-		return r;
-	if (builder->rules.count > TABLE_MAX_RULES)
-		return -E2BIG;
+	if (span >= builder->span_count) {
+		r = span < TABLE_MAX_SPANS ? open_span(builder, span) : -E2BIG;
+		if (r < 0)
+			return r;
+	}
 	r = array_reserve(&builder->rows, &builder->row_capacity, builder->row_count + 1,
 			  sizeof(*builder->rows));
 	if (r < 0)
 		return r;
-	builder->rows[builder->row_count++] =
-		(uint32_t)((address & SPAN_MASK) << NUMBER_BITS | offset / sizeof(rule));
+	r = number_rule(builder, rule);
+	if (r < 0)
+		return r;
+	builder->rows[builder->row_count++] = (uint32_t)(address & SPAN_MASK) << NUMBER_BITS | r;
 	builder->rule = rule;
 	return 0;
 }

@@ -9,6 +9,7 @@
 
 #define TABLE_MAX_RULES (1 << (16 + TABLE_KEY_RULE_BITS))
 #define TABLE_SPARE_RULES 1024
+#define TABLE_RECENT_BITS 9
 #define TABLE_MAX_SPANS (1 << 22)
 
 struct table_builder {
@@ -16,7 +17,11 @@ struct table_builder {
 	uint64_t end;  /* of the last range */
 	uint64_t rule; /* of the last row */
 	struct pool rules;
-	uint32_t *rows; /* the address within the span, above the rule's number */
+	struct {
+		uint64_t rule;
+		uint32_t number;	  /* plus 1 */
+	} recent[1 << TABLE_RECENT_BITS]; /* spares most rows the look-up in `rules` */
+	uint32_t *rows;			  /* the address within the span, above the rule's number */
 	size_t row_count, row_capacity;
 	uint32_t *index;
 	size_t span_count, span_capacity;
