@@ -9,7 +9,7 @@
  *
  * A function returns a pointer or NULL with errno set, or an int that is a negative errno on
  * failure. The library never prints: stackd_last_error() has the cause in words. Every function
- * but stackd_close() may be called from several threads at once.
+ * but stackd_close() may be called from several threads at once. A session does not survive fork().
  *
  * Structures that the caller fills start with their size. Structures that the library hands out
  * grow at their end, so never copy or allocate one.
@@ -30,7 +30,7 @@
 extern "C" {
 #endif
 
-#define STACKD_API	      __attribute__((visibility("default")))
+#define STACKD_API __attribute__((visibility("default")))
 #define STACKD_DEFAULT_SOCKET "/run/stackd/stackd.sock"
 
 struct stackd;
@@ -90,15 +90,18 @@ struct stackd_opts {
 	uint32_t max_depth;	 /* frames of a stack; default and most: 1,536 */
 	uint32_t max_stacks;	 /* ids held at once; default: 65,536 */
 	uint32_t ring_size;	 /* bytes, a power of two from 1 MiB; default: 4 MiB */
+	uint32_t timeout_ms;	 /* for an answer; default: 20,000; bind and watch get 6 times it */
 	bool lines;		 /* add source lines and inlined frames */
 	/*
-	 * The library keeps one idle thread that binds again after the daemon restarts. With this
-	 * set there is no thread, and that happens inside stackd_poll() and stackd_lookup().
+	 * The library keeps one thread, mostly asleep, that empties the ring and binds again after
+	 * the daemon restarts. With this set there is none: that happens inside the other calls,
+	 * which can then overrun their timeout while they bind.
 	 */
 	bool no_thread;
 	/*
 	 * Called only from stackd_poll(), with arguments that last for the call. They may use the
-	 * library. Events keep their order, and each comes once its stack is resolved or lost.
+	 * library, except to poll or close. Events keep their order, and each comes once its stack
+	 * is resolved or lost.
 	 */
 	void (*on_stack)(void *ctx, const struct stackd_stack *stack);
 	void (*on_event)(void *ctx, const struct stackd_event *event);
@@ -161,10 +164,16 @@ STACKD_API const struct stackd_frame *stackd_stack_frame(const struct stackd_sta
 STACKD_API const struct stackd_label *stackd_stack_label(const struct stackd_stack *stack,
 							 size_t index);
 
-/* Gives an id back, to make room under `max_stacks`. If its stack recurs it gets a new one. */
+/*
+ * Gives an id back, to make room under `max_stacks`. A moment later its stack, if it recurs, gets a
+ * new one. The id may be pending, lost or forgotten already; ENOENT means it was never given out.
+ */
 STACKD_API int stackd_forget(struct stackd *sd, long id);
 
-/* Waits up to `timeout_ms` for records, runs the callbacks and returns how many records came. */
+/*
+ * Waits up to `timeout_ms` for records, runs the callbacks and returns how many records came since
+ * the last poll. Of the calls that wait, only this one fails with EINTR when a signal is caught.
+ */
 STACKD_API int stackd_poll(struct stackd *sd, int timeout_ms);
 
 /* Readable when stackd_poll() has work. It stays the same for the life of the session. */
@@ -176,7 +185,10 @@ STACKD_API int stackd_fd(struct stackd *sd);
  */
 STACKD_API int stackd_sync(struct stackd *sd, int timeout_ms);
 
-/* Fills as much of `counters` as its `sz` covers. */
+/*
+ * Fills as much of `counters` as its `sz` covers. They add up over restarts, but a daemon takes
+ * with it what it counted of repeated stacks and failures since the last call.
+ */
 STACKD_API int stackd_counters(struct stackd *sd, struct stackd_counters *counters);
 
 /* The daemon's status as a JSON object, to be freed. It opens no session. `opts` may be NULL. */

@@ -1,0 +1,75 @@
+/*
+ * Giving ids back. An id is sent at once if no batch is under way, and otherwise with the next,
+ * which leaves when the daemon has answered. So batches grow only as far as the load requires.
+ */
+#include "client/lib/session.h"
+
+#define MAX_BATCH 2048
+#define LITTLE_ROOM 64 /* ids left under max_stacks */
+#define MAX_WAIT_MS 1000
+
+static json_object *take_batch(struct stackd *sd)
+{
+	json_object *ids = json_object_new_array();
+	uint32_t id;
+
+	while (ids && json_object_array_length(ids) < MAX_BATCH &&
+	       (id = store_take_returned(&sd->inbox.store)))
+		if (id >= sd->link->first_id)
+			json_object_array_add(ids, json_object_new_int64(id));
+	return ids;
+}
+
+void forget_send(struct stackd *sd)
+{
+	struct request request = {VARLINK_INTERFACE ".Forget", NULL, -1};
+
+	if (sd->forget_call && !sd->forget_call->done)
+		return;
+	call_release(TAKE_PTR(sd->forget_call));
+	if (!session_is_live(sd)) {
+		/* The next daemon will know nothing of them. */
+		while (store_take_returned(&sd->inbox.store))
+			;
+	} else if (sd->inbox.store.returned) {
+		request.parameters = json_with(NULL, "ids", take_batch(sd));
+		channel_send(sd->channel, request, &sd->forget_call);
+	}
+}
+
+/*
+ * The caller waits for the daemon where its next stack might otherwise hit max_stacks, and where
+ * nobody else would send the next batch.
+ */
+static bool must_wait(const struct stackd *sd)
+{
+	const struct store *store = &sd->inbox.store;
+
+	if (!session_is_live(sd))
+		return false;
+	if (link_room(sd->link) < LITTLE_ROOM)
+		return sd->forget_call || store->forgotten_pending;
+	return sd->opts.no_thread && !sd->dispatching && store->returned;
+}
+
+int stackd_forget(struct stackd *sd, long id)
+{
+	uint64_t deadline = deadline_after(MAX_WAIT_MS);
+
+	if (!sd)
+		return fail_no_session();
+	SESSION_LOCK(sd);
+	recovery_step(sd);
+	if (store_find(&sd->inbox.store, id, NULL) == ID_INVALID)
+		return fail(-ENOENT, "%ld is not an id that this session was given", id);
+	if (!must_wait(sd))
+		sd->forget_stalled = false;
+	store_forget(&sd->inbox.store, (uint32_t)id);
+	session_wake(sd, WAKE_RECORDS);
+	forget_send(sd);
+	while (must_wait(sd) && !sd->forget_stalled) {
+		sd->forget_stalled = recovery_wait(sd, deadline) == -ETIMEDOUT;
+		recovery_step(sd);
+	}
+	return 0;
+}

@@ -1,0 +1,38 @@
+/*
+ * What one daemon gave a session in its reply to Open: the token, the ring, the call slots and the
+ * id counter. All of it stays usable after that daemon has died.
+ */
+#pragma once
+
+#include "client/lib/channel.h"
+#include "client/lib/inbox.h"
+#include "proto/records.h"
+
+struct link {
+	uint64_t token;
+	uint32_t daemon_pid;
+	uint32_t max_stacks;
+	uint32_t ring_size;
+	uint32_t first_id; /* smaller ids came from an earlier daemon */
+	int ring_fd;
+	int slots_fd;
+	struct ring_buffer *ring;
+	const struct record_ids *ids;
+	struct inbox *inbox;
+	size_t drained;			 /* bytes, in the drain under way */
+	uint64_t events_before;		 /* what the inbox had read from earlier daemons */
+	struct stackd_counters counters; /* as last fetched */
+};
+
+/* Takes the descriptors from the reply. Records will go to `inbox`. */
+int link_new(struct call *open, struct inbox *inbox, struct link **out);
+void link_free(struct link *link);
+
+/* Moves the records that are in the ring to the inbox, and returns how many bytes they took. */
+size_t link_drain(struct link *link);
+
+/* How many more ids the daemon will give out. */
+uint64_t link_room(const struct link *link);
+
+/* Waits a moment for calls that are still inside an entry program. */
+void link_wait_for_calls(const struct link *link);

@@ -1,0 +1,119 @@
+/* The calls that wait for records: lookup, sync and poll. */
+#include "client/lib/session.h"
+
+static int wait_for_stack(struct stackd *sd, long id, int timeout_ms,
+			  const struct stackd_stack **out)
+{
+	SESSION_LOCK(sd);
+	enum id_state state = store_find(&sd->inbox.store, id, out);
+	uint64_t deadline = deadline_after(timeout_ms);
+
+	while (state == ID_PENDING || state == ID_INVALID) {
+		recovery_step(sd);
+		state = store_find(&sd->inbox.store, id, out);
+		if (state != ID_PENDING)
+			break;
+		session_flush(sd);
+		if (recovery_wait(sd, deadline) == -ETIMEDOUT)
+			return fail(-ETIMEDOUT, "stack %ld is not resolved yet: try again later",
+				    id);
+	}
+	if (state == ID_INVALID)
+		return fail(-ENOENT, "%ld is not an id that this session was given", id);
+	return state == ID_GONE ? fail(-ENOENT, "stack %ld was lost or forgotten", id) : 0;
+}
+
+const struct stackd_stack *stackd_lookup(struct stackd *sd, long id, int timeout_ms)
+{
+	const struct stackd_stack *stack = NULL;
+	int err = sd ? wait_for_stack(sd, id, timeout_ms, &stack) : fail_no_session();
+
+	if (err)
+		errno = -err;
+	return stack;
+}
+
+int stackd_sync(struct stackd *sd, int timeout_ms)
+{
+	uint64_t deadline = deadline_after(timeout_ms), now;
+	uint32_t limit;
+
+	if (!sd)
+		return fail_no_session();
+	SESSION_LOCK(sd);
+	recovery_step(sd);
+	limit = sd->inbox.store.next_id;
+	while (!store_is_settled(&sd->inbox.store, limit)) {
+		session_flush(sd);
+		if (recovery_wait(sd, deadline) == -ETIMEDOUT)
+			return fail(-ETIMEDOUT, "stack %u is not resolved yet: try again later",
+				    sd->inbox.store.settled_below);
+		recovery_step(sd);
+	}
+	/* The last events that were lost may be in no record yet. The ids are settled regardless.
+	 */
+	now = now_ns();
+	if (sd->opts.on_loss && now < deadline)
+		counters_fetch(sd, (int64_t)MIN((deadline - now) / NS_PER_MS, sd->opts.timeout_ms));
+	return 0;
+}
+
+static void deliver(const struct stackd_opts *opts, const struct delivery *delivery)
+{
+	switch (delivery->what) {
+	case DELIVER_STACK:
+		opts->on_stack(opts->ctx, delivery->stack);
+		stackd_stack_put(delivery->stack);
+		break;
+	case DELIVER_EVENT:
+		opts->on_event(opts->ctx, &delivery->event);
+		break;
+	case DELIVER_LOSS:
+		opts->on_loss(opts->ctx, &delivery->loss);
+		break;
+	}
+}
+
+/* One thread at a time, to keep the order, and only what is there now, to be sure to return. */
+static int dispatch(struct stackd *sd)
+{
+	size_t arrived = sd->inbox.arrived, limit = inbox_deliverable(&sd->inbox), delivered = 0;
+	struct delivery delivery;
+
+	sd->inbox.arrived = 0;
+	sd->dispatching = true;
+	sd->dispatcher = pthread_self();
+	for (; delivered < limit && inbox_take(&sd->inbox, &delivery); delivered++) {
+		session_unlock(sd);
+		deliver(&sd->opts, &delivery);
+		session_lock(sd);
+	}
+	sd->dispatching = false;
+	forget_send(sd);
+	session_wake(sd, WAKE_RECORDS);
+	return (int)MIN(MAX(arrived, delivered), INT32_MAX);
+}
+
+int stackd_poll(struct stackd *sd, int timeout_ms)
+{
+	uint64_t deadline = deadline_after(timeout_ms);
+	int err;
+
+	if (!sd)
+		return fail_no_session();
+	SESSION_LOCK(sd);
+	if (sd->dispatching && pthread_equal(sd->dispatcher, pthread_self()))
+		return fail(-EDEADLK, "a callback cannot call stackd_poll()");
+	do {
+		recovery_step(sd);
+		if (session_has_work(sd))
+			return dispatch(sd);
+		err = recovery_wait(sd, deadline);
+	} while (!err);
+	return err == -EINTR ? fail(err, "a signal interrupted the poll") : 0;
+}
+
+int stackd_fd(struct stackd *sd)
+{
+	return sd ? sd->epoll_fd : fail_no_session();
+}

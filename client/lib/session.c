@@ -1,0 +1,271 @@
+/* A session's options, lock, waiting and pumping: see session.h. */
+#include "client/lib/session.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <utlist.h>
+
+#define DEFAULT_TIMEOUT_MS 20000
+#define BLIND_WAIT_MS 10
+
+/*
+ * A sleeping thread. It can't rely on the socket and the ring alone, since another thread may
+ * empty them first. Waiters are kept for reuse.
+ */
+struct waiter {
+	int fd;
+	enum wake causes; /* 0 while unused */
+	bool woken;
+	struct waiter *next;
+};
+
+DEFINE_CLEANUP(struct stackd *, session_free)
+
+static int copy_opts(struct stackd_opts *to, const struct stackd_opts *from)
+{
+	const char *path;
+
+	if (from) {
+		if (from->sz < sizeof(from->sz))
+			return fail(-EINVAL, "the options have no size: set sz to "
+					     "sizeof(struct stackd_opts)");
+		for (size_t i = sizeof(*to); i < from->sz; i++)
+			if (((const char *)from)[i])
+				return fail(-EINVAL,
+					    "an option is newer than libstackd " STACKD_VERSION
+					    ": leave it zero, or upgrade the library");
+		memcpy(to, from, MIN(from->sz, sizeof(*to)));
+	}
+	if (!to->timeout_ms)
+		to->timeout_ms = DEFAULT_TIMEOUT_MS;
+	path = to->socket_path && *to->socket_path ? to->socket_path
+						   : secure_getenv("STACKD_SOCKET");
+	to->socket_path = strdup(path && *path ? path : STACKD_DEFAULT_SOCKET);
+	return to->socket_path ? 0 : fail_no_memory();
+}
+
+static bool open_descriptors(struct stackd *sd)
+{
+	struct epoll_event readable = {.events = EPOLLIN};
+
+	sd->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	sd->ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	sd->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	return sd->epoll_fd >= 0 && sd->ready_fd >= 0 && sd->timer_fd >= 0 &&
+	       !epoll_ctl(sd->epoll_fd, EPOLL_CTL_ADD, sd->ready_fd, &readable) &&
+	       !epoll_ctl(sd->epoll_fd, EPOLL_CTL_ADD, sd->timer_fd, &readable);
+}
+
+int session_new(const struct stackd_opts *opts, struct stackd **out)
+{
+	CLEANUP(session_freep) struct stackd *sd = calloc(1, sizeof(*sd));
+	int err;
+
+	if (!sd)
+		return fail_no_memory();
+	pthread_mutex_init(&sd->lock, NULL);
+	sd->retry_at = NEVER;
+	if (!open_descriptors(sd))
+		return fail(-errno, "cannot create the session's descriptors: %m");
+	err = copy_opts(&sd->opts, opts);
+	if (err)
+		return err;
+	store_init(&sd->inbox.store, sd->opts.on_stack, sd->opts.on_loss);
+	*out = TAKE_PTR(sd);
+	return 0;
+}
+
+void session_free(struct stackd *sd)
+{
+	struct waiter *waiter, *next;
+
+	LL_FOREACH_SAFE(sd->waiters, waiter, next) {
+		close(waiter->fd);
+		free(waiter);
+	}
+	inbox_clear(&sd->inbox);
+	closep(&sd->epoll_fd);
+	closep(&sd->ready_fd);
+	closep(&sd->timer_fd);
+	pthread_mutex_destroy(&sd->lock);
+	free((char *)sd->opts.socket_path);
+	free(sd);
+}
+
+struct stackd *session_lock(struct stackd *sd)
+{
+	pthread_mutex_lock(&sd->lock);
+	return sd;
+}
+
+bool session_has_work(struct stackd *sd)
+{
+	return !sd->dispatching && (sd->inbox.arrived || inbox_deliverable(&sd->inbox));
+}
+
+/* Records that another thread took out of the ring must still make stackd_fd() readable. */
+static void update_ready(struct stackd *sd)
+{
+	bool ready = session_has_work(sd);
+	eventfd_t count;
+
+	if (ready && !sd->ready)
+		eventfd_write(sd->ready_fd, 1);
+	else if (!ready && sd->ready)
+		eventfd_read(sd->ready_fd, &count);
+	sd->ready = ready;
+}
+
+void session_unlock(struct stackd *sd)
+{
+	update_ready(sd);
+	pthread_mutex_unlock(&sd->lock);
+}
+
+void session_wake(struct stackd *sd, enum wake cause)
+{
+	struct waiter *waiter;
+
+	LL_FOREACH(sd->waiters, waiter) {
+		if ((waiter->causes & cause) && !waiter->woken) {
+			waiter->woken = true;
+			eventfd_write(waiter->fd, 1);
+		}
+	}
+}
+
+static struct waiter *find_waiter(struct stackd *sd)
+{
+	CLEANUP(closep) int fd = -1;
+	struct waiter *waiter;
+
+	LL_SEARCH_SCALAR(sd->waiters, waiter, causes, 0);
+	if (waiter)
+		return waiter;
+	fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	waiter = fd >= 0 ? calloc(1, sizeof(*waiter)) : NULL;
+	if (waiter) {
+		waiter->fd = TAKE_FD(fd);
+		LL_PREPEND(sd->waiters, waiter);
+	}
+	return waiter;
+}
+
+static int sleep_unlocked(struct stackd *sd, enum wake causes, int wake_fd, int timeout_ms)
+{
+	struct pollfd fds[] = {{wake_fd, POLLIN, 0}, {-1, POLLIN, 0}, {-1, POLLIN, 0}};
+	bool interrupted;
+
+	if (sd->channel && !channel_is_broken(sd->channel)) {
+		fds[1].fd = channel_fd(sd->channel);
+		if (channel_has_unsent(sd->channel))
+			fds[1].events |= POLLOUT;
+	}
+	if (sd->link && (causes & WAKE_RECORDS))
+		fds[2].fd = sd->link->ring_fd;
+	session_unlock(sd);
+	interrupted = poll(fds, ARRAY_SIZE(fds), timeout_ms) < 0 && errno == EINTR;
+	session_lock(sd);
+	return interrupted ? -EINTR : 0;
+}
+
+int session_wait(struct stackd *sd, enum wake causes, uint64_t deadline)
+{
+	uint64_t now = now_ns();
+	struct waiter *waiter;
+	int timeout_ms, err;
+	eventfd_t count;
+
+	if (now >= deadline)
+		return -ETIMEDOUT;
+	timeout_ms = (int)MIN((deadline - now - 1) / NS_PER_MS + 1, INT32_MAX);
+	waiter = find_waiter(sd);
+	if (!waiter) /* out of descriptors: look again soon */
+		return sleep_unlocked(sd, causes, -1, MIN(timeout_ms, BLIND_WAIT_MS));
+	waiter->causes = causes;
+	err = sleep_unlocked(sd, causes, waiter->fd, timeout_ms);
+	if (waiter->woken)
+		eventfd_read(waiter->fd, &count);
+	waiter->woken = false;
+	waiter->causes = 0;
+	return err;
+}
+
+void session_take_turn(struct stackd *sd)
+{
+	while (sd->turn_taken) {
+		session_wait(sd, WAKE_CONTROL, NEVER);
+		session_pump_socket(sd);
+	}
+	sd->turn_taken = true;
+}
+
+void session_end_turn(struct stackd *sd)
+{
+	sd->turn_taken = false;
+	session_wake(sd, WAKE_CONTROL);
+}
+
+bool session_is_live(const struct stackd *sd)
+{
+	return sd->link && !channel_is_broken(sd->channel);
+}
+
+void session_pump_socket(struct stackd *sd)
+{
+	if (sd->channel && channel_process(sd->channel))
+		session_wake(sd, WAKE_CONTROL);
+	forget_send(sd);
+}
+
+void session_flush(struct stackd *sd)
+{
+	const struct request flush = {VARLINK_INTERFACE ".Flush", NULL, -1};
+
+	/* A daemon that isn't reading would only let these pile up. */
+	if (sd->flushed == sd->drained || !session_is_live(sd) || channel_has_unsent(sd->channel))
+		return;
+	sd->flushed = sd->drained;
+	channel_send(sd->channel, flush, NULL);
+}
+
+bool session_pump_ring(struct stackd *sd)
+{
+	size_t size = sd->link ? link_drain(sd->link) : 0;
+
+	if (!size)
+		return false;
+	sd->drained += size;
+	session_wake(sd, WAKE_RECORDS);
+	forget_send(sd);
+	if (size < sd->link->ring_size / 4)
+		return false;
+	session_flush(sd);
+	return true;
+}
+
+int session_call(struct stackd *sd, struct request request, int64_t timeout_ms, struct call **out)
+{
+	CLEANUP(call_releasep) struct call *call = NULL;
+	uint64_t deadline = deadline_after(timeout_ms);
+	int err = channel_send(sd->channel, request, &call);
+
+	if (err)
+		return err;
+	while (!call->done) {
+		if (sd->closing)
+			return fail(-ECANCELED, "the session is closing");
+		if (session_wait(sd, WAKE_CONTROL, deadline) == -ETIMEDOUT)
+			return fail(-ETIMEDOUT,
+				    "the daemon at %s did not answer %s within %lld ms: check "
+				    "whether it is stopped or overloaded",
+				    sd->opts.socket_path, request.method, (long long)timeout_ms);
+		session_pump_socket(sd);
+	}
+	err = call_result(call);
+	if (!err && out)
+		*out = TAKE_PTR(call);
+	return err;
+}

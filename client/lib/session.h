@@ -1,0 +1,130 @@
+/*
+ * struct stackd, and how threads share it.
+ *
+ * One lock guards everything, and is dropped for every wait and every callback. No thread has a
+ * special role: whichever is in the library pumps the socket and the ring, and wakes the others.
+ *
+ * Binding, watching and recovering take several waits each, so they also take turns. Only the
+ * thread whose turn it is replaces `channel` and `link` or changes `bindings` and `watches`; it may
+ * read those without the lock.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "client/lib/link.h"
+
+/* Loading an entry and indexing a process take the daemon this much longer than other calls. */
+#define SLOW_CALL_FACTOR 6
+
+struct stackd {
+	struct stackd_opts opts; /* owns `socket_path` */
+	pthread_mutex_t lock;
+	struct waiter *waiters;
+	bool turn_taken;
+	bool closing;
+
+	struct channel *channel; /* NULL between daemons */
+	struct link *link;	 /* NULL until Open is answered */
+	struct binding *bindings;
+	struct watch *watches;
+	struct inbox inbox;
+	uint64_t drained; /* bytes ever read from a ring */
+	uint64_t flushed; /* `drained` at the last Flush */
+
+	struct call *forget_call; /* the only one under way */
+	bool forget_stalled;	  /* a wait for it has run out, so the next would too */
+
+	int epoll_fd; /* stackd_fd() */
+	int ready_fd; /* in it, and readable while the inbox has work */
+	int timer_fd; /* in it, for `retry_at` where there is no thread */
+	bool ready;
+	bool dispatching;
+	pthread_t dispatcher;
+
+	pthread_t thread;
+	bool has_thread;
+	uint64_t retry_at; /* when to try again to connect or bind */
+	int retry_ms;
+	struct stackd_counters past; /* from earlier links and bindings */
+};
+
+/* session.c */
+
+/* Checks and copies the options, which may be NULL. */
+int session_new(const struct stackd_opts *opts, struct stackd **out);
+void session_free(struct stackd *sd);
+
+/* Holds the lock to the end of the block. */
+#define SESSION_LOCK(sd) \
+	__attribute__((unused)) CLEANUP(session_unlockp) struct stackd *locked = session_lock(sd)
+
+struct stackd *session_lock(struct stackd *sd);
+void session_unlock(struct stackd *sd);
+DEFINE_CLEANUP(struct stackd *, session_unlock)
+
+/* Everything below needs the lock. */
+
+enum wake {
+	WAKE_CONTROL = 1 << 0, /* the socket or the turn */
+	WAKE_RECORDS = 1 << 1, /* the ring or the inbox */
+	WAKE_ANY = WAKE_CONTROL | WAKE_RECORDS,
+};
+
+void session_wake(struct stackd *sd, enum wake cause);
+
+/* Sleeps until something may have changed. Returns 0, -EINTR, or -ETIMEDOUT if it is too late. */
+int session_wait(struct stackd *sd, enum wake causes, uint64_t deadline);
+
+void session_take_turn(struct stackd *sd);
+void session_end_turn(struct stackd *sd);
+
+/* Whether stackd_poll() would return at once. */
+bool session_has_work(struct stackd *sd);
+
+/* Whether a daemon serves the session, as far as is known. */
+bool session_is_live(const struct stackd *sd);
+
+/* Both work without waiting. The second returns whether the ring was fairly full. */
+void session_pump_socket(struct stackd *sd);
+bool session_pump_ring(struct stackd *sd);
+
+/* Tells the daemon that the ring has more room than at the last time, if it has. */
+void session_flush(struct stackd *sd);
+
+/* Makes a call and waits for its result. `out` may be NULL. */
+int session_call(struct stackd *sd, struct request request, int64_t timeout_ms, struct call **out);
+
+/* recovery.c */
+
+/* Connects and opens the session, as a continuation if there were ids before. Needs the turn. */
+int recovery_open(struct stackd *sd);
+void recovery_close(struct stackd *sd);
+int recovery_start_thread(struct stackd *sd);
+
+/* Pumps both ways and, where there is no thread, recovers. */
+void recovery_step(struct stackd *sd);
+
+/* Waits for anything, or until it is time for recovery_step() to try again. */
+int recovery_wait(struct stackd *sd, uint64_t deadline);
+
+/* Takes the turn if a daemon serves the session, and otherwise explains why none does. */
+int recovery_take_live_turn(struct stackd *sd);
+
+/* forget.c */
+
+/* Sends the ids that wait to be given back, unless an earlier batch is still under way. */
+void forget_send(struct stackd *sd);
+
+/* counters.c */
+
+int counters_fetch(struct stackd *sd, int64_t timeout_ms);
+
+/* Adds what the link's daemon has counted to `past`. */
+void counters_retire_link(struct stackd *sd);
+
+/* watch.c */
+
+/* Asks a new daemon for the same watches, without waiting for it to index them. */
+void watches_restore(struct stackd *sd);
+void watches_free(struct stackd *sd);

@@ -1,0 +1,139 @@
+/*
+ * Watching processes and cgroups. Each goes to the daemon as a descriptor, which means the same in
+ * every namespace, and which is kept to ask the next daemon for the same.
+ */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <utlist.h>
+
+#include "client/lib/session.h"
+
+struct watch {
+	bool is_cgroup;
+	uint64_t number; /* the pid, or the cgroup's inode */
+	int fd;
+	struct watch *prev, *next;
+};
+
+static struct request request_for(const struct watch *watch)
+{
+	const char *name = watch->is_cgroup ? "cgroup" : "pidfd";
+
+	return (struct request){VARLINK_INTERFACE ".Watch",
+				json_with(NULL, name, json_object_new_int(0)), watch->fd};
+}
+
+static bool has_ended(const struct watch *watch)
+{
+	struct pollfd exited = {.fd = watch->fd, .events = POLLIN};
+
+	if (watch->is_cgroup)
+		return faccessat(watch->fd, "cgroup.procs", F_OK, 0) && errno == ENOENT;
+	return poll(&exited, 1, 0) > 0;
+}
+
+static void remove_watch(struct stackd *sd, struct watch *watch)
+{
+	DL_DELETE(sd->watches, watch);
+	close(watch->fd);
+	free(watch);
+}
+
+/* Keeps a tool that watches one short process after another from running out of descriptors. */
+static void remove_needless(struct stackd *sd, const struct watch *added)
+{
+	struct watch *watch, *next;
+
+	DL_FOREACH_SAFE(sd->watches, watch, next)
+		if ((watch->is_cgroup == added->is_cgroup && watch->number == added->number) ||
+		    has_ended(watch))
+			remove_watch(sd, watch);
+}
+
+/* Takes the descriptor. */
+static int add_watch(struct stackd *sd, struct watch wanted)
+{
+	CLEANUP(freep) struct watch *watch = malloc(sizeof(*watch));
+	CLEANUP(closep) int fd = wanted.fd;
+	SESSION_LOCK(sd);
+	int err = watch ? recovery_take_live_turn(sd) : fail_no_memory();
+
+	if (err)
+		return err;
+	err = session_call(sd, request_for(&wanted),
+			   (int64_t)SLOW_CALL_FACTOR * sd->opts.timeout_ms, NULL);
+	if (!err) {
+		remove_needless(sd, &wanted);
+		*watch = wanted;
+		watch->fd = TAKE_FD(fd);
+		DL_APPEND(sd->watches, watch);
+		watch = NULL;
+	}
+	session_end_turn(sd);
+	return err;
+}
+
+int stackd_watch_pid(struct stackd *sd, pid_t pid)
+{
+	int fd;
+
+	if (!sd)
+		return fail_no_session();
+	fd = (int)syscall(SYS_pidfd_open, pid, 0);
+	if (fd >= 0)
+		return add_watch(sd, (struct watch){.number = (uint64_t)pid, .fd = fd});
+	if (errno == ESRCH)
+		return fail(-ESRCH, "there is no process %d in this pid namespace", pid);
+	if (errno == EINVAL || errno == ENOENT)
+		return fail(-EINVAL, "%d is not a process id: for a thread, give its process", pid);
+	return fail(-errno, "cannot open process %d: %m", pid);
+}
+
+int stackd_watch_cgroup(struct stackd *sd, const char *path)
+{
+	CLEANUP(closep) int fd = -1;
+	struct statfs filesystem;
+	struct stat directory;
+
+	if (!sd)
+		return fail_no_session();
+	if (!path)
+		return fail(-EINVAL, "the cgroup's path is NULL");
+	fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0 || fstatfs(fd, &filesystem) || fstat(fd, &directory))
+		return fail(-errno, "cannot open the cgroup %s: %m", path);
+	if (filesystem.f_type != CGROUP2_SUPER_MAGIC)
+		return fail(-EINVAL,
+			    "%s is not a cgroup v2 directory: give one under /sys/fs/cgroup", path);
+	return add_watch(sd, (struct watch){
+				     .is_cgroup = true,
+				     .number = directory.st_ino,
+				     .fd = TAKE_FD(fd),
+			     });
+}
+
+void watches_restore(struct stackd *sd)
+{
+	struct watch *watch, *next;
+
+	DL_FOREACH_SAFE(sd->watches, watch, next) {
+		CLEANUP(call_releasep) struct call *call = NULL;
+
+		if (has_ended(watch))
+			remove_watch(sd, watch);
+		else
+			channel_send(sd->channel, request_for(watch), &call);
+	}
+}
+
+void watches_free(struct stackd *sd)
+{
+	struct watch *watch, *next;
+
+	DL_FOREACH_SAFE(sd->watches, watch, next)
+		remove_watch(sd, watch);
+}
