@@ -26,16 +26,30 @@ struct parser {
 /* Parses one member of an object or one item of a list. */
 typedef int item_parser(struct parser *parser, const void *context);
 
+static unsigned int token_form(const struct scanner *scanner)
+{
+	const char *text = scanner->text;
+
+	if (scanner->type != TOKEN_WORD)
+		return scanner->type == TOKEN_STRING ? FORM_STRING : 0;
+	if (strcmp(text, "true") == 0 || strcmp(text, "false") == 0)
+		return FORM_BOOLEAN;
+	if (strcmp(text, "null") == 0)
+		return FORM_NULL;
+	return isdigit((unsigned char)text[text[0] == '-']) ? FORM_NUMBER : 0;
+}
+
 static int unexpected(const struct scanner *scanner, const char *key, const char *expected)
 {
+	bool is_bare_text = scanner->type == TOKEN_WORD && !token_form(scanner);
 	const char *quote = scanner->type == TOKEN_STRING	 ? "\""
 			    : scanner->type == TOKEN_PUNCTUATION ? "'"
 								 : "";
 
-	return scanner_fail(
-		scanner, "%s%sexpected %s, not %s%s%s%s", key, *key ? ": " : "", expected, quote,
-		scanner->type == TOKEN_END ? "the end of the file" : scanner->text, quote,
-		scanner->type == TOKEN_WORD ? " (text goes in double quotes)" : "");
+	return scanner_fail(scanner, "%s%sexpected %s, not %s%s%s%s", key, *key ? ": " : "",
+			    expected, quote,
+			    scanner->type == TOKEN_END ? "the end of the file" : scanner->text,
+			    quote, is_bare_text ? " (text goes in double quotes)" : "");
 }
 
 /* From an opening bracket to past `closer`. */
@@ -54,19 +68,6 @@ static int parse_items(struct parser *parser, char closer, item_parser *parse, c
 	if (!scanner_at(scanner, closer))
 		return unexpected(scanner, "", closer == '}' ? "',' or '}'" : "',' or ']'");
 	return scanner_advance(scanner);
-}
-
-static unsigned int token_form(const struct scanner *scanner)
-{
-	const char *text = scanner->text;
-
-	if (scanner->type != TOKEN_WORD)
-		return scanner->type == TOKEN_STRING ? FORM_STRING : 0;
-	if (strcmp(text, "true") == 0 || strcmp(text, "false") == 0)
-		return FORM_BOOLEAN;
-	if (strcmp(text, "null") == 0)
-		return FORM_NULL;
-	return isdigit((unsigned char)text[text[0] == '-']) ? FORM_NUMBER : 0;
 }
 
 static int parse_scalar(struct parser *parser, const struct setting *setting, const char *key)

@@ -134,6 +134,8 @@ static int parse_list(const struct setting *setting, const char *text, void *fie
 {
 	if (!text)
 		return list_reset(field);
+	if (text[0] == ' ' || (text[0] && text[strlen(text) - 1] == ' '))
+		return config_fail(error, "\"%s\" starts or ends with a space", text);
 	if (setting->type == &value_directories)
 		return add_directory(text, field, error);
 	if (setting->type == &value_executables)

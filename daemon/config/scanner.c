@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/base/utf8.h"
+
 #define PUNCTUATION "{}[]:,"
 #define BLANKS " \t\r\n"
 
@@ -58,6 +60,13 @@ static int skip_blanks(struct scanner *scanner)
 	return r;
 }
 
+static bool is_utf8(const char *text)
+{
+	while (*text && utf8_char_length(text))
+		text += utf8_char_length(text);
+	return !*text;
+}
+
 static int decode_string(struct scanner *scanner)
 {
 	CLEANUP(json_tokener_freep) json_tokener *tokener = json_tokener_new();
@@ -76,7 +85,11 @@ static int decode_string(struct scanner *scanner)
 	json_object_put(string);
 	if (has_nul)
 		return scanner_fail(scanner, "a string can't hold \\u0000");
-	return scanner->text ? 0 : -ENOMEM;
+	if (!scanner->text)
+		return -ENOMEM;
+	if (!is_utf8(scanner->text))
+		return scanner_fail(scanner, "this string is not UTF-8: save the file as UTF-8");
+	return 0;
 }
 
 static int scan_string(struct scanner *scanner)

@@ -181,6 +181,8 @@ static void test_errors_name_their_place(void **state)
 		{"{\"group\" 1}", "group: expected ':'"},
 		{"{\"group\": 1", "not the end of the file"},
 		{"{} /* ", "f:1:4: this comment is never closed"},
+		{"{\"socket\": \"caf\xe9\"}", "f:1:12: this string is not UTF-8"},
+		{"{\"exclude\": {\"executables\": \"a \"}}", "ends with a space"},
 		{"{} {}", "f:1:4: the file goes on"},
 		{"[]", "f:1:1: expected '{'"},
 	};
