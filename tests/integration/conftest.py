@@ -1,8 +1,8 @@
 """Fixtures and rules of the integration tests.
 
-Run them as root, with STACKD_BUILD naming a build folder configured with -DSTACKD_TESTS=ON:
+Run them as root. STACKD_BUILD names a build folder with -DSTACKD_TESTS=ON, by default build-test/:
 
-    STACKD_BUILD=build /usr/bin/python3 -m pytest tests/integration -k NAME
+    /usr/bin/python3 -m pytest tests/integration -k NAME
 
 A typical test:
 

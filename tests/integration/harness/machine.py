@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
-BUILD = Path(os.environ.get("STACKD_BUILD", ROOT / "build")).resolve()
+BUILD = Path(os.environ.get("STACKD_BUILD", ROOT / "build-test")).resolve()
 BIN = BUILD / "bin"
 
 GUEST = os.environ.get("STACKD_GUEST")  # the kernel series, such as "6.1"; None on the host
