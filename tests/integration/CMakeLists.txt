@@ -1,1 +1,2 @@
 add_subdirectory(driver)
+add_subdirectory(${PROJECT_SOURCE_DIR}/scripts/compare compare)

@@ -151,7 +151,7 @@ def client(make_client, daemon):
 
 @pytest.fixture
 def spawn(cleanup):
-    """spawn(argv, held=True, cgroup=None, **popen_options) gives a Process."""
+    """spawn(argv, held=True, loaded=False, cgroup=None, **popen_options) gives a Process."""
     return lambda argv, **options: cleanup.enter_context(Process(argv, **options))
 
 

@@ -1,13 +1,15 @@
 /* chain [COUNT]: main -> outer -> middle -> leaf -> getpgid(), COUNT times from one place. */
 #include <stdlib.h>
+#include <sys/sdt.h>
 #include <unistd.h>
 
 #include "workload.h"
 
 FRAME void leaf(long round)
 {
-	getpgid(0);
-	__asm__ volatile("" : : "r"(round));
+	/* With a pid of 0 the kernel would not ask its security modules. */
+	getpgid(1);
+	DTRACE_PROBE1(chain, leaf, round);
 }
 
 FRAME void middle(long round)

@@ -2,11 +2,7 @@ add_executable(kernel_accepts kernel_accepts.c)
 target_link_libraries(kernel_accepts PRIVATE PkgConfig::bpf)
 
 stackd_bpf_object(driver driver.bpf.c)
-foreach(library stackd_static libstackd_static stackd_shared libstackd)
-	if(TARGET ${library} AND NOT TARGET test_client)
-		add_executable(test_client attach.c main.c programs.c session.c)
-		# Every command has the same parameters, and few need them all.
-		target_compile_options(test_client PRIVATE -Wno-unused-parameter)
-		target_link_libraries(test_client PRIVATE driver_skel ${library} PkgConfig::json)
-	endif()
-endforeach()
+add_executable(test_client attach.c main.c programs.c session.c)
+# Every command has the same parameters, and few need them all.
+target_compile_options(test_client PRIVATE -Wno-unused-parameter)
+target_link_libraries(test_client PRIVATE driver_skel stackd_static PkgConfig::json)

@@ -53,6 +53,7 @@ int command_connect(struct driver *driver, json_object *request, json_object *re
 		.max_depth = get_int(request, "max_depth", 0),
 		.max_stacks = get_int(request, "max_stacks", 0),
 		.ring_size = get_int(request, "ring_size", 0),
+		.timeout_ms = get_int(request, "timeout_ms", 0),
 		.lines = get_int(request, "lines", false),
 		.no_thread = get_int(request, "no_thread", false),
 		.ctx = driver,

@@ -100,7 +100,8 @@ class Client:
         return reply
 
     def connect(self, socket, **options):
-        """Options: max_depth, max_stacks, ring_size, lines, no_thread, and callbacks=False."""
+        """Takes the numbers and switches of stackd_opts, and callbacks=False."""
+        options.setdefault("timeout_ms", 1000 * machine.TIMEOUT)
         self._request("connect", socket=socket, **options)
 
     def disconnect(self):
@@ -187,7 +188,11 @@ class Client:
         return [stacks[result] for result in results]
 
     def trace(self, argv, *probes_, watch=False, **options):
-        """Runs a command to its end under the probes, and returns the stacks of its calls."""
+        """Runs a command to its end under the probes, and returns the stacks of its calls.
+
+        `options` are Process's. By default the daemon has not heard of the process, so the first
+        stacks are deferred. With `watch=True, loaded=True` it is indexed before main() starts.
+        """
         before = len(self.calls())
         with Process(argv, **{"stdout": subprocess.DEVNULL, **options}) as process:
             self.follow(process.pid)

@@ -15,6 +15,10 @@ def build_id(path):
     return found and found[1]
 
 
+def has_section(path, name):
+    return name in machine.run(["readelf", "-SW", path]).stdout.split()
+
+
 def segments(path):
     """(file offset, address, size in the file) of every loaded segment."""
 

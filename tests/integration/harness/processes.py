@@ -5,20 +5,24 @@ import os
 import signal
 import subprocess
 
-from . import machine
+from . import machine, workloads
 
 
 class Process(subprocess.Popen):
     """A Popen in a process group of its own, which is killed when the `with` block ends.
 
     A held process has its final pid, but stays a stopped shell until release() lets it exec. To
-    hold it again later, have the workload raise SIGSTOP, and call wait_stopped().
+    hold it again later, have the workload raise SIGSTOP, and call wait_stopped(). With `loaded` a
+    glibc program is held later: after its libraries are mapped, and before main().
     """
 
-    def __init__(self, argv, held=True, cgroup=None, **options):
+    def __init__(self, argv, held=True, loaded=False, cgroup=None, **options):
         argv = [str(word) for word in argv]
-        stops = held or cgroup
-        if stops:
+        stops = held or loaded or cgroup
+        if loaded:
+            preload = workloads.build("hold.c", flags=["-shared", "-fPIC"], name="libhold.so")
+            options["env"] = {**options.get("env", os.environ), "LD_PRELOAD": str(preload)}
+        elif stops:
             argv = ["/bin/sh", "-c", 'kill -STOP $$; exec "$@"', "held", *argv]
         options.setdefault("stdin", subprocess.DEVNULL)
         super().__init__(argv, start_new_session=True, **options)
