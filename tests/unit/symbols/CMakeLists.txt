@@ -1,0 +1,20 @@
+set(fixtures ${CMAKE_CURRENT_BINARY_DIR}/fixtures)
+file(GLOB fixture_sources CONFIGURE_DEPENDS fixtures/*)
+add_custom_command(OUTPUT ${fixtures}/built
+	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/build ${fixtures}
+	DEPENDS ${fixture_sources}
+	COMMENT "Building the symbolizer's fixtures")
+add_custom_target(symbol_fixtures DEPENDS ${fixtures}/built)
+
+add_library(symbol_test_support STATIC support.c)
+target_compile_definitions(symbol_test_support PUBLIC FIXTURES="${fixtures}")
+target_link_libraries(symbol_test_support PUBLIC daemon_symbolizer PkgConfig::cmocka)
+add_dependencies(symbol_test_support symbol_fixtures)
+
+foreach(name IN ITEMS elf_description symbol_names source_lines)
+	stackd_unit_test(${name} SOURCES test_${name}.c LIBRARIES symbol_test_support)
+endforeach()
+foreach(name IN ITEMS kernel_history kernel_symbols)
+	stackd_unit_test(${name} SOURCES test_${name}.c
+		LIBRARIES daemon_kernel_symbols symbol_test_support PkgConfig::bpf)
+endforeach()
