@@ -1,0 +1,19 @@
+stackd_bpf_object(stackctl_trace bpf/trace.bpf.c)
+stackd_bpf_object(stackctl_doctor bpf/doctor.bpf.c)
+
+file(GLOB sources CONFIGURE_DEPENDS */*.c arch/${CMAKE_SYSTEM_PROCESSOR}/*.c)
+list(FILTER sources EXCLUDE REGEX "\\.bpf\\.c$")
+add_library(stackctl_parts STATIC ${sources})
+target_include_directories(stackctl_parts PRIVATE ${UTHASH_INCLUDE_DIR})
+# The static library, so that stackctl runs from any prefix with no search path.
+target_link_libraries(stackctl_parts PUBLIC
+	stackd_static stackctl_trace_skel stackctl_doctor_skel
+	PkgConfig::dw PkgConfig::elf PkgConfig::json ${IBERTY_LIBRARY})
+
+add_executable(stackctl main.c)
+target_link_libraries(stackctl PRIVATE stackctl_parts)
+
+install(TARGETS stackctl)
+install(FILES stackctl.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES stackctl.bash
+	DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME stackctl)

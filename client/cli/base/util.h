@@ -1,0 +1,28 @@
+/* Small things that every part of stackctl uses. */
+#pragma once
+
+#include <stdio.h>
+#include <string.h>
+
+#include "proto/basics.h"
+
+#define EXIT_USAGE 2
+
+#define streq(a, b) (strcmp(a, b) == 0)
+
+DEFINE_CLEANUP(FILE *, fclose)
+
+/* What follows `prefix` in `text`, or NULL if `text` doesn't start with it. */
+static inline const char *after_prefix(const char *text, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return strncmp(text, prefix, length) ? NULL : text + length;
+}
+
+static inline const char *last_component(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}

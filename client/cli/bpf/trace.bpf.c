@@ -1,0 +1,58 @@
+/* `stackctl trace`: an event for each hit of a probe. Only the program for that probe is loaded. */
+#include "client/cli/bpf/selection.bpf.h"
+
+#include <asm/ptrace.h>
+#include <stdbool.h>
+#include <bpf/usdt.bpf.h>
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+STACKD_MAP(stacks);
+
+const volatile __u64 stack_flags;
+/* Where the value is in the context; for on_usdt, the argument's number. Negative for none. */
+const volatile int value_at = -1;
+
+static __always_inline int trace(void *ctx)
+{
+	__u64 value = 1;
+
+	if (!selection_has_current())
+		return 0;
+	if (value_at >= 0)
+		bpf_probe_read_kernel(&value, sizeof(value), ctx + value_at);
+	stackd_emit(ctx, &stacks, stack_flags, value);
+	return 0;
+}
+
+SEC("?kprobe")
+int on_probe(void *ctx)
+{
+	return trace(ctx);
+}
+
+SEC("?raw_tp")
+int on_raw_tracepoint(void *ctx)
+{
+	return trace(ctx);
+}
+
+SEC("?tracepoint")
+int on_tracepoint(void *ctx)
+{
+	trace(ctx);
+	/* Zero would hide the event from perf and from every other tool on this tracepoint. */
+	return 1;
+}
+
+SEC("?usdt")
+int on_usdt(struct pt_regs *ctx)
+{
+	long value = 0;
+
+	if (!selection_has_current())
+		return 0;
+	bpf_usdt_arg(ctx, value_at, &value);
+	stackd_emit(ctx, &stacks, stack_flags, value);
+	return 0;
+}

@@ -1,0 +1,54 @@
+#include "client/cli/connection/connection.h"
+
+#include "client/cli/base/message.h"
+
+/* A daemon that refuses us does run, and a private one should not be the way around it. */
+static bool default_daemon_runs(void)
+{
+	CLEANUP(freep) char *status = stackd_status(NULL);
+
+	return status || (errno != ENOENT && errno != ECONNREFUSED);
+}
+
+int connection_find_daemon(struct connection *connection, const char *named)
+{
+	const char *socket = named ?: getenv("STACKD_SOCKET");
+	int r;
+
+	if (socket && *socket) {
+		connection->socket = socket;
+		return 0;
+	}
+	if (default_daemon_runs()) {
+		connection->socket = STACKD_DEFAULT_SOCKET;
+		return 0;
+	}
+	r = private_daemon_start(&connection->private_daemon);
+	if (r < 0)
+		return r;
+	connection->socket = connection->private_daemon.socket;
+	say("no daemon is running, so this command uses a private one");
+	return 0;
+}
+
+int connection_open(struct connection *connection, struct stackd_opts opts)
+{
+	opts.sz = sizeof(opts);
+	opts.socket_path = connection->socket;
+	/* stackctl polls all the time, and takes its signals through a descriptor. */
+	opts.no_thread = true;
+	connection->session = stackd_connect(&opts);
+	return connection->session ? 0 : -errno;
+}
+
+void connection_end_session(struct connection *connection)
+{
+	stackd_close(connection->session);
+	connection->session = NULL;
+}
+
+void connection_close(struct connection *connection)
+{
+	connection_end_session(connection);
+	private_daemon_stop(&connection->private_daemon);
+}

@@ -1,0 +1,25 @@
+/* A session with the named daemon, with the system's, or failing both with a private one. */
+#pragma once
+
+#include <stackd/stackd.h>
+
+#include "client/cli/connection/private_daemon.h"
+
+struct connection {
+	struct stackd *session;
+	const char *socket;
+	struct private_daemon private_daemon;
+};
+
+/*
+ * Sets `connection->socket`, starting a private daemon if `named` and $STACKD_SOCKET name no socket
+ * and nothing listens at the default one.
+ */
+int connection_find_daemon(struct connection *connection, const char *named);
+
+/* Opens the session at that socket. On failure it prints nothing: see stackd_last_error(). */
+int connection_open(struct connection *connection, struct stackd_opts opts);
+void connection_end_session(struct connection *connection);
+
+/* Also stops the private daemon. */
+void connection_close(struct connection *connection);

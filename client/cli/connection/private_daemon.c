@@ -1,0 +1,210 @@
+#include "client/cli/connection/private_daemon.h"
+
+#include <ftw.h>
+#include <libgen.h>
+#include <sched.h>
+#include <signal.h>
+#include <stackd/stackd.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "client/cli/base/message.h"
+#include "client/cli/files/search.h"
+
+#define START_SECONDS 120 /* verifying the walker is slow under emulation */
+#define STOP_SECONDS 10
+#define RETRY_US 5000
+
+struct launch {
+	char *program;
+	char *socket;
+	char folder[80]; /* short enough for the socket's path */
+};
+
+static char *find_daemon(void)
+{
+	static const char *const places[] = {"stackd", "../sbin/stackd"};
+	CLEANUP(freep) char *self = realpath("/proc/self/exe", NULL);
+	const char *folder = self ? dirname(self) : NULL;
+	char path[PATH_MAX];
+
+	for (size_t i = 0; folder && i < ARRAY_SIZE(places); i++) {
+		snprintf(path, sizeof(path), "%s/%s", folder, places[i]);
+		if (access(path, X_OK) == 0)
+			return strdup(path);
+	}
+	return search_program(-1, "stackd");
+}
+
+static int make_folder(struct launch *launch)
+{
+	const char *parents[] = {getenv("TMPDIR"), "/tmp", "/run"};
+	int size = sizeof(launch->folder);
+
+	for (size_t i = 0; i < ARRAY_SIZE(parents); i++)
+		if (parents[i] && parents[i][0] == '/' &&
+		    snprintf(launch->folder, size, "%s/stackctl.XXXXXX", parents[i]) < size &&
+		    mkdtemp(launch->folder))
+			return 0;
+	return fail_errno("can't make a folder for a private daemon: %m; set TMPDIR to a writable "
+			  "folder");
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	(void)status, (void)type, (void)walk;
+	remove(path);
+	return 0;
+}
+
+static void end_with_parent(pid_t parent)
+{
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (getppid() != parent)
+		raise(SIGTERM);
+}
+
+/* The mount namespace takes the daemon's bpffs, and all its pins, with it when the daemon ends. */
+static void exec_daemon(const struct launch *launch)
+{
+	char pins[sizeof(launch->folder) + 8];
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	snprintf(pins, sizeof(pins), "%s/pins", launch->folder);
+	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0) {
+		say("a private daemon needs a mount namespace: %m; run as root, or start the "
+		    "stackd "
+		    "service");
+		return;
+	}
+	mkdir(pins, 0700);
+	/* If stackctl runs as a service, these are about stackctl. */
+	unsetenv("NOTIFY_SOCKET");
+	unsetenv("WATCHDOG_USEC");
+	execl(launch->program, "stackd", "--socket", launch->socket, "--pin-dir", pins,
+	      "--log-level", "warning", NULL);
+	say("can't run %s: %m", launch->program);
+}
+
+/* Waits until the daemon has ended, by itself or because SIGTERM came. Returns its wait status. */
+static int supervise(pid_t daemon, const sigset_t *signals)
+{
+	const struct timespec patience = {.tv_sec = STOP_SECONDS};
+	bool stopping = false;
+	int status = 0;
+
+	while (waitpid(daemon, &status, WNOHANG) == 0) {
+		int signal = sigtimedwait(signals, NULL, stopping ? &patience : NULL);
+
+		if (signal == SIGTERM) {
+			stopping = true;
+			kill(daemon, SIGTERM);
+		} else if (signal < 0 && errno == EAGAIN) {
+			kill(daemon, SIGKILL);
+		}
+	}
+	return status;
+}
+
+/* The keeper's whole life. It fails only if the cause has been reported. */
+static int keep(const struct launch *launch, pid_t parent)
+{
+	pid_t keeper = getpid(), daemon;
+	sigset_t signals;
+	int status = 0;
+
+	setsid();
+	prctl(PR_SET_NAME, "stackd-keeper");
+	end_with_parent(parent);
+	/* Probes and pipes must close when stackctl ends. */
+	syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
+	dup2(STDERR_FILENO, STDOUT_FILENO);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGCHLD);
+
+	daemon = fork();
+	if (daemon == 0) {
+		end_with_parent(keeper);
+		exec_daemon(launch);
+		_exit(EXIT_FAILURE);
+	}
+	if (daemon > 0)
+		status = supervise(daemon, &signals);
+	nftw(launch->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+	return WIFEXITED(status) && WEXITSTATUS(status) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+/* Signals are blocked from before the folder exists until the keeper, which blocks all, has it. */
+static int start_keeper(struct private_daemon *daemon, struct launch *launch)
+{
+	pid_t parent = getpid(), keeper = -1;
+	sigset_t all, before;
+	int r;
+
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &before);
+	r = make_folder(launch);
+	if (r == 0) {
+		snprintf(daemon->socket, sizeof(daemon->socket), "%s/socket", launch->folder);
+		keeper = fork();
+	}
+	if (keeper == 0)
+		_exit(keep(launch, parent));
+	if (keeper > 0) {
+		daemon->keeper = keeper;
+	} else if (r == 0) {
+		r = fail_errno("can't start a private daemon: %m");
+		rmdir(launch->folder);
+	}
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return r;
+}
+
+static int wait_until_ready(struct private_daemon *daemon)
+{
+	struct stackd_opts opts = {.sz = sizeof(opts), .socket_path = daemon->socket};
+	uint64_t deadline = now_ns() + START_SECONDS * NS_PER_SEC;
+	int status;
+
+	while (now_ns() < deadline) {
+		CLEANUP(freep) char *answer = stackd_status(&opts);
+
+		if (answer)
+			return 0;
+		if (waitpid(daemon->keeper, &status, WNOHANG) > 0) {
+			daemon->keeper = 0;
+			return status ? -ESRCH
+				      : fail(-ESRCH, "the private daemon died as it started; run "
+						     "stackd by hand to see why");
+		}
+		usleep(RETRY_US);
+	}
+	return fail(-ETIMEDOUT, "the private daemon does not answer: %s", stackd_last_error());
+}
+
+int private_daemon_start(struct private_daemon *daemon)
+{
+	CLEANUP(freep) char *program = find_daemon();
+	struct launch launch = {.program = program, .socket = daemon->socket};
+
+	if (!program)
+		return fail(-ENOENT,
+			    "no daemon is running, and there is no stackd beside stackctl, "
+			    "in ../sbin or in $PATH; install it, or give --socket");
+	return start_keeper(daemon, &launch) ?: wait_until_ready(daemon);
+}
+
+void private_daemon_stop(struct private_daemon *daemon)
+{
+	if (!daemon->keeper)
+		return;
+	kill(daemon->keeper, SIGTERM);
+	waitpid(daemon->keeper, NULL, 0);
+	daemon->keeper = 0;
+}

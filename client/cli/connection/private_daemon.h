@@ -1,0 +1,19 @@
+/*
+ * A daemon for the length of one command. Between it and stackctl stands a keeper process, in a
+ * session of its own, which stops the daemon and removes its folder however stackctl ends.
+ */
+#pragma once
+
+#include <sys/types.h>
+#include <sys/un.h>
+
+struct private_daemon {
+	pid_t keeper; /* 0 if there is none */
+	char socket[sizeof(((struct sockaddr_un *)0)->sun_path)];
+};
+
+/* Returns once the daemon answers at `socket`. Call it from the main thread. */
+int private_daemon_start(struct private_daemon *daemon);
+
+/* Returns once nothing is left of it. */
+void private_daemon_stop(struct private_daemon *daemon);

@@ -1,0 +1,15 @@
+/* Turns the path or name in a probe into the file that the target uses. */
+#pragma once
+
+#include "client/cli/files/needed.h"
+
+struct file_scope {
+	char proc[32];	      /* the target's folder in /proc, or empty */
+	struct needed needed; /* by the command, if there is one */
+};
+
+/*
+ * The files that the target maps, or will, come first. After them a path is opened in the target's
+ * root, and a name is looked for there as a program and then as a library.
+ */
+int locate_file(struct elf_file *file, const struct file_scope *scope, const char *name);

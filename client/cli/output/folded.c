@@ -1,0 +1,102 @@
+/*
+ * "root;...;leaf TOTAL" lines, as flame graph tools read them. Samples are merged by their line,
+ * so stacks that differ only in process, id or call site become one.
+ */
+#include <inttypes.h>
+#include <uthash.h>
+
+#include "client/cli/output/format.h"
+
+struct line {
+	char *text;
+	uint64_t total;
+	UT_hash_handle hh;
+};
+
+static void write_stack(FILE *out, const struct stackd_stack *stack)
+{
+	for (size_t i = 0; i < stack->label_count; i++) {
+		write_label(out, stackd_stack_label(stack, i), ";");
+		fputc(';', out);
+	}
+	if (!stack->frame_count)
+		fputs("[no frames]", out);
+	for (size_t i = stack->frame_count; i-- > 0;) {
+		const struct stackd_frame *frame = stackd_stack_frame(stack, i);
+
+		write_frame_name(out, frame, ";");
+		write_frame_source(out, frame, ";");
+		fputs(i ? ";" : "", out);
+	}
+}
+
+static char *fold(const struct stackd_stack *stack)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	if (!out)
+		return NULL;
+	if (stack)
+		write_stack(out, stack);
+	else
+		fputs("[lost]", out);
+	if (fclose(out) == 0)
+		return text;
+	free(text);
+	return NULL;
+}
+
+static int add(struct writer *writer, const struct sample *sample)
+{
+	CLEANUP(freep) char *text = fold(sample->stack);
+	struct line *lines = writer->state;
+	struct line *line;
+
+	if (!text)
+		return -ENOMEM;
+	HASH_FIND_STR(lines, text, line);
+	if (!line) {
+		line = calloc(1, sizeof(*line));
+		if (!line)
+			return -ENOMEM;
+		line->text = text;
+		text = NULL;
+		HASH_ADD_KEYPTR(hh, lines, line->text, strlen(line->text), line);
+		writer->state = lines;
+	}
+	/* A negative value is an error code, not an amount. */
+	if (sample->value > 0 && __builtin_add_overflow(line->total, sample->value, &line->total))
+		line->total = UINT64_MAX;
+	return 0;
+}
+
+static int compare_lines(const struct line *a, const struct line *b)
+{
+	return strcmp(a->text, b->text);
+}
+
+static void finish(struct writer *writer)
+{
+	struct line *lines = writer->state;
+	struct line *line, *next;
+
+	HASH_SORT(lines, compare_lines);
+	line = lines;
+	HASH_CLEAR(hh, lines);
+	for (; line; line = next) {
+		next = line->hh.next;
+		fprintf(writer->out, "%s %" PRIu64 "\n", line->text, line->total);
+		free(line->text);
+		free(line);
+	}
+	writer->state = NULL;
+}
+
+const struct format format_folded = {
+	.name = "folded",
+	.endings = {".folded", ".collapsed"},
+	.add = add,
+	.finish = finish,
+};

@@ -1,0 +1,77 @@
+#include "client/cli/output/format.h"
+
+#include <inttypes.h>
+
+#include "client/cli/base/escape.h"
+#include "client/cli/base/message.h"
+
+static bool is_implied_by(const struct format *format, const char *path)
+{
+	size_t length = strlen(path);
+
+	for (size_t i = 0; i < ARRAY_SIZE(format->endings) && format->endings[i]; i++) {
+		size_t ending = strlen(format->endings[i]);
+
+		if (length >= ending && streq(path + length - ending, format->endings[i]))
+			return true;
+	}
+	return false;
+}
+
+const struct format *format_choose(const struct format *const *formats, const char *name,
+				   const char *path)
+{
+	char names[256] = "";
+
+	for (size_t i = 0; formats[i]; i++) {
+		size_t used = strlen(names);
+
+		if (name ? streq(name, formats[i]->name) : path && is_implied_by(formats[i], path))
+			return formats[i];
+		snprintf(names + used, sizeof(names) - used, "%s%s", i ? ", " : "",
+			 formats[i]->name);
+	}
+	if (!name)
+		return formats[0];
+	say("unknown format '%s'; choose one of %s", name, names);
+	return NULL;
+}
+
+struct comm event_comm(const struct stackd_event *event)
+{
+	struct comm comm = {0};
+
+	memcpy(comm.text, event->comm, sizeof(event->comm));
+	return comm;
+}
+
+void write_frame_name(FILE *out, const struct stackd_frame *frame, const char *reserved)
+{
+	if (frame->function) {
+		escape_text(out, frame->function, reserved);
+	} else if (frame->module) {
+		escape_text(out, last_component(frame->module), reserved);
+		if (frame->address)
+			fprintf(out, "+0x%" PRIx64, frame->address);
+	} else {
+		fputs("[unknown]", out);
+	}
+}
+
+void write_frame_source(FILE *out, const struct stackd_frame *frame, const char *reserved)
+{
+	if (!frame->file)
+		return;
+	fputs(" (", out);
+	escape_text(out, frame->file, reserved);
+	if (frame->line)
+		fprintf(out, ":%" PRIu32, frame->line);
+	fputc(')', out);
+}
+
+void write_label(FILE *out, const struct stackd_label *label, const char *reserved)
+{
+	escape_text(out, label->key ?: "", reserved);
+	fputc('=', out);
+	escape_text(out, label->value ?: "", reserved);
+}

@@ -1,0 +1,13 @@
+/* Between probe.c and the files for each kind of probe. */
+#pragma once
+
+#include "client/cli/probe/probe.h"
+
+/* These find sites in `probe->file`, which is open. */
+int function_resolve(struct probe *probe);
+int usdt_resolve(struct probe *probe);
+
+int tracepoint_resolve(struct probe *probe);
+
+/* Takes virtual addresses. A site that is there already is not added again. */
+int probe_add_site(struct probe *probe, uint64_t address, uint64_t semaphore);

@@ -1,0 +1,43 @@
+#include "client/cli/record/options.h"
+
+#include "client/cli/base/message.h"
+
+#define FIELD(name) offsetof(struct record_options, name)
+
+const struct option_spec record_option_specs[] = {
+	{"pid", 'p', "PID", "this process, with its threads", option_count, FIELD(pid)},
+	{"cgroup", 0, "PATH", "the processes in this cgroup v2 folder and below it", option_string,
+	 FIELD(cgroup)},
+	{"all", 'a', NULL, "every process in this pid namespace", option_flag, FIELD(all)},
+	{"duration", 'd', "TIME", "stop after TIME: seconds, or a number with ms, s, m or h",
+	 option_duration, FIELD(duration_ns)},
+	{"format", 'f', "FORMAT", "how to write (default: by the ending of FILE)", option_string,
+	 FIELD(format_name)},
+	{"output", 'o', "FILE", "where to write (default: standard output)", option_string,
+	 FIELD(output)},
+	{"lines", 0, NULL, "add source lines and inlined frames", option_flag, FIELD(lines)},
+	{"labels", 0, NULL, "add the current goroutine's labels", option_flag, FIELD(labels)},
+	{"max-depth", 0, "N", "most frames in a stack (default: 1536)", option_count,
+	 FIELD(max_depth)},
+	{"max-stacks", 0, "N", "most distinct stacks held at once (default: 65536)", option_count,
+	 FIELD(max_stacks)},
+	{0},
+};
+
+int record_options_finish(struct record_options *options, char **command,
+			  const struct format *const *formats)
+{
+	int targets = !!options->pid + !!options->cgroup + options->all + !!command;
+
+	if (targets != 1)
+		return fail(-EINVAL,
+			    "%s: give one of --pid PID, --cgroup PATH, --all or -- COMMAND",
+			    targets ? "more than one target" : "no target");
+	options->command = command;
+	options->max_stacks = options->max_stacks ?: DEFAULT_MAX_STACKS;
+	if (options->output && streq(options->output, "-"))
+		options->output = NULL;
+	options->format = format_choose(formats, options->format_name, options->output);
+	message_set_verbose(options->common.verbose);
+	return options->format ? 0 : -EINVAL;
+}

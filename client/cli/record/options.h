@@ -1,0 +1,32 @@
+/* The options of every command that records stacks. */
+#pragma once
+
+#include "client/cli/base/options.h"
+#include "client/cli/output/format.h"
+
+#define DEFAULT_MAX_STACKS 65536
+
+struct record_options {
+	struct common_options common;
+
+	/* The target: exactly one is set. */
+	uint32_t pid;
+	const char *cgroup;
+	bool all;
+	char **command;
+
+	const char *format_name;
+	const struct format *format;
+	const char *output;
+	uint64_t duration_ns;
+	bool lines;
+	bool labels;
+	uint32_t max_depth;
+	uint32_t max_stacks;
+};
+
+extern const struct option_spec record_option_specs[];
+
+/* Checks the parsed options, and chooses among the command's NULL-ended `formats`. */
+int record_options_finish(struct record_options *options, char **command,
+			  const struct format *const *formats);

@@ -1,0 +1,260 @@
+#include "client/cli/record/record.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "client/cli/base/message.h"
+#include "client/cli/connection/connection.h"
+#include "client/cli/record/selection.h"
+
+#define TICK_MS 250
+#define SYNC_MS 60000
+#define QUIET_WAIT_MS 1000
+#define RING_SIZE (32 * MIB) /* rides out a slow terminal */
+
+struct recording {
+	const struct record_options *options;
+	const struct source *source;
+	struct target *target;
+	struct selection selection;
+	struct connection connection;
+	struct sink sink;
+	int signal_fd;
+	struct signalfd_siginfo signal; /* the one that ended it, or zeroes */
+	bool shows_progress;
+};
+
+static void recording_free(struct recording *recording)
+{
+	sink_close(&recording->sink);
+	connection_close(&recording->connection);
+	selection_close(&recording->selection);
+	closep(&recording->signal_fd);
+}
+
+static int load(struct recording *recording)
+{
+	struct bpf_object_skeleton *skeleton = recording->source->skeleton;
+	int r;
+
+	selection_prepare(*skeleton->obj, recording->target->mode);
+	r = bpf_object__load_skeleton(skeleton)
+		    ?: selection_open(&recording->selection, *skeleton->obj,
+				      recording->target->cgroup_fd);
+	if (r == -EPERM)
+		return fail(r,
+			    "the kernel does not let this process load BPF programs; run as root, "
+			    "outside any user namespace, and see stackctl doctor");
+	if (r < 0)
+		return fail(r, "can't load the BPF programs: %s; see --verbose and stackctl doctor",
+			    strerror(-r));
+	return 0;
+}
+
+static int connect_and_bind(struct recording *recording)
+{
+	const struct record_options *options = recording->options;
+	struct connection *connection = &recording->connection;
+	struct stackd_opts opts = {
+		.max_depth = options->max_depth,
+		.max_stacks = options->max_stacks,
+		.ring_size = recording->source->collect ? 0 : RING_SIZE,
+		.lines = options->lines,
+	};
+	int r = connection_find_daemon(connection, options->common.socket);
+
+	if (r < 0)
+		return r;
+	sink_subscribe(&recording->sink, &opts, !recording->source->collect);
+	r = connection_open(connection, opts)
+		    ?: stackd_bind(connection->session, *recording->source->skeleton->obj);
+	return r < 0 ? fail(r, "%s", stackd_last_error()) : 0;
+}
+
+/* Until now there was nothing to write, and a signal simply killed stackctl. */
+static int catch_signals(struct recording *recording)
+{
+	struct sigaction hangup;
+	sigset_t signals;
+
+	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	/* Unless this runs under nohup. */
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+		sigaddset(&signals, SIGHUP);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	recording->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+	return recording->signal_fd < 0 ? fail_errno("can't catch signals: %m") : 0;
+}
+
+static bool take_signal(const struct recording *recording, struct signalfd_siginfo *signal)
+{
+	return read(recording->signal_fd, signal, sizeof(*signal)) > 0;
+}
+
+/* Attaching comes before connecting, so that a bad probe is reported before a daemon is started. */
+static int start(struct recording *recording)
+{
+	const struct record_options *options = recording->options;
+	const struct source *source = recording->source;
+	struct target *target = recording->target;
+	int r = target_prepare(target) ?: load(recording);
+
+	r = r ?: source->attach(source->context, target);
+	r = r ?: connect_and_bind(recording);
+	r = r ?: target_watch(target, recording->connection.session);
+	r = r ?: sink_open(&recording->sink, options, recording->connection.session);
+	r = r ?: catch_signals(recording);
+	if (r < 0)
+		return r;
+	selection_set(&recording->selection, target->mode, target->pid);
+	if (target->mode == SELECT_COMMAND)
+		return child_release(&target->child);
+	say("%s; Ctrl-C ends it", source->activity);
+	/* Only where nothing else writes to the terminal. */
+	recording->shows_progress =
+		isatty(STDERR_FILENO) && (options->output || options->format->finish);
+	return 0;
+}
+
+static void show_progress(const struct recording *recording)
+{
+	const struct summary *summary = &recording->sink.summary;
+
+	fprintf(stderr, "\r\033[Kdistinct stacks so far: %llu",
+		(unsigned long long)summary->stacks);
+	fflush(stderr);
+}
+
+static int deliver(struct recording *recording)
+{
+	int r = stackd_poll(recording->connection.session, 0);
+
+	sink_flush(&recording->sink);
+	return r < 0 && r != -EINTR ? fail(r, "%s", stackd_last_error()) : 0;
+}
+
+static int gather(struct recording *recording)
+{
+	uint64_t duration = recording->options->duration_ns;
+	uint64_t now = now_ns(), next_progress = now;
+	uint64_t deadline = duration ? now + duration : UINT64_MAX;
+	struct pollfd watched[] = {
+		{.fd = recording->target->pidfd, .events = POLLIN},
+		{.fd = recording->signal_fd, .events = POLLIN},
+		{.fd = stackd_fd(recording->connection.session), .events = POLLIN},
+	};
+	int r = 0;
+
+	for (; now < deadline && r == 0 && !recording->sink.error; now = now_ns()) {
+		uint64_t left_ms = (deadline - now) / NS_PER_MS + 1;
+
+		poll(watched, ARRAY_SIZE(watched), left_ms < TICK_MS ? (int)left_ms : TICK_MS);
+		if (watched[0].revents || watched[1].revents)
+			break;
+		r = deliver(recording);
+		if (recording->shows_progress && now >= next_progress) {
+			show_progress(recording);
+			next_progress = now + TICK_MS * NS_PER_MS;
+		}
+	}
+	take_signal(recording, &recording->signal);
+	if (recording->shows_progress)
+		fputs("\r\033[K", stderr);
+	return r;
+}
+
+/* Waits for the stacks that are still on their way, unless another signal says not to. */
+static int drain(struct recording *recording)
+{
+	struct stackd *session = recording->connection.session;
+	struct signalfd_siginfo signal;
+	int synced = -ETIMEDOUT, r = 0;
+
+	for (int waited = 0; synced == -ETIMEDOUT && r == 0 && waited < SYNC_MS;
+	     waited += TICK_MS) {
+		synced = stackd_sync(session, TICK_MS);
+		r = deliver(recording);
+		if (synced == -ETIMEDOUT && take_signal(recording, &signal))
+			break;
+	}
+	if (synced < 0 && r == 0)
+		say("the last stacks may be missing: %s", stackd_last_error());
+	return r;
+}
+
+static int finish_output(struct recording *recording)
+{
+	struct stackd *session = recording->connection.session;
+	const struct source *source = recording->source;
+	struct summary *summary = &recording->sink.summary;
+	int r = source->collect ? source->collect(source->context, session, &recording->sink) : 0;
+
+	summary->unfollowed = recording->selection.state->unfollowed;
+	summary->counters.sz = sizeof(summary->counters);
+	if (stackd_counters(session, &summary->counters) < 0)
+		say("failed calls may be undercounted: %s", stackd_last_error());
+	return sink_close(&recording->sink) ?: r;
+}
+
+/* A command may take its time to shut down, so only a further signal kills it. */
+static void wait_for_command(struct recording *recording)
+{
+	struct target *target = recording->target;
+	struct signalfd_siginfo signal;
+
+	if (target_has_ended(target, QUIET_WAIT_MS))
+		return;
+	while (take_signal(recording, &signal))
+		continue;
+	say("waiting for '%s' to exit; Ctrl-C kills it", target->child.argv[0]);
+	while (!target_has_ended(target, TICK_MS))
+		if (take_signal(recording, &signal))
+			kill(target->pid, SIGKILL);
+}
+
+/* Returns the exit status to pass on. */
+static int end_command(struct recording *recording)
+{
+	struct target *target = recording->target;
+	int signal = (int)recording->signal.ssi_signo;
+	bool cut_short = !target_has_ended(target, 0);
+
+	/* A terminal sends its Ctrl-C to the command as well. */
+	if (cut_short && !(signal == SIGINT && recording->signal.ssi_code == SI_KERNEL))
+		kill(target->pid, signal ?: SIGTERM);
+	wait_for_command(recording);
+	child_reap(&target->child);
+	/* To be stopped at the end of --duration is not the command's failure. */
+	if (cut_short && !signal && target->child.exit_status == 128 + SIGTERM)
+		return EXIT_SUCCESS;
+	return target->child.exit_status;
+}
+
+int record(const struct record_options *options, struct target *target, const struct source *source)
+{
+	CLEANUP(recording_free)
+	struct recording recording = {
+		.options = options,
+		.source = source,
+		.target = target,
+		.signal_fd = -1,
+	};
+	int status = EXIT_SUCCESS;
+	int r;
+
+	if (start(&recording) < 0)
+		return EXIT_FAILURE;
+	r = gather(&recording);
+	selection_set(&recording.selection, SELECT_NONE, 0);
+	r = r ?: drain(&recording);
+	r = finish_output(&recording) ?: r;
+	connection_close(&recording.connection);
+	if (target->mode == SELECT_COMMAND)
+		status = end_command(&recording);
+	summary_write(&recording.sink.summary, source->noun, stderr);
+	return r < 0 ? EXIT_FAILURE : status;
+}

@@ -1,0 +1,73 @@
+#include "client/cli/record/selection.h"
+
+#include <bpf/bpf.h>
+#include <sys/mman.h>
+
+#include "client/cli/base/util.h"
+
+#define MAX_FOLLOWED 32768 /* descendants of a command that are alive at once */
+
+static const char *const followers[] = {"follow_exec", "follow_fork", "follow_free"};
+
+_Static_assert(ARRAY_SIZE(followers) == ARRAY_SIZE(((struct selection *)0)->links),
+	       "a link for each program");
+
+void selection_prepare(struct bpf_object *object, enum selection_mode mode)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(followers); i++)
+		bpf_program__set_autoload(bpf_object__find_program_by_name(object, followers[i]),
+					  mode == SELECT_COMMAND);
+	if (mode == SELECT_COMMAND)
+		bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "followed"),
+					 MAX_FOLLOWED);
+}
+
+static int attach_followers(struct selection *selection, struct bpf_object *object)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(followers); i++) {
+		struct bpf_program *program =
+			bpf_object__find_program_by_name(object, followers[i]);
+
+		if (!bpf_program__autoload(program))
+			continue;
+		selection->links[i] = bpf_program__attach(program);
+		if (!selection->links[i])
+			return -errno;
+	}
+	return 0;
+}
+
+int selection_open(struct selection *selection, struct bpf_object *object, int cgroup_fd)
+{
+	struct bpf_program *identify =
+		bpf_object__find_program_by_name(object, "selection_identify");
+	void *state = mmap(NULL, sizeof(*selection->state), PROT_READ | PROT_WRITE, MAP_SHARED,
+			   bpf_object__find_map_fd_by_name(object, "selection"), 0);
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+
+	if (state == MAP_FAILED)
+		return -errno;
+	selection->state = state;
+	if (cgroup_fd >= 0 &&
+	    bpf_map_update_elem(bpf_object__find_map_fd_by_name(object, "selected_cgroup"),
+				&(int){0}, &cgroup_fd, BPF_ANY) < 0)
+		return -errno;
+	return bpf_prog_test_run_opts(bpf_program__fd(identify), &run)
+		       ?: attach_followers(selection, object);
+}
+
+void selection_set(struct selection *selection, enum selection_mode mode, pid_t pid)
+{
+	if (mode != SELECT_NONE)
+		selection->state->pid = pid;
+	__atomic_store_n(&selection->state->mode, mode, __ATOMIC_SEQ_CST);
+}
+
+void selection_close(struct selection *selection)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(selection->links); i++)
+		bpf_link__destroy(selection->links[i]);
+	if (selection->state)
+		munmap((void *)selection->state, sizeof(*selection->state));
+	*selection = (struct selection){0};
+}

@@ -1,0 +1,23 @@
+/* Tells an object that includes bpf/selection.bpf.h which processes to take. It starts with none.
+ */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "client/cli/bpf/selection.h"
+
+struct selection {
+	volatile struct selection_state *state; /* the map's value, mapped */
+	struct bpf_link *links[3];
+};
+
+/* Before the load. */
+void selection_prepare(struct bpf_object *object, enum selection_mode mode);
+
+/* After the load. `cgroup_fd` counts only for SELECT_CGROUP. Prints nothing. */
+int selection_open(struct selection *selection, struct bpf_object *object, int cgroup_fd);
+
+/* Takes effect at once on all CPUs, so SELECT_NONE stops a recording faster than detaching does. */
+void selection_set(struct selection *selection, enum selection_mode mode, pid_t pid);
+
+void selection_close(struct selection *selection);

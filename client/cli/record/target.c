@@ -1,0 +1,145 @@
+#include "client/cli/record/target.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <poll.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+
+#include "client/cli/base/message.h"
+#include "client/cli/base/privileges.h"
+
+/* The pid by which /proc knows the process. It differs if /proc is an outer namespace's. */
+static pid_t pid_in_proc(int pidfd, pid_t pid)
+{
+	char path[64], info[1024] = "";
+	CLEANUP(closep) int fd = -1;
+	const char *field;
+
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", pidfd);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	field = fd >= 0 && read(fd, info, sizeof(info) - 1) > 0 ? strstr(info, "\nPid:") : NULL;
+	return field ? (pid_t)strtol(field + strlen("\nPid:"), NULL, 10) : pid;
+}
+
+static int open_pidfd(struct target *target, pid_t pid)
+{
+	target->pid = pid;
+	target->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	if (target->pidfd >= 0)
+		return 0;
+	if (errno == ESRCH)
+		return fail_errno("there is no process %d in this pid namespace", pid);
+	if (errno == EINVAL || errno == ENOENT)
+		return fail_errno("%d is a thread; give its process, the Tgid in /proc/%d/status",
+				  pid, pid);
+	return fail_errno("can't open process %d: %m", pid);
+}
+
+static int open_process(struct target *target, pid_t pid)
+{
+	int r = open_pidfd(target, pid);
+
+	if (r < 0)
+		return r;
+	if (pid == getpid())
+		return fail(-EINVAL, "%d is stackctl itself; give another process", pid);
+	if (target_has_ended(target, 0))
+		return fail(-ESRCH, "process %d has already exited", pid);
+	snprintf(target->files.proc, sizeof(target->files.proc), "/proc/%d",
+		 pid_in_proc(target->pidfd, pid));
+	return 0;
+}
+
+/* Takes a folder, or a path as /proc/PID/cgroup and systemctl print it. */
+static int open_cgroup(struct target *target, const char *path)
+{
+	static const char *const mounts[] = {"", "/sys/fs/cgroup/", "/sys/fs/cgroup/unified/"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(mounts); i++) {
+		CLEANUP(closep) int fd = -1;
+		struct statfs filesystem;
+
+		snprintf(target->cgroup_path, sizeof(target->cgroup_path), "%s%s", mounts[i], path);
+		fd = open(target->cgroup_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		if (fd >= 0 && fstatfs(fd, &filesystem) == 0 &&
+		    filesystem.f_type == CGROUP2_SUPER_MAGIC) {
+			target->cgroup_fd = TAKE_FD(fd);
+			return 0;
+		}
+	}
+	return fail(-ENOENT,
+		    "%s is not a cgroup v2 folder; give one such as /sys/fs/cgroup/system.slice",
+		    path);
+}
+
+static int open_command(struct target *target, char **argv)
+{
+	int r = child_find(&target->child, argv);
+
+	if (r == 0)
+		needed_add(&target->files.needed, target->child.path);
+	return r;
+}
+
+int target_open(struct target *target, const struct record_options *options)
+{
+	const char *problem = privileges_problem() ?: btf_problem();
+
+	if (problem)
+		return fail(-EPERM, "%s", problem);
+	if (options->pid) {
+		target->mode = SELECT_PID;
+		return open_process(target, (pid_t)options->pid);
+	}
+	if (options->cgroup) {
+		target->mode = SELECT_CGROUP;
+		return open_cgroup(target, options->cgroup);
+	}
+	if (options->command) {
+		target->mode = SELECT_COMMAND;
+		return open_command(target, options->command);
+	}
+	target->mode = SELECT_ALL;
+	return 0;
+}
+
+int target_prepare(struct target *target)
+{
+	if (target->mode != SELECT_COMMAND)
+		return 0;
+	/* Tables belong to a file's content, so they are still there after the child's exec. */
+	needed_map_code(&target->files.needed);
+	return child_fork(&target->child) ?: open_pidfd(target, target->child.pid);
+}
+
+int target_watch(const struct target *target, struct stackd *session)
+{
+	int r = 0;
+
+	if (target->pid)
+		r = stackd_watch_pid(session, target->pid);
+	else if (target->mode == SELECT_CGROUP)
+		r = stackd_watch_cgroup(session, target->cgroup_path);
+	return r < 0 ? fail(r, "%s", stackd_last_error()) : 0;
+}
+
+bool target_has_ended(const struct target *target, int timeout_ms)
+{
+	struct pollfd process = {.fd = target->pidfd, .events = POLLIN};
+
+	return poll(&process, 1, timeout_ms) > 0;
+}
+
+int target_failure_status(const struct target *target)
+{
+	return target->child.exit_status ?: EXIT_FAILURE;
+}
+
+void target_close(struct target *target)
+{
+	closep(&target->pidfd);
+	closep(&target->cgroup_fd);
+	child_free(&target->child);
+	needed_free(&target->files.needed);
+}

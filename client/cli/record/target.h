@@ -1,0 +1,39 @@
+/* The processes to record: one, a cgroup, all, or a command with its descendants. */
+#pragma once
+
+#include "client/cli/bpf/selection.h"
+#include "client/cli/files/locate.h"
+#include "client/cli/record/child.h"
+#include "client/cli/record/options.h"
+
+struct target {
+	enum selection_mode mode;
+	pid_t pid; /* of the process, or of the command once it is forked */
+	int pidfd;
+	int cgroup_fd;
+	char cgroup_path[PATH_MAX];
+	struct child child;
+	struct file_scope files;
+};
+
+#define TARGET_INIT                          \
+	{                                    \
+		.pidfd = -1, .cgroup_fd = -1 \
+	}
+
+/* Checks that we may trace, and that the target exists. */
+int target_open(struct target *target, const struct record_options *options);
+
+/* Forks the command, if there is one, with `files.needed` mapped so that watching indexes them. */
+int target_prepare(struct target *target);
+
+/* Returns once the daemon has indexed the target. */
+int target_watch(const struct target *target, struct stackd *session);
+
+/* Whether the process or the command has ended, or does within `timeout_ms`. */
+bool target_has_ended(const struct target *target, int timeout_ms);
+
+/* What stackctl exits with after a failure: the shell's 126 or 127 if the command can't be run. */
+int target_failure_status(const struct target *target);
+
+void target_close(struct target *target);

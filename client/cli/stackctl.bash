@@ -1,0 +1,51 @@
+# Completion for stackctl(1). Commands and options come from its --help, so they can't fall behind.
+# shellcheck shell=bash disable=SC2154 # _init_completion sets cur, prev, words and cword
+
+_stackctl_offer() {
+	mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur")
+}
+
+_stackctl_value() {
+	case $prev in
+	-p | --pid) _pids ;;
+	--cgroup) _filedir -d ;;
+	-o | --output | --socket) _filedir ;;
+	--value) _stackctl_offer "arg0 arg1 arg2 arg3 arg4 arg5 retval" ;;
+	-d | --duration | --max-depth | --max-stacks) ;;
+	-f | --format)
+		if [[ ${words[1]} == status ]]; then
+			_stackctl_offer "text json prometheus"
+		else
+			_stackctl_offer "text json folded"
+		fi
+		;;
+	*) return 1 ;;
+	esac
+	return 0
+}
+
+_stackctl() {
+	local cur prev words cword i
+	_init_completion -n : || return
+
+	for ((i = 2; i < COMP_CWORD; i++)); do
+		if [[ ${COMP_WORDS[i]} == -- ]]; then
+			_command_offset $((i + 1))
+			return
+		fi
+	done
+	if ((cword == 1)); then
+		_stackctl_offer "--help --version $("$1" --help | sed -n 's/^  \([a-z]\+\) .*/\1/p')"
+	elif _stackctl_value; then
+		return
+	elif [[ ${words[1]} == trace && $cword == 2 && $cur != -* ]]; then
+		_stackctl_offer "uprobe: uretprobe: usdt: tracepoint: rawtracepoint: kprobe: kretprobe:"
+		__ltrim_colon_completions "$cur"
+		compopt -o nospace 2>/dev/null
+	else
+		_stackctl_offer "$("$1" "${words[1]}" --help 2>/dev/null |
+			sed -n '/^Options:/,$s/^ *\(-., \)\?\(--[a-z-]\+\).*/\2/p')"
+	fi
+}
+
+complete -F _stackctl stackctl

@@ -1,0 +1,154 @@
+/* The output formats, on made-up stacks: the linker sends the library's two accessors here. */
+#include "client/cli/output/format.h"
+#include "client/cli/record/summary.h"
+#include "tests/unit/cli/capture.h"
+
+struct fake_stack {
+	struct stackd_stack stack;
+	struct stackd_frame frames[3];
+	struct stackd_label label;
+};
+
+const struct stackd_frame *__wrap_stackd_stack_frame(const struct fake_stack *fake, size_t index)
+{
+	return &fake->frames[index];
+}
+
+const struct stackd_label *__wrap_stackd_stack_label(const struct fake_stack *fake, size_t index)
+{
+	return &fake->label + index;
+}
+
+static const struct fake_stack odd = {
+	.stack = {.canonical_id = 5,
+		  .end = STACKD_END_NO_MAPPING,
+		  .frame_count = 3,
+		  .label_count = 1},
+	.frames = {{STACKD_FRAME_NATIVE, .ip = 4112, .address = 16, .offset = 2,
+		    .function = "a;\"\n", .module = "/m", .build_id = "ab", .file = "f.c",
+		    .line = 7},
+		   {STACKD_FRAME_NATIVE, .ip = 4128, .address = 32, .module = "/lib/\xff"},
+		   {STACKD_FRAME_JIT, .guessed = true, .ip = 255}},
+	.label = {"k", "v;"},
+};
+
+static const struct stackd_event event = {
+	.stack_id = 6,
+	.pid = 10,
+	.tid = 11,
+	.time_ns = 2000003000,
+	.comm = "\033"
+		"23456789abcdefg", /* fills the field */
+};
+
+static void write_all(FILE *out, const struct format *format, const struct sample *samples,
+		      size_t count)
+{
+	struct writer writer = {.out = out};
+
+	for (size_t i = 0; i < count; i++)
+		assert_int_equal(format->add(&writer, &samples[i]), 0);
+	if (format->finish)
+		format->finish(&writer);
+}
+
+static const struct sample odd_and_lost[] = {{&event, &odd.stack, -2}, {&event, NULL, 1}};
+
+static void text_marks_what_is_uncertain(void **state)
+{
+	(void)state;
+	assert_writes("2.000003 \\x1b23456789abcdefg pid 10 tid 11 value -2\n"
+		      "  label k=v;\n"
+		      "    a;\"\\x0a+0x2 in m (f.c:7)\n"
+		      "    \\xff+0x20\n"
+		      "    [unknown] 0xff [jit] [guessed]\n"
+		      "    [incomplete: no_mapping]\n\n"
+		      "2.000003 \\x1b23456789abcdefg pid 10 tid 11 value 1\n"
+		      "    [lost]\n\n",
+		      write_all(out, &format_text, odd_and_lost, 2));
+}
+
+#define JSON_HEAD \
+	"{\"pid\":10,\"tid\":11,\"comm\":\"\\u001b23456789abcdefg\",\"time_ns\":2000003000,"
+
+static void json_has_null_for_the_unknown(void **state)
+{
+	(void)state;
+	assert_writes(JSON_HEAD
+		      "\"value\":-2,\"stack_id\":6,\"canonical_id\":5,\"end\":\"no_mapping\","
+		      "\"labels\":{\"k\":\"v;\"},\"labels_cut\":false,\"frames\":["
+		      "{\"kind\":\"native\",\"function\":\"a;\\\"\\u000a\",\"module\":\"/m\","
+		      "\"build_id\":\"ab\",\"address\":16,\"file\":\"f.c\",\"line\":7,"
+		      "\"inlined\":false,\"ip\":4112,\"offset\":2,\"guessed\":false},"
+		      "{\"kind\":\"native\",\"function\":null,\"module\":\"/lib/\\ufffd\","
+		      "\"build_id\":null,\"address\":32,\"file\":null,\"line\":null,"
+		      "\"inlined\":false,\"ip\":4128,\"offset\":null,\"guessed\":false},"
+		      "{\"kind\":\"jit\",\"function\":null,\"module\":null,"
+		      "\"build_id\":null,\"address\":null,\"file\":null,\"line\":null,"
+		      "\"inlined\":false,\"ip\":255,\"offset\":null,\"guessed\":true}]}\n" JSON_HEAD
+		      "\"value\":1,\"stack_id\":6,\"canonical_id\":null,\"end\":\"lost\","
+		      "\"labels\":{},\"labels_cut\":false,\"frames\":[]}\n",
+		      write_all(out, &format_json, odd_and_lost, 2));
+}
+
+static void folded_merges_equal_stacks(void **state)
+{
+	struct fake_stack here = {.stack = {.id = 1, .frame_count = 2},
+				  .frames = {{.function = "leaf", .ip = 1}, {.function = "main"}}};
+	struct fake_stack there = here;
+	const struct sample samples[] = {
+		{NULL, &here.stack, 3}, {NULL, &odd.stack, 1},	 {NULL, &there.stack, 4},
+		{NULL, NULL, 9},	{NULL, &here.stack, -2},
+	};
+
+	(void)state;
+	there.stack.id = 2;
+	there.frames[0].ip = 2;
+	assert_writes("[lost] 9\n"
+		      "k=v\\x3b;[unknown];\\xff+0x20;a\\x3b\"\\x0a (f.c:7) 1\n"
+		      "main;leaf 7\n",
+		      write_all(out, &format_folded, samples, ARRAY_SIZE(samples)));
+}
+
+static void the_name_beats_the_ending(void **state)
+{
+	const struct format *const formats[] = {&format_text, &format_json, &format_folded, NULL};
+
+	(void)state;
+	assert_ptr_equal(format_choose(formats, NULL, NULL), &format_text);
+	assert_ptr_equal(format_choose(formats, NULL, "x"), &format_text);
+	assert_ptr_equal(format_choose(formats, NULL, "x.jsonl"), &format_json);
+	assert_ptr_equal(format_choose(formats, "folded", "x.json"), &format_folded);
+	assert_null(format_choose(formats, "xml", NULL));
+}
+
+static void the_summary_names_every_cause(void **state)
+{
+	struct summary summary = {.samples = 1, .counters = {.busy = 2, .ring_full = 1}};
+
+	(void)state;
+	summary_add_stack(&summary, &odd.stack);
+	summary_add_stack(&summary, &(struct stackd_stack){.end = STACKD_END_COMPLETE});
+	summary_add_stack(&summary, &(struct stackd_stack){.end = 200});
+	summary_add_loss(&summary,
+			 &(struct stackd_loss){STACKD_LOST_STACKS, STACKD_LOSS_DAEMON_GONE, 1, 4});
+	summary_add_loss(&summary,
+			 &(struct stackd_loss){STACKD_LOST_EVENTS, STACKD_LOSS_CLIENT_SLOW, 0, 8});
+	assert_writes("stackctl: 1 event, 8 lost (8 client_slow); 7 stacks, 2 incomplete "
+		      "(1 no_mapping, 1 unknown), 4 lost (4 daemon_gone); 3 calls failed "
+		      "(2 busy, 1 ring_full)\n",
+		      summary_write(&summary, "event", out));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(text_marks_what_is_uncertain),
+		cmocka_unit_test(json_has_null_for_the_unknown),
+		cmocka_unit_test(folded_merges_equal_stacks),
+		cmocka_unit_test(the_name_beats_the_ending),
+		cmocka_unit_test(the_summary_names_every_cause),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
