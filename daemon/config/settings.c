@@ -50,7 +50,7 @@ const struct setting settings[SETTING_COUNT] = {
 	 .help = "Ids that a session may hold", .min = 1, .max = 16 * MIB},
 	{"max_entries_per_session", "max-entries-per-session", "N",
 	 FIELD(count, max_entries_per_session), .initial = "64",
-	 .help = "Entry programs that a session may use", .min = 1, .max = 4096},
+	 .help = "Entry programs that a session may use", .min = 1, .max = 256},
 };
 
 int config_fail(struct config_error *error, const char *format, ...)
