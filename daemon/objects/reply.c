@@ -1,0 +1,173 @@
+#include "daemon/objects/reply.h"
+
+#include "bpf/table.h"
+#include "daemon/symbols/symbolizer.h"
+
+/* One allocation: this, the symbols, and a copy of the reply's bytes, which hold the strings. */
+struct shared_names {
+	struct object_names names;
+	uint32_t references;
+	uint32_t size;
+	struct object_symbol symbols[];
+};
+
+int reply_error(int64_t error)
+{
+	switch (error) {
+	case 0:
+	case -E2BIG:
+	case -EIO:
+	case -ENOENT:
+	case -ENOEXEC:
+	case -ENOSPC:
+	case -ESTALE:
+		return (int)error;
+	case -ENOMEM: /* the worker's limit, not a shortage in the daemon */
+		return -E2BIG;
+	default:
+		return -EINVAL;
+	}
+}
+
+int reply_description(struct bytes payload, struct worker_description *out)
+{
+	struct worker_description description;
+	const struct elf_description *elf = &description.elf;
+
+	if (payload.size != sizeof(description))
+		return -EBADMSG;
+	memcpy(&description, payload.data, sizeof(description));
+	if (elf->segment_count > ELF_MAX_SEGMENTS || elf->build_id.size > ELF_MAX_BUILD_ID ||
+	    elf->altlink_build_id.size > ELF_MAX_BUILD_ID ||
+	    !memchr(elf->debuglink, '\0', sizeof(elf->debuglink)) ||
+	    !memchr(elf->altlink, '\0', sizeof(elf->altlink)))
+		return -EBADMSG;
+	*out = description;
+	return 0;
+}
+
+static bool array_fits(struct bytes table, uint64_t offset, uint64_t count, size_t size,
+		       size_t alignment)
+{
+	return offset % alignment == 0 && offset + count * size <= table.size;
+}
+
+/* Readers bound every index by the header's counts, so this keeps them inside the table. */
+int reply_check_table(struct bytes payload)
+{
+	struct table_header header;
+	size_t low_size;
+
+	if (payload.size < sizeof(header))
+		return -EBADMSG;
+	memcpy(&header, payload.data, sizeof(header));
+	low_size = header.wide ? sizeof(__u16) : sizeof(__u8);
+	if (!array_fits(payload, header.rules_offset, header.rule_count, sizeof(struct unwind_rule),
+			_Alignof(struct unwind_rule)) ||
+	    !array_fits(payload, header.index_offset, header.span_count + 1ULL, sizeof(__u32),
+			sizeof(__u32)) ||
+	    !array_fits(payload, header.keys_offset, header.row_count, sizeof(__u16),
+			sizeof(__u16)) ||
+	    !array_fits(payload, header.low_offset, header.row_count, low_size, low_size))
+		return -EBADMSG;
+
+	for (uint64_t span = 0; span <= header.span_count; span++) {
+		__u32 rows;
+
+		memcpy(&rows, payload.data + header.index_offset + span * sizeof(rows),
+		       sizeof(rows));
+		if (rows > header.row_count)
+			return -EBADMSG;
+	}
+	return 0;
+}
+
+static const void *take(struct bytes *from, size_t size)
+{
+	const uint8_t *data = from->data;
+
+	if (size > from->size)
+		return NULL;
+	from->data += size;
+	from->size -= size;
+	return data;
+}
+
+static bool take_copy(struct bytes *from, void *out, size_t size)
+{
+	const void *data = take(from, size);
+
+	if (data)
+		memcpy(out, data, size);
+	return data;
+}
+
+static bool take_string(struct bytes *from, size_t size, const char **out)
+{
+	*out = size ? take(from, size) : NULL;
+	return !size || (*out && size <= SYMBOLIZER_MAX_NAME && (*out)[size - 1] == '\0');
+}
+
+static bool take_symbols(struct bytes *from, size_t count, struct object_symbol *out)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct worker_symbol symbol;
+
+		if (!take_copy(from, &symbol, sizeof(symbol)) ||
+		    !take_string(from, symbol.function_size, &out[i].function) ||
+		    !take_string(from, symbol.file_size, &out[i].file))
+			return false;
+		out[i].line = symbol.line;
+	}
+	return true;
+}
+
+int reply_take_names(struct bytes *payload, const struct object_names **out)
+{
+	struct object_symbol checked[SYMBOLIZER_MAX_INLINES];
+	struct shared_names *shared;
+	struct worker_names header;
+	struct bytes symbols;
+	size_t size;
+
+	if (!take_copy(payload, &header, sizeof(header)) || header.count < 1 ||
+	    header.count > SYMBOLIZER_MAX_INLINES)
+		return -EBADMSG;
+	symbols = *payload;
+	if (!take_symbols(payload, header.count, checked))
+		return -EBADMSG;
+	symbols.size -= payload->size;
+
+	size = sizeof(*shared) + header.count * sizeof(*shared->symbols) + symbols.size;
+	shared = malloc(size);
+	if (!shared)
+		return -ENOMEM;
+	shared->names = (struct object_names){header.function_start, (uint32_t)header.count,
+					      shared->symbols};
+	shared->references = 1;
+	shared->size = (uint32_t)size;
+	symbols.data = memcpy(shared->symbols + header.count, symbols.data, symbols.size);
+	take_symbols(&symbols, header.count, shared->symbols);
+	*out = &shared->names;
+	return 0;
+}
+
+const struct object_names *object_names_ref(const struct object_names *names)
+{
+	CONTAINER_OF(names, struct shared_names, names)->references++;
+	return names;
+}
+
+void object_names_unref(const struct object_names *names)
+{
+	struct shared_names *shared =
+		names ? CONTAINER_OF(names, struct shared_names, names) : NULL;
+
+	if (shared && --shared->references == 0)
+		free(shared);
+}
+
+size_t object_names_size(const struct object_names *names)
+{
+	return CONTAINER_OF(names, struct shared_names, names)->size;
+}

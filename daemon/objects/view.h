@@ -1,0 +1,30 @@
+/*
+ * A process's root directory and credentials, captured by the first job that needs them and kept
+ * for after the process has gone. Processes with the same root share one descriptor.
+ *
+ * References are for the event loop's thread; the other functions block, and are for job threads.
+ */
+#pragma once
+
+#include "daemon/objects/credentials.h"
+#include "daemon/objects/disk.h"
+#include "daemon/objects/object.h"
+
+/* The process itself and its nearest ancestors. */
+#define VIEW_DEPTH 8
+
+struct file_view *view_new(struct disk *disk, pid_t pid, struct file_view *parent);
+
+/* `level` 0 is the process, 1 its parent, and so on. Returns 0 past the last known ancestor. */
+pid_t view_pid(const struct file_view *view, unsigned level);
+
+/* A borrowed O_PATH descriptor, equal for equal roots, or -1 if the process went too soon. */
+int view_root(struct file_view *view, unsigned level);
+
+const struct credentials *view_credentials(struct file_view *view);
+
+/* Returns an O_PATH descriptor of /proc/PID/`name`, and follows it if it is a link. */
+int process_resolve(pid_t pid, const char *name);
+
+/* Whether the process that has this pid now was there at that time, as far as /proc can tell. */
+bool process_existed_at(pid_t pid, uint64_t time_ns);

@@ -1,0 +1,446 @@
+#include "daemon/objects/workers.h"
+
+#include <utlist.h>
+
+#include "daemon/base/log.h"
+#include "daemon/objects/reply.h"
+#include "daemon/objects/worker.h"
+
+#define USUAL_WORKERS 2
+#define MAX_WORKERS 8
+#define MAX_PER_DEVICE 6
+#define SLOW_NS (100 * NS_PER_MS)
+
+#define IDLE_NS (5 * NS_PER_SEC)
+#define IDLE_HOLDING_NS (120 * NS_PER_SEC) /* for one whose symbolizers may be asked again */
+
+struct member {
+	struct worker worker;
+	struct workers *pool;
+	struct task *task;
+	dev_t device; /* of its task, also after it was killed for it; 0 for none */
+	uint64_t served;
+	bool outdated;
+	bool must_forget;
+	uint64_t symbolizers[WORKER_MAX_SYMBOLIZERS]; /* the most recently used first; 0 is none */
+	struct member *prev, *next;
+};
+
+struct workers {
+	const struct worker_program *program;
+	const char *role;
+	char *argument, *variable;
+	uint32_t timeout_ms;
+	struct workers_status *status;
+	sd_event_source *soon;	/* dispatches on the loop's next turn */
+	sd_event_source *later; /* dispatches when a busy worker may have turned slow */
+	struct member *members;
+	struct task *waiting;
+	int start_error; /* the last one logged */
+};
+
+static void schedule(struct workers *workers)
+{
+	sd_event_source_set_enabled(workers->soon, SD_EVENT_ONESHOT);
+}
+
+static void fail_tasks(struct task *tasks, int error)
+{
+	struct task *task, *next;
+
+	DL_FOREACH_SAFE(tasks, task, next)
+		task->done(task, &(struct task_result){.error = error});
+}
+
+void workers_cancel_waiting(struct workers *workers)
+{
+	fail_tasks(TAKE_PTR(workers->waiting), -ECANCELED);
+}
+
+static dev_t task_device(const struct task *task)
+{
+	return task->files[WORKER_FILE_MAIN] ? task->files[WORKER_FILE_MAIN]->device : 0;
+}
+
+static int symbolizer_index(const struct member *member, uint64_t symbolizer)
+{
+	for (int i = 0; symbolizer && i < WORKER_MAX_SYMBOLIZERS; i++)
+		if (member->symbolizers[i] == symbolizer)
+			return i;
+	return -1;
+}
+
+static void use_symbolizer(struct member *member, uint64_t symbolizer)
+{
+	int index = symbolizer_index(member, symbolizer);
+
+	memmove(member->symbolizers + 1, member->symbolizers,
+		(size_t)(index < 0 ? WORKER_MAX_SYMBOLIZERS - 1 : index) * sizeof(symbolizer));
+	member->symbolizers[0] = symbolizer;
+}
+
+void workers_forget(struct workers *workers, uint64_t symbolizer)
+{
+	struct member *member;
+
+	DL_FOREACH(workers->members, member) {
+		int index = symbolizer_index(member, symbolizer);
+
+		if (index < 0)
+			continue;
+		memmove(member->symbolizers + index, member->symbolizers + index + 1,
+			(size_t)(WORKER_MAX_SYMBOLIZERS - 1 - index) * sizeof(symbolizer));
+		member->symbolizers[WORKER_MAX_SYMBOLIZERS - 1] = 0;
+		member->must_forget = true;
+		schedule(workers);
+	}
+}
+
+static void send_request(struct member *member, struct worker_request *request,
+			 struct disk_file *const files[WORKER_FILE_COUNT])
+{
+	int fds[WORKER_FILE_COUNT];
+
+	for (int i = 0; i < WORKER_FILE_COUNT; i++)
+		fds[i] = files && files[i] ? files[i]->fd : -1;
+	if (request->symbolizer)
+		use_symbolizer(member, request->symbolizer);
+	memcpy(request->keep, member->symbolizers, sizeof(request->keep));
+	member->must_forget = false;
+	worker_send(&member->worker, request, fds, member->pool->timeout_ms);
+}
+
+static void assign(struct member *member, struct task *task)
+{
+	DL_DELETE(member->pool->waiting, task);
+	member->task = task;
+	member->device = task_device(task);
+	member->pool->status->tasks++;
+	send_request(member, &task->request, task->files);
+}
+
+static void on_replied(struct worker *worker)
+{
+	struct member *member = CONTAINER_OF(worker, struct member, worker);
+	struct task_result result = {reply_error(worker->reply.error), worker->reply.rows,
+				     worker->payload};
+	struct task *task = TAKE_PTR(member->task);
+
+	worker->payload = (struct buffer){0};
+	member->device = 0;
+	member->pool->start_error = 0;
+	schedule(member->pool);
+	if (task) {
+		member->served++;
+		task->done(task, &result);
+	}
+	buffer_release(&result.payload);
+}
+
+/* Whatever is waiting could wait for ever, and trying again at once would spin. */
+static void fail_to_start(struct workers *workers, int error)
+{
+	const char *advice = "";
+
+	if (error == -EPERM)
+		advice = " (it needs CAP_SETUID and CAP_SETGID to give up its privileges)";
+	else if (error == -ELIBACC)
+		advice = " (debuginfod needs libdebuginfod.so.1)";
+	if (error != workers->start_error)
+		log_error(error, "Can't start a worker to %s files%s", workers->role, advice);
+	workers->start_error = error;
+	fail_tasks(TAKE_PTR(workers->waiting), -ECHILD);
+}
+
+static void on_failed(struct worker *worker, enum worker_state was, int error)
+{
+	struct member *member = CONTAINER_OF(worker, struct member, worker);
+	struct workers *workers = member->pool;
+	struct task *task = TAKE_PTR(member->task);
+
+	schedule(workers);
+	if (was == WORKER_STARTING) {
+		fail_to_start(workers, error);
+		return;
+	}
+	if (error == -ETIMEDOUT)
+		workers->status->timeouts++;
+	else
+		workers->status->deaths++;
+	if (!task)
+		return;
+	/* An earlier file may have done the damage, so only a new worker's death convicts. */
+	if (error == -EBADMSG && member->served) {
+		task->needs_new_worker = true;
+		DL_PREPEND(workers->waiting, task);
+		return;
+	}
+	task->done(task, &(struct task_result){.error = error});
+}
+
+static void member_free(struct member *member)
+{
+	DL_DELETE(member->pool->members, member);
+	member->pool->status->running--;
+	worker_release(&member->worker);
+	free(member);
+}
+
+static void on_gone(struct worker *worker)
+{
+	struct member *member = CONTAINER_OF(worker, struct member, worker);
+
+	schedule(member->pool);
+	member_free(member);
+}
+
+static int start_member(struct workers *workers)
+{
+	static const struct worker_handlers handlers = {on_replied, on_failed, on_gone};
+	char *argv[] = {"stackd-worker", (char *)workers->role, workers->argument, NULL};
+	CLEANUP(freep) struct member *member = calloc(1, sizeof(*member));
+	char *environment[] = {workers->variable, NULL};
+	struct spawned process;
+	int r = member ? worker_spawn(workers->program, argv, environment, &process) : -ENOMEM;
+
+	if (r < 0)
+		return r;
+	r = worker_init(&member->worker, sd_event_source_get_event(workers->soon), process,
+			&handlers);
+	if (r < 0) {
+		worker_release(&member->worker);
+		return r;
+	}
+	member->pool = workers;
+	DL_APPEND(workers->members, member);
+	member = NULL;
+	workers->status->starts++;
+	workers->status->running++;
+	return 0;
+}
+
+/* Whether it can be expected to take a further task in a moment. */
+static bool is_prompt(const struct member *member, uint64_t now)
+{
+	return member->worker.state != WORKER_KILLED &&
+	       (member->worker.state != WORKER_BUSY || member->worker.since_ns + SLOW_NS > now);
+}
+
+struct census {
+	unsigned alive, prompt, starting;
+	struct member *idle;
+};
+
+static struct census take_census(const struct workers *workers, uint64_t now)
+{
+	struct census census = {0};
+	struct member *member;
+
+	DL_FOREACH(workers->members, member) {
+		census.alive += member->worker.state != WORKER_KILLED;
+		census.starting += member->worker.state == WORKER_STARTING;
+		census.prompt += is_prompt(member, now);
+		if (member->worker.state == WORKER_IDLE && !census.idle)
+			census.idle = member;
+	}
+	return census;
+}
+
+enum placement {
+	PLACE_NOW,
+	PLACE_WAIT,	  /* for a certain worker, or for its device's turn */
+	PLACE_NO_WORKER,  /* any further one would do */
+	PLACE_IMPOSSIBLE, /* its device has only workers that can't even die */
+};
+
+static enum placement place(const struct workers *workers, const struct task *task, uint64_t now,
+			    struct member **out)
+{
+	struct member *member, *idle = NULL, *holder = NULL;
+	unsigned on_device = 0, stuck = 0;
+	dev_t device = task_device(task);
+
+	DL_FOREACH(workers->members, member) {
+		bool is_idle = member->worker.state == WORKER_IDLE;
+
+		if (device && member->device == device) {
+			on_device++;
+			stuck += member->worker.state == WORKER_KILLED &&
+				 member->worker.since_ns + workers->timeout_ms * NS_PER_MS +
+						 NS_PER_SEC <
+					 now;
+		}
+		if (task->needs_new_worker && member->served)
+			continue;
+		if (is_idle && !idle)
+			idle = member;
+		if (is_prompt(member, now) && (is_idle || !holder) &&
+		    symbolizer_index(member, task->request.symbolizer) >= 0)
+			holder = member;
+	}
+	if (on_device >= MAX_PER_DEVICE)
+		return stuck == on_device ? PLACE_IMPOSSIBLE : PLACE_WAIT;
+	*out = holder ? holder : idle;
+	if (!*out)
+		return PLACE_NO_WORKER;
+	return (*out)->worker.state == WORKER_IDLE ? PLACE_NOW : PLACE_WAIT;
+}
+
+static void add_worker_for(struct workers *workers, const struct task *task, uint64_t now)
+{
+	struct census census = take_census(workers, now);
+	int r;
+
+	if (census.starting || (census.prompt >= USUAL_WORKERS && !task->needs_new_worker))
+		return;
+	if (census.alive >= MAX_WORKERS) {
+		if (!census.idle)
+			return;
+		worker_kill(&census.idle->worker);
+	}
+	r = start_member(workers);
+	if (r < 0 && (!census.alive || task->needs_new_worker))
+		fail_to_start(workers, r);
+}
+
+static void tend_idle(struct workers *workers, bool forget)
+{
+	struct member *member;
+
+	DL_FOREACH(workers->members, member) {
+		if (member->worker.state != WORKER_IDLE)
+			continue;
+		if (member->outdated)
+			worker_kill(&member->worker);
+		else if (forget && member->must_forget)
+			send_request(member, &(struct worker_request){.op = WORKER_FORGET}, NULL);
+	}
+}
+
+static void dispatch(struct workers *workers)
+{
+	struct task *task, *next, *unplaced = NULL, *impossible = NULL;
+	uint64_t now = now_ns();
+
+	tend_idle(workers, false);
+	DL_FOREACH_SAFE(workers->waiting, task, next) {
+		struct member *member = NULL;
+		enum placement placement = place(workers, task, now, &member);
+
+		if (placement == PLACE_NOW) {
+			assign(member, task);
+		} else if (placement == PLACE_IMPOSSIBLE) {
+			DL_DELETE(workers->waiting, task);
+			DL_APPEND(impossible, task);
+		} else if (placement == PLACE_NO_WORKER) {
+			unplaced = task;
+			break;
+		}
+	}
+	tend_idle(workers, true);
+	if (unplaced)
+		add_worker_for(workers, unplaced, now);
+	if (workers->waiting) {
+		sd_event_source_set_time(workers->later, (now + SLOW_NS / 2) / 1000);
+		sd_event_source_set_enabled(workers->later, SD_EVENT_ONESHOT);
+	}
+	fail_tasks(impossible, -ETIMEDOUT);
+}
+
+static int on_soon(sd_event_source *source, void *userdata)
+{
+	(void)source;
+	dispatch(userdata);
+	return 0;
+}
+
+static int on_later(sd_event_source *source, uint64_t now, void *userdata)
+{
+	(void)now;
+	return on_soon(source, userdata);
+}
+
+void workers_submit(struct workers *workers, struct task *task)
+{
+	task->needs_new_worker = false;
+	DL_APPEND(workers->waiting, task);
+	schedule(workers);
+}
+
+void workers_stop_idle(struct workers *workers, bool all)
+{
+	uint64_t now = now_ns();
+	struct member *member;
+
+	DL_FOREACH(workers->members, member) {
+		uint64_t limit = member->symbolizers[0] ? IDLE_HOLDING_NS : IDLE_NS;
+
+		member->outdated |= all;
+		if (member->worker.state == WORKER_IDLE &&
+		    (all || now - member->worker.since_ns > limit))
+			worker_kill(&member->worker);
+	}
+}
+
+static bool same_text(const char *a, const char *b)
+{
+	return a && b ? !strcmp(a, b) : a == b;
+}
+
+int workers_configure(struct workers *workers, const char *argument, const char *variable,
+		      uint32_t timeout_ms)
+{
+	CLEANUP(freep) char *new_argument = strdup(argument);
+	CLEANUP(freep) char *new_variable = variable ? strdup(variable) : NULL;
+
+	if (!new_argument || (variable && !new_variable))
+		return -ENOMEM;
+	if (!same_text(argument, workers->argument) || !same_text(variable, workers->variable))
+		workers_stop_idle(workers, true);
+	free(workers->argument);
+	free(workers->variable);
+	workers->argument = TAKE_PTR(new_argument);
+	workers->variable = TAKE_PTR(new_variable);
+	workers->timeout_ms = timeout_ms;
+	return 0;
+}
+
+int workers_new(sd_event *event, const struct worker_program *program, const char *role,
+		struct workers_status *status, struct workers **out)
+{
+	struct workers *workers = malloc(sizeof(*workers));
+	int r;
+
+	if (!workers)
+		return -ENOMEM;
+	*workers = (struct workers){.program = program, .role = role, .status = status};
+	r = sd_event_add_defer(event, &workers->soon, on_soon, workers);
+	if (r >= 0)
+		r = sd_event_add_time(event, &workers->later, CLOCK_MONOTONIC, UINT64_MAX, 1000,
+				      on_later, workers);
+	if (r < 0) {
+		workers_free(workers);
+		return r;
+	}
+	*out = workers;
+	return 0;
+}
+
+void workers_free(struct workers *workers)
+{
+	struct member *member, *next;
+
+	if (!workers)
+		return;
+	DL_FOREACH_SAFE(workers->members, member, next) {
+		if (member->task)
+			DL_APPEND(workers->waiting, member->task);
+		member_free(member);
+	}
+	workers_cancel_waiting(workers);
+	sd_event_source_disable_unref(workers->soon);
+	sd_event_source_disable_unref(workers->later);
+	free(workers->argument);
+	free(workers->variable);
+	free(workers);
+}

@@ -1,0 +1,23 @@
+/* Tells which file a descriptor is, and whether it still has the content that the daemon means. */
+#pragma once
+
+#include "daemon/worker/protocol.h"
+
+/* Opens what file_mapped_identity() reads. For before the sandbox closes. */
+int file_identity_prepare(void);
+
+int file_stamp_read(int fd, struct file_stamp *out);
+
+/* A hash of a small file, or of both ends of a large one and of samples in between. */
+int file_fingerprint(int fd, uint64_t size, uint64_t *out);
+
+/* Returns -ESTALE if the content has changed. */
+int file_check(int fd, const struct worker_expectation *expected);
+
+/*
+ * The device and inode that perf records and /proc/PID/maps give for the file. On btrfs and
+ * overlayfs they differ from stat()'s, in ways that depend on the kernel and the mount's options,
+ * so this maps the file and asks. Mapping can block with the address space locked, which is why
+ * the daemon doesn't do it.
+ */
+int file_mapped_identity(int fd, uint64_t *device, uint64_t *inode);

@@ -1,0 +1,171 @@
+/*
+ * stackd-worker: parses the files of traced processes for the daemon, without privileges. It takes
+ * descriptors and returns plain data, so a file that breaks it breaks nothing else.
+ */
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "daemon/cfi/compile.h"
+#include "daemon/worker/download.h"
+#include "daemon/worker/file_identity.h"
+#include "daemon/worker/naming.h"
+#include "daemon/worker/sandbox.h"
+
+/* Kept symbolizers may take this share of the memory limit. */
+#define SYMBOLIZER_SHARE 4
+
+static int write_all(const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t n = write(WORKER_SOCKET_FD, (const uint8_t *)data + done, size - done);
+
+		if (n < 0)
+			return -errno;
+		done += (size_t)n;
+	}
+	return 0;
+}
+
+static int receive_request(struct worker_request *request, int fds[WORKER_FILE_COUNT])
+{
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(WORKER_FILE_COUNT * sizeof(int))];
+	} control = {0};
+	struct iovec data = {request, sizeof(*request)};
+	struct msghdr message = {.msg_iov = &data,
+				 .msg_iovlen = 1,
+				 .msg_control = &control,
+				 .msg_controllen = sizeof(control)};
+	const uint8_t *next = CMSG_DATA(&control.header);
+
+	if (recvmsg(WORKER_SOCKET_FD, &message, MSG_WAITALL) != sizeof(*request) ||
+	    (message.msg_flags & MSG_CTRUNC))
+		return -EPIPE;
+	for (int i = 0; i < WORKER_FILE_COUNT; i++) {
+		fds[i] = -1;
+		if (request->attached & (1U << i)) {
+			memcpy(&fds[i], next, sizeof(int));
+			next += sizeof(int);
+		}
+	}
+	return 0;
+}
+
+static int describe(int fd, struct worker_expectation *expected, struct buffer *out)
+{
+	struct worker_description description = {0};
+	/* First, so that the check afterwards covers everything that was read. */
+	int r = file_fingerprint(fd, expected->stamp.size, &description.fingerprint);
+
+	expected->fingerprint = description.fingerprint;
+	if (r == 0)
+		r = elf_describe(fd, &description.elf);
+	if (r < 0)
+		return r;
+	file_mapped_identity(fd, &description.mapped_device, &description.mapped_inode);
+	return buffer_append(out, &description, sizeof(description));
+}
+
+static int parse(struct worker_request *request, const int fds[WORKER_FILE_COUNT],
+		 struct cfi_stats *stats, struct buffer *out)
+{
+	switch (request->op) {
+	case WORKER_DESCRIBE:
+		return describe(fds[WORKER_FILE_MAIN], &request->expected, out);
+	case WORKER_TABLE:
+		return cfi_compile_table(fds[WORKER_FILE_MAIN], out, stats);
+	case WORKER_FULL_TABLE:
+		return cfi_compile_full(fds[WORKER_FILE_MAIN], out);
+	case WORKER_NAMES:
+	case WORKER_LINES:
+		return naming_answer(request, fds, out);
+	default:
+		return -EINVAL;
+	}
+}
+
+static int answer(struct worker_request *request, const int fds[WORKER_FILE_COUNT],
+		  struct cfi_stats *stats, struct buffer *out)
+{
+	int r, changed;
+
+	if (request->op == WORKER_DOWNLOAD)
+		return download_debug_file(&request->build_id);
+	naming_keep_only(request->keep, ARRAY_SIZE(request->keep));
+	if (request->op == WORKER_FORGET)
+		return 0;
+
+	r = parse(request, fds, stats, out);
+	/* What was kept for other files must not count against this one. */
+	if (r == -ENOMEM && naming_keep_only(NULL, 0)) {
+		buffer_release(out);
+		r = parse(request, fds, stats, out);
+	}
+	/* A write changes the stamp before the data, so one check after reading is enough. */
+	changed = file_check(fds[WORKER_FILE_MAIN], &request->expected);
+	if (changed < 0)
+		return changed;
+	return r == 0 && out->size > request->max_reply ? -ENOSPC : r;
+}
+
+static int serve_one(void)
+{
+	CLEANUP(buffer_release) struct buffer payload = {0};
+	struct worker_reply reply = {0};
+	struct worker_request request;
+	struct cfi_stats stats = {0};
+	int fds[WORKER_FILE_COUNT];
+	int r = receive_request(&request, fds);
+
+	if (r < 0)
+		return r;
+	reply.error = answer(&request, fds, &stats, &payload);
+	reply.rows = stats.rows;
+	reply.size = reply.error ? 0 : payload.size;
+	/* Before the reply, so that a close() that stalls counts against this request. */
+	for (int i = 0; i < WORKER_FILE_COUNT; i++)
+		closep(&fds[i]);
+	r = write_all(&reply, sizeof(reply));
+	return r < 0 ? r : write_all(payload.data, reply.size);
+}
+
+static int become_parser(const char *memory_text)
+{
+	uint64_t memory = strtoull(memory_text, NULL, 10);
+	int r = file_identity_prepare();
+
+	naming_set_limit(memory / SYMBOLIZER_SHARE);
+	if (r == 0)
+		r = sandbox_drop_privileges();
+	if (r == 0)
+		r = sandbox_limit_memory(memory);
+	return r < 0 ? r : sandbox_filter_system_calls();
+}
+
+static int become_downloader(const char *cache_dir)
+{
+	int r = download_prepare(cache_dir);
+
+	return r < 0 ? r : sandbox_drop_privileges();
+}
+
+int main(int argc, char **argv)
+{
+	bool parser = argc == 3 && !strcmp(argv[1], WORKER_ROLE_PARSE);
+	bool downloader = argc == 3 && !strcmp(argv[1], WORKER_ROLE_DOWNLOAD);
+	struct worker_reply greeting = {0};
+
+	if (!parser && !downloader) {
+		fputs("stackd-worker is started by stackd, and of no use by itself.\n", stderr);
+		return 2;
+	}
+	greeting.error = sandbox_detach();
+	if (!greeting.error)
+		greeting.error = parser ? become_parser(argv[2]) : become_downloader(argv[2]);
+	if (write_all(&greeting, sizeof(greeting)) < 0 || greeting.error)
+		return 1;
+	while (serve_one() == 0)
+		;
+	return 0;
+}

@@ -1,0 +1,173 @@
+#include "daemon/worker/naming.h"
+
+#include <utlist.h>
+
+#include "daemon/symbols/symbolizer.h"
+#include "daemon/worker/file_identity.h"
+
+struct kept {
+	uint64_t id;
+	struct symbolizer *symbolizer;
+	int fds[WORKER_FILE_COUNT];
+	struct file_stamp stamps[WORKER_FILE_COUNT]; /* from before the symbolizer read them */
+	struct kept *prev, *next;
+};
+
+static struct kept *all_kept; /* the most recently used first */
+static uint64_t memory_limit;
+
+void naming_set_limit(uint64_t bytes)
+{
+	memory_limit = bytes;
+}
+
+static void drop(struct kept *kept)
+{
+	DL_DELETE(all_kept, kept);
+	if (kept->symbolizer)
+		symbolizer_free(kept->symbolizer);
+	for (int i = 0; i < WORKER_FILE_COUNT; i++)
+		closep(&kept->fds[i]);
+	free(kept);
+}
+
+unsigned naming_keep_only(const uint64_t *ids, size_t count)
+{
+	struct kept *kept, *next;
+	unsigned dropped = 0;
+
+	DL_FOREACH_SAFE(all_kept, kept, next) {
+		size_t i = 0;
+
+		while (i < count && ids[i] != kept->id)
+			i++;
+		if (i == count) {
+			drop(kept);
+			dropped++;
+		}
+	}
+	return dropped;
+}
+
+/* The most recent one stays, whatever its size. */
+static void enforce_limit(void)
+{
+	struct kept *kept, *next;
+	uint64_t total = 0;
+
+	DL_FOREACH_SAFE(all_kept, kept, next) {
+		total += symbolizer_bytes(kept->symbolizer);
+		if (total > memory_limit && kept != all_kept)
+			drop(kept);
+	}
+}
+
+static bool debug_files_changed(const struct kept *kept)
+{
+	for (int i = WORKER_FILE_DEBUG; i < WORKER_FILE_COUNT; i++) {
+		struct file_stamp stamp = {0};
+
+		if (kept->fds[i] >= 0 && (file_stamp_read(kept->fds[i], &stamp) < 0 ||
+					  !file_stamp_equal(&stamp, &kept->stamps[i])))
+			return true;
+	}
+	return false;
+}
+
+static int make_symbolizer(struct kept *kept)
+{
+	const struct symbolizer_files files = {
+		.fd = kept->fds[WORKER_FILE_MAIN],
+		.debug_fd = kept->fds[WORKER_FILE_DEBUG],
+		.alt_fd = kept->fds[WORKER_FILE_ALT],
+	};
+
+	if (kept->symbolizer)
+		symbolizer_free(TAKE_PTR(kept->symbolizer));
+	for (int i = 0; i < WORKER_FILE_COUNT; i++)
+		if (kept->fds[i] >= 0)
+			file_stamp_read(kept->fds[i], &kept->stamps[i]);
+	return symbolizer_new(&files, &kept->symbolizer);
+}
+
+static struct kept *find_or_add(uint64_t id, const int fds[WORKER_FILE_COUNT])
+{
+	struct kept *kept;
+
+	DL_SEARCH_SCALAR(all_kept, kept, id, id);
+	if (kept) {
+		DL_DELETE(all_kept, kept);
+	} else {
+		kept = calloc(1, sizeof(*kept));
+		if (!kept)
+			return NULL;
+		kept->id = id;
+		for (int i = 0; i < WORKER_FILE_COUNT; i++)
+			kept->fds[i] = fds[i] < 0 ? -1 : dup(fds[i]);
+	}
+	DL_PREPEND(all_kept, kept);
+	return kept;
+}
+
+static uint16_t name_size(const char *name)
+{
+	return name ? (uint16_t)(strnlen(name, SYMBOLIZER_MAX_NAME - 1) + 1) : 0;
+}
+
+static int append_name(struct buffer *out, const char *name, uint16_t size)
+{
+	int r = size ? buffer_append(out, name, size - 1U) : 0;
+
+	return r < 0 || !size ? r : buffer_append(out, "", 1);
+}
+
+static int append_result(struct buffer *out, const struct symbolizer_result *result)
+{
+	const struct worker_names names = {result->function_start, result->count};
+	int r = buffer_append(out, &names, sizeof(names));
+
+	for (uint32_t i = 0; r == 0 && i < result->count; i++) {
+		const struct symbolizer_symbol *found = &result->symbols[i];
+		const struct worker_symbol symbol = {found->line, name_size(found->function),
+						     name_size(found->file)};
+
+		r = buffer_append(out, &symbol, sizeof(symbol));
+		if (r == 0)
+			r = append_name(out, found->function, symbol.function_size);
+		if (r == 0)
+			r = append_name(out, found->file, symbol.file_size);
+	}
+	return r;
+}
+
+static int name_addresses(struct kept *kept, const struct worker_request *request,
+			  struct buffer *out)
+{
+	/* A new symbolizer checks afresh that the debug files belong to the binary. */
+	int r = !kept->symbolizer || debug_files_changed(kept) ? make_symbolizer(kept) : 0;
+
+	for (uint32_t i = 0; r == 0 && i < request->address_count; i++) {
+		struct symbolizer_result result;
+
+		r = symbolizer_find(kept->symbolizer, request->addresses[i],
+				    request->op == WORKER_LINES, &result);
+		if (r == 0)
+			r = append_result(out, &result);
+	}
+	return debug_files_changed(kept) ? -EIO : r;
+}
+
+int naming_answer(const struct worker_request *request, const int fds[WORKER_FILE_COUNT],
+		  struct buffer *out)
+{
+	struct kept *kept = find_or_add(request->symbolizer, fds);
+	int r;
+
+	if (!kept)
+		return -ENOMEM;
+	r = name_addresses(kept, request, out);
+	if (r < 0)
+		drop(kept);
+	enforce_limit();
+	return r;
+}

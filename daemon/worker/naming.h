@@ -1,0 +1,16 @@
+/*
+ * Answers requests for names. Making a symbolizer is slow and asking one is quick, so the most
+ * recently used ones are kept, with their files, within a limit on their memory.
+ */
+#pragma once
+
+#include "daemon/base/bytes.h"
+#include "daemon/worker/protocol.h"
+
+void naming_set_limit(uint64_t bytes);
+
+int naming_answer(const struct worker_request *request, const int fds[WORKER_FILE_COUNT],
+		  struct buffer *out);
+
+/* Drops every symbolizer that is not listed. Returns how many went. */
+unsigned naming_keep_only(const uint64_t *ids, size_t count);

@@ -1,0 +1,153 @@
+#include "daemon/worker/sandbox.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "daemon/worker/protocol.h"
+
+#define NOBODY 65534
+
+#ifdef STACKD_SANITIZE
+/* The leak checker needs ptrace(), and a refused allocation is an answer like any other. */
+const char *__asan_default_options(void)
+{
+	return "detect_leaks=0:allocator_may_return_null=1:symbolize=0:quarantine_size_mb=16";
+}
+#endif
+
+int sandbox_detach(void)
+{
+	sigset_t none;
+	int fd;
+
+	/* Fills whichever standard streams are closed, so that no file takes their place. */
+	do
+		fd = open("/dev/null", O_RDWR);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	if (fd < 0)
+		return -errno;
+	close(fd);
+
+	sigemptyset(&none);
+	if (setsid() < 0 || chdir("/") < 0 || prctl(PR_SET_NAME, "stackd-worker") < 0 ||
+	    sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+		return -errno;
+	return 0;
+}
+
+static int become_nobody(void)
+{
+	if (setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
+	    setresuid(NOBODY, NOBODY, NOBODY) == 0)
+		return 0;
+	/* A daemon that runs as a user of its own may lack the right, and has less to lose. */
+	return getuid() != 0 && geteuid() != 0 ? 0 : -errno;
+}
+
+int sandbox_drop_privileges(void)
+{
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct no_capabilities[_LINUX_CAPABILITY_U32S_3] = {0};
+	const struct rlimit no_core = {0};
+	pid_t daemon = getppid();
+	int r;
+
+	/* This needs CAP_SETPCAP. Without it, no_new_privs alone keeps the set out of reach. */
+	for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++)
+		;
+	r = become_nobody();
+	if (r < 0)
+		return r;
+	/* A change of user resets the last two, so they come after it. */
+	if (syscall(SYS_capset, &header, no_capabilities) < 0 ||
+	    setrlimit(RLIMIT_CORE, &no_core) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+	    prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+		return -errno;
+	return getppid() == daemon ? 0 : -ESRCH;
+}
+
+int sandbox_limit_memory(uint64_t bytes)
+{
+	struct rlimit limit;
+
+#ifdef STACKD_SANITIZE
+	bytes = RLIM_INFINITY; /* the shadow memory alone takes terabytes of address space */
+#endif
+	if (getrlimit(RLIMIT_AS, &limit) < 0)
+		return -errno;
+	if (bytes < limit.rlim_max)
+		limit.rlim_max = bytes;
+	limit.rlim_cur = limit.rlim_max;
+	return setrlimit(RLIMIT_AS, &limit) < 0 ? -errno : 0;
+}
+
+static int add_rules(scmp_filter_ctx filter)
+{
+	static const int always[] = {
+		SCMP_SYS(brk),
+		SCMP_SYS(clock_gettime),
+		SCMP_SYS(close),
+		SCMP_SYS(dup),
+		SCMP_SYS(exit),
+		SCMP_SYS(exit_group),
+		SCMP_SYS(fstat),
+		SCMP_SYS(futex),
+		SCMP_SYS(getpid),
+		SCMP_SYS(getrandom),
+		SCMP_SYS(gettid),
+		SCMP_SYS(lseek),
+		SCMP_SYS(mremap),
+		SCMP_SYS(munmap),
+		SCMP_SYS(pread64),
+		SCMP_SYS(read),
+		SCMP_SYS(recvmsg),
+		SCMP_SYS(restart_syscall),
+		SCMP_SYS(rt_sigprocmask),
+		SCMP_SYS(rt_sigreturn),
+		SCMP_SYS(sigaltstack),
+		SCMP_SYS(sysinfo),
+	};
+	const struct {
+		int call;
+		struct scmp_arg_cmp condition;
+	} sometimes[] = {
+		{SCMP_SYS(write), SCMP_A0(SCMP_CMP_LE, WORKER_SOCKET_FD)},
+		{SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)},
+		{SCMP_SYS(mprotect), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)},
+		{SCMP_SYS(madvise), SCMP_A2(SCMP_CMP_LE, MADV_DONTNEED)},
+		{SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_LE, F_GETFL)},
+		/* This is how glibc spells fstat(). */
+		{SCMP_SYS(newfstatat), SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH)},
+	};
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(always); i++)
+		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, always[i], 0);
+	for (size_t i = 0; r == 0 && i < ARRAY_SIZE(sometimes); i++)
+		r = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, sometimes[i].call, 1,
+					   &sometimes[i].condition);
+	return r;
+}
+
+int sandbox_filter_system_calls(void)
+{
+	/* Other calls fail and don't kill: libdw looks for split DWARF, and copes with a refusal.
+	 */
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+	int r;
+
+	if (!filter)
+		return -ENOMEM;
+	r = add_rules(filter);
+	if (r == 0)
+		r = seccomp_load(filter);
+	seccomp_release(filter);
+	return r;
+}

@@ -1,0 +1,15 @@
+/* Takes from the worker everything that it doesn't need. */
+#pragma once
+
+#include "daemon/base/util.h"
+
+/* Leaves the daemon's session, signal mask and standard streams behind. */
+int sandbox_detach(void);
+
+/* Becomes "nobody", without groups or capabilities, for good, and bound to die with the daemon. */
+int sandbox_drop_privileges(void);
+
+int sandbox_limit_memory(uint64_t bytes);
+
+/* From here on the process can only compute, read the files it is given, and answer. */
+int sandbox_filter_system_calls(void);
