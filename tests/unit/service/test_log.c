@@ -23,12 +23,12 @@ int __wrap_sd_journal_send(const char *format, ...)
 
 	va_start(fields, format);
 	for (; format; format = va_arg(fields, const char *)) {
-		if (strstr(format, "%s"))
-			fprintf(out, format, va_arg(fields, const char *));
-		else if (strstr(format, "%d"))
-			fprintf(out, format, va_arg(fields, int));
+		const char *text = strstr(format, "%s") ? va_arg(fields, const char *) : NULL;
+
+		if (text)
+			fprintf(out, format, text);
 		else
-			fputs(format, out);
+			fprintf(out, format, strstr(format, "%d") ? va_arg(fields, int) : 0);
 		fputc('\n', out);
 	}
 	va_end(fields);
