@@ -15,6 +15,7 @@ struct chain {
 };
 
 /* `*last` is the offset of the last DIE seen. It only grows, whatever sibling links claim. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_BLOCK_DEPTH */
 static bool find_inlined_call(Dwarf_Die *parent, uint64_t address, int depth, Dwarf_Off *last,
 			      Dwarf_Die *out)
 {
@@ -102,6 +103,7 @@ static const char *own_name(Dwarf_Die *die)
 }
 
 /* gcc gives no linkage name to what is local to a file, so that is named from its scopes. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_SCOPES */
 static void qualify(struct dwarf_index *index, Dwarf_Die *die, int depth, struct name *name)
 {
 	Dwarf_Die declaration, scope;

@@ -74,6 +74,40 @@ static uint64_t section_bytes(const struct elf_file *file)
 	return bytes;
 }
 
+static bool holds_strings(const char *section)
+{
+	return !strstr(section, "debug_str_offsets") &&
+	       (strstr(section, "debug_str") || strstr(section, "debug_line_str") ||
+		strstr(section, "debug_info"));
+}
+
+/* libdw hands out strings unchecked, so the sections that hold them are made to end in a NUL. */
+static void trim_open_strings(const struct elf_file *file)
+{
+	GElf_Shdr section;
+	const char *name;
+
+	for (size_t i = 0; (name = elf_file_next_section(file, &i, &section));) {
+		Elf_Data *data;
+
+		if (!holds_strings(name))
+			continue;
+		data = elf_getdata(elf_getscn(file->elf, i), NULL);
+		while (data && data->d_buf && data->d_size &&
+		       ((char *)data->d_buf)[data->d_size - 1])
+			data->d_size--;
+	}
+}
+
+static Dwarf *open_dwarf(const struct elf_file *file)
+{
+	Dwarf *dwarf = file->elf ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
+
+	if (dwarf)
+		trim_open_strings(file);
+	return dwarf;
+}
+
 DEFINE_CLEANUP(struct dwarf_index *, dwarf_index_free)
 
 int dwarf_index_new(const struct elf_file *file, const struct elf_file *alt,
@@ -84,14 +118,14 @@ int dwarf_index_new(const struct elf_file *file, const struct elf_file *alt,
 
 	if (!index)
 		return -ENOMEM;
-	index->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	index->dwarf = open_dwarf(file);
 	if (!index->dwarf)
 		return -ENODATA;
 	/*
 	 * Without this libdw looks for the dwz file itself, once. The worker's filter refuses that,
 	 * and what is in that file is then unknown.
 	 */
-	index->alt = alt->elf ? dwarf_begin_elf(alt->elf, DWARF_C_READ, NULL) : NULL;
+	index->alt = open_dwarf(alt);
 	if (index->alt)
 		dwarf_setalt(index->dwarf, index->alt);
 	r = index_unit_ranges(index);
@@ -135,6 +169,7 @@ static bool is_scope(int tag)
 }
 
 /* `*last` is the offset of the last DIE seen. It only grows, whatever sibling links claim. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
 static int index_children(struct unit *unit, Dwarf_Die *parent, int depth, Dwarf_Off *last)
 {
 	Dwarf_Die die;
