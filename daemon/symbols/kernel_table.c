@@ -1,6 +1,10 @@
 #include "daemon/symbols/kernel_table.h"
 
-/* Half of all symbols can be those of the padding before functions. Their names are not kept. */
+/*
+ * While a table is built, these stand for names that are not kept. Half of all symbols can be those
+ * of the padding before functions.
+ */
+#define END_OF_TEXT (UINT32_MAX - 1)
 #define PADDING UINT32_MAX
 
 struct line {
@@ -33,20 +37,13 @@ static bool parse_line(char *text, struct line *out)
 	return out->name[0];
 }
 
-/* Anything else ends the function before it: data, and the markers at the end of text. */
-static bool is_function(const struct line *line)
-{
-	return strchr("tTwW", line->type) && strcmp(line->name, "_etext") != 0 &&
-	       strcmp(line->name, "_einittext") != 0;
-}
-
 static int add_string(struct kernel_table *table, const char *text, uint32_t *out)
 {
 	int r = table->strings.size ? 0 : buffer_append(&table->strings, "", 1);
 
 	if (r < 0)
 		return r;
-	if (table->strings.size >= PADDING)
+	if (table->strings.size >= END_OF_TEXT)
 		return -E2BIG;
 	*out = table->strings.size;
 	return buffer_append(&table->strings, text, strlen(text) + 1);
@@ -72,16 +69,25 @@ static int add_line(struct kernel_table *table, const struct line *line)
 		r = add_string(table, line->owner, &entry.owner);
 	if (has_prefix(line->name, "__pfx_"))
 		entry.name = PADDING;
-	else if (r == 0 && is_function(line))
+	else if (strcmp(line->name, "_etext") == 0 || strcmp(line->name, "_einittext") == 0)
+		entry.name = END_OF_TEXT;
+	else if (r == 0 && strchr("tTwW", line->type))
 		r = add_string(table, line->name, &entry.name);
 	return r < 0 ? r : add_entry(table, entry);
 }
 
-/* Of aliases the kernel prints the one that it lists first. Nameless entries wrap to the end. */
+/* Of aliases the kernel prints the one that it lists first. Labels at the end name no code. */
+static uint32_t order_among_aliases(const struct kernel_entry *entry)
+{
+	if (entry->name == END_OF_TEXT)
+		return 0;
+	return entry->name ? entry->name : UINT32_MAX;
+}
+
 static int compare_entries(const void *left, const void *right)
 {
 	const struct kernel_entry *a = left, *b = right;
-	uint32_t a_order = a->name - 1, b_order = b->name - 1;
+	uint32_t a_order = order_among_aliases(a), b_order = order_among_aliases(b);
 
 	if (a->address != b->address)
 		return a->address < b->address ? -1 : 1;
@@ -148,7 +154,7 @@ static int finish_table(struct kernel_table *table, const struct kallsyms *all)
 	for (size_t i = 0; i < table->count; i++) {
 		struct kernel_entry entry = table->entries[i];
 
-		if (entry.name == PADDING)
+		if (entry.name == PADDING || entry.name == END_OF_TEXT)
 			entry.name = 0;
 		if (entry.name || (kept && table->entries[kept - 1].name))
 			table->entries[kept++] = entry;

@@ -4,12 +4,13 @@
 #include "daemon/symbols/kernel_symbols.h"
 #include "tests/unit/symbols/support.h"
 
-#define IMAGE                              \
-	"ffffffff81000000 T first_alias\n" \
-	"ffffffff81000000 T _stext\n"      \
-	"ffffffff81000030 t __pfx_big\n"   \
-	"ffffffff81000040 t big\n"         \
-	"ffffffff81004000 T _etext\n"      \
+#define IMAGE                               \
+	"ffffffff81000000 T first_alias\n"  \
+	"ffffffff81000000 T _stext\n"       \
+	"ffffffff81000030 t __pfx_big\n"    \
+	"ffffffff81000040 t big\n"          \
+	"ffffffff81004000 T __thunks_end\n" \
+	"ffffffff81004000 T _etext\n"       \
 	"ffffffff82000000 D some_data\n"
 
 #define MODULE_TEXT 0xffffffffc0000000
@@ -186,18 +187,22 @@ static void a_reading_may_outlive_its_purpose(void **state)
 static void the_running_kernel_agrees_with_kallsyms(void **state)
 {
 	struct fixture *fixture = *state;
-	char *lines = run("awk '$3 == \"_etext\" {exit} $2 ~ /[tTW]/ && !seen[$1 \"\"]++ && "
-			  "$3 !~ /^__pfx_/ {print $1, $3}' /proc/kallsyms");
+	char *lines = run("awk 'NR == FNR {if ($3 == \"_etext\") end = $1 \"\"; next} "
+			  "($1 \"\" < end || ($4 && $4 !~ /bpf|builtin/)) && $2 ~ /[tTW]/ && "
+			  "$3 !~ /^__pfx_/ && !seen[$1 \"\"]++ {print $1, $3}' "
+			  "/proc/kallsyms /proc/kallsyms");
+	uint64_t first = strtoull(lines, NULL, 16), time_ns = now_ns();
 	size_t count = 0;
 
-	if (!strtoull(lines, NULL, 16))
+	if (!first)
 		skip(); /* Addresses are hidden from this user. */
 	for (char *line; (line = next_line(&lines)); count++) {
 		uint64_t address = strtoull(line, &line, 16);
 
-		assert_string_equal(name_now(fixture, address), line + 1);
+		assert_string_equal(name_when(fixture, address, time_ns), line + 1);
 	}
 	assert_true(count > 10000);
+	name_now(fixture, first);
 	assert_true(strlen(fixture->found.build_id) >= 16);
 	run("od -An -v -tx1 /sys/kernel/notes | tr -d ' \n' | grep 474e5500%s",
 	    fixture->found.build_id);
