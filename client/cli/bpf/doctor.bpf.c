@@ -21,7 +21,7 @@ long result;
 	SEC("?" section)                                                          \
 	int name(void *ctx)                                                       \
 	{                                                                         \
-		if (result <= 0 && selection_has_current())                       \
+		if (result <= 0 && selection_has_current_pid(selection_state()))  \
 			result = stackd_get_stackid(ctx, &map, BPF_F_USER_STACK); \
 		return verdict;                                                   \
 	}

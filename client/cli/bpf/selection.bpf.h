@@ -110,6 +110,12 @@ static __always_inline int current_is_tracer(const struct selection_state *state
 	return bpf_get_current_pid_tgid() >> 32 == state->own_tgid || stackd_current_is_daemon();
 }
 
+/* SELECT_PID alone. Unlike the function below it suits sleepable programs: no cgroup array. */
+static __always_inline int selection_has_current_pid(const struct selection_state *state)
+{
+	return state && state->mode == SELECT_PID && visible_pid(state) == (int)state->pid;
+}
+
 static __always_inline int selection_has_current(void)
 {
 	struct selection_state *state = selection_state();
@@ -118,7 +124,7 @@ static __always_inline int selection_has_current(void)
 		return 0;
 	switch (state->mode) {
 	case SELECT_PID:
-		return visible_pid(state) == (int)state->pid && !stackd_current_is_daemon();
+		return selection_has_current_pid(state) && !stackd_current_is_daemon();
 	case SELECT_CGROUP:
 		return bpf_current_task_under_cgroup(&selected_cgroup, 0) == 1 &&
 		       !current_is_tracer(state);

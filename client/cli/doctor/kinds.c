@@ -160,7 +160,7 @@ const struct kind kinds[] = {
 	{"fentry", "on_fentry", attach_by_section, .needs = TRAMPOLINES},
 	{"fexit", "on_fexit", attach_by_section, .needs = TRAMPOLINES},
 	{"lsm", "on_lsm", attach_by_section,
-	 .needs = "CONFIG_BPF_LSM, 'bpf' in the lsm= list, and a policy that permits it"},
+	 .needs = "CONFIG_BPF_LSM, and 'bpf' in the kernel's lsm= list"},
 };
 
 const size_t kind_count = ARRAY_SIZE(kinds);

@@ -39,6 +39,11 @@ static int kernel_refuses(struct attempt *attempt, const char *step, int error)
 	/* This is how libbpf says that the hook is not in the kernel's BTF. */
 	const char *cause = error == -ESRCH ? "the hook is not in BTF" : strerror(-error);
 
+	if (error == -EPERM)
+		return give_up(attempt,
+			       "not permitted to %s it; run as root, and if you are, "
+			       "lockdown or a security policy forbids this kind",
+			       step);
 	return give_up(attempt, "can't %s (%s); it needs %s", step, cause, attempt->kind->needs);
 }
 

@@ -19,7 +19,8 @@ static int find_syscall_field(struct probe *probe, int tracefs, int number)
 	field = strstr(format, "__syscall_nr");
 	for (int i = 0; field && i <= number; i++)
 		field = strstr(field + 1, "field:");
-	field = field ? strstr(field, "offset:") : NULL;
+	/* Newer kernels add fields with copies of what the arguments point to. */
+	field = field && !after_prefix(field, "field:__data_loc") ? strstr(field, "offset:") : NULL;
 	if (!field)
 		return fail(-EINVAL, "%s has no arg%d; arguments count from arg0", probe->spec.name,
 			    number);

@@ -50,16 +50,6 @@ static void hold_stack(void *context, const struct stackd_stack *stack)
 	keep_error(sink, held_stacks_add(&sink->held, stack));
 }
 
-/* Lost ids count against max_stacks as well. */
-static void give_back_lost(void *context, const struct stackd_loss *loss)
-{
-	struct sink *sink = context;
-
-	count_loss(sink, loss);
-	for (uint64_t i = 0; loss->kind == STACKD_LOST_STACKS && i < loss->count; i++)
-		stackd_forget(sink->held.session, loss->first_id + (long)i);
-}
-
 static void write_event(void *context, const struct stackd_event *event)
 {
 	struct sink *sink = context;
@@ -77,7 +67,7 @@ void sink_subscribe(struct sink *sink, struct stackd_opts *opts, bool streams)
 {
 	opts->ctx = sink;
 	opts->on_stack = streams ? hold_stack : count_stack;
-	opts->on_loss = streams ? give_back_lost : count_loss;
+	opts->on_loss = count_loss;
 	opts->on_event = streams ? write_event : NULL;
 }
 

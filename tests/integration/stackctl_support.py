@@ -1,0 +1,74 @@
+"""Runs stackctl for the test_stackctl_*.py files.
+
+With any target but --pid, a uprobe is set in every process that maps its file. So these tests
+probe only their own programs and their own copy of libc.
+"""
+
+import json
+import os
+import subprocess
+from types import SimpleNamespace
+
+from harness import machine, workloads
+
+STACKCTL = machine.BIN / "stackctl"
+
+
+def target(**options):
+    return workloads.build("stackctl_target.c", **options)
+
+
+def run(*arguments, status=0, wrapper=(), program=STACKCTL, env=None, **options):
+    env = {**os.environ, **(env or {})}
+    result = machine.run([*wrapper, program, *arguments], check=False, env=env, **options)
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def parse(text):
+    """JSON lines as objects, in the shape that harness.gdb compares."""
+    lines = text.splitlines()
+    return [json.loads(line, object_hook=lambda item: SimpleNamespace(**item)) for line in lines]
+
+
+def trace(daemon, probe, *arguments, **options):
+    """The events of a trace in which no call fails and nothing is lost."""
+    result = run("trace", probe, "--socket", daemon.socket, "-f", "json", *arguments, **options)
+    summary = result.stderr.splitlines()[-1]
+    assert summary.count(" 0 lost") == 2 and summary.endswith("; 0 calls failed"), result.stderr
+    return parse(result.stdout)
+
+
+def functions(event):
+    return [frame.function for frame in event.frames]
+
+
+class Tracer:
+    """`stackctl trace` in the background, writing JSON to files in `folder`."""
+
+    def __init__(self, spawn, folder, *arguments, wrapper=(), **options):
+        self._out, self._err = folder / "events.json", folder / "messages"
+        argv = [*wrapper, STACKCTL, "trace", "-o", self._out, *arguments]
+        with self._err.open("w") as err:
+            self.process = spawn(argv, held=False, stderr=err, stdout=subprocess.PIPE, **options)
+
+    @property
+    def messages(self):
+        return self._err.read_text()
+
+    @property
+    def events(self):
+        return parse(self._out.read_text().rpartition("\n")[0])
+
+    def wait_ready(self):
+        machine.wait_until(
+            lambda: "Ctrl-C" in self.messages or self.process.poll() is not None, "stackctl"
+        )
+        assert "Ctrl-C" in self.messages, self.messages
+        return self
+
+    def finish(self, signal=None, status=0):
+        if signal:
+            self.process.send_signal(signal)
+        assert self.process.wait(machine.TIMEOUT) == status, self.messages
+        return self.events

@@ -1,0 +1,148 @@
+"""stackctl trace: whose events are taken, and how a trace ends."""
+
+import os
+import pty
+import signal
+import subprocess
+
+import pytest
+from harness import elf, machine, workloads
+from stackctl_support import STACKCTL, Tracer, functions, parse, run, target, trace
+
+
+@pytest.fixture
+def marks(daemon):
+    """The arguments that trace mark() with its first argument as the value."""
+    return [f"uprobe:{target()}:mark", "--value", "arg0", "--socket", daemon.socket]
+
+
+@pytest.mark.parametrize("wrapper", [[], ["unshare", "--pid", "--fork"]], ids=["plain", "nested"])
+def test_command_is_followed_into_threads_and_children(marks, wrapper):
+    result = run("trace", *marks, "-f", "json", "--", target(), "family", wrapper=wrapper)
+    process, thread, child, grandchild = events = parse(result.stdout)
+    assert [event.value for event in events] == [1, 2, 3, 4]
+    assert process.pid == process.tid == thread.pid != thread.tid
+    assert len({process.pid, child.pid, grandchild.pid}) == 3
+    assert all(functions(event)[:2] == ["mark", "hidden"] for event in events)
+    assert {event.end for event in events} == {"complete"}
+
+
+def test_command_is_traced_from_its_first_instruction_and_no_earlier(daemon):
+    source = 'int main(void); void _start(void) { asm("mov $60, %eax; xor %edi, %edi; syscall"); }'
+    program = workloads.build_text(source, flags=["-nostdlib", "-static"], name="bare")
+    for probe in (f"uprobe:{program}:_start", "rawtracepoint:sys_enter"):
+        [event] = trace(daemon, probe, "--", program)
+        assert (event.comm, functions(event)[0]) == ("bare", "_start")
+
+
+def test_command_leaves_out_other_processes(marks, spawn, scratch):
+    tracer = Tracer(spawn, scratch, *marks, "--", target(), "forever", "1")
+    assert tracer.process.stdout.readline() == b"marked\n"
+    machine.run([target(), "once", "2"])
+    events = tracer.finish(signal.SIGTERM, status=128 + signal.SIGTERM)
+    assert [event.value for event in events] == [1]
+
+
+def test_libraries_are_indexed_before_the_command_runs(daemon):
+    library = workloads.build_text("void f(void) {}", flags=["-shared"], name="libearly.so")
+    source = "#include <unistd.h>\nvoid f(void); int main(void) { f(); }"
+    program = workloads.build_text(source, libraries=[library])
+    # With no hit there is no other cause to index anything.
+    assert trace(daemon, "tracepoint:syscalls:sys_enter_getpgid", "--", program) == []
+    indexed = {binary["build_id"] for binary in daemon.status()["binaries"] if binary["rows"]}
+    assert indexed >= {elf.build_id(path) for path in (program, library, workloads.LIBC)}
+
+
+def test_hot_probe_from_the_start_loses_nothing(daemon):
+    program = workloads.build("chain.c")
+    events = trace(daemon, f"uprobe:{program}:leaf", "--", program, "5000")
+    assert len(events) == 5000 and len({event.canonical_id for event in events}) == 1
+
+
+def test_pid_takes_one_process_with_its_threads(daemon, marks, spawn, scratch):
+    process = spawn([target(), "family"])
+    tracer = Tracer(spawn, scratch, *marks, "--pid", process.pid).wait_ready()
+    machine.run([target(), "once", "9"])
+    process.run()
+    events = tracer.finish()
+    assert [(event.pid, event.value) for event in events] == [(process.pid, 1), (process.pid, 2)]
+
+
+@pytest.mark.parametrize("spelling", ["path", "name"])
+def test_cgroup(marks, spawn, scratch, cgroup, spelling):
+    tracer = Tracer(spawn, scratch, *marks, "--cgroup", getattr(cgroup, spelling)).wait_ready()
+    machine.run([target(), "once", "9"])
+    spawn([target(), "family"], cgroup=cgroup).run()
+    assert [event.value for event in tracer.finish(signal.SIGINT)] == [1, 2, 3, 4]
+
+
+def test_all_means_this_pid_namespace_without_the_tracers(spawn, scratch):
+    """The private daemon and stackctl make system calls all the time, and so does pytest."""
+    script = f'(read go; exec {target()} once) <&3 & exec "$@"'
+    wrapper = ["unshare", "-mpf", "--mount-proc", "sh", "-c", "exec 3<&0; " + script, "sh"]
+    arguments = ["rawtracepoint:sys_enter", "--all"]
+    tracer = Tracer(spawn, scratch, *arguments, wrapper=wrapper, stdin=subprocess.PIPE)
+    tracer.wait_ready().process.stdin.close()
+    machine.wait_until(lambda: "stackctl_target" in {e.comm for e in tracer.events}, "an event")
+    os.killpg(tracer.process.pid, signal.SIGINT)
+    assert {event.pid for event in tracer.finish()} == {2}
+
+
+@pytest.mark.parametrize("script, status", [("exit 42", 42), ("kill -KILL $$", 137)])
+def test_exit_status_is_passed_on(marks, script, status):
+    result = run("trace", *marks, "--", "sh", "-c", script, status=status)
+    assert result.stderr.startswith("stackctl: 0 events, 0 lost; 0 stacks")
+
+
+def test_command_inherits_nothing_of_stackctls(marks):
+    command = ["sh", "-c", "grep '^Sig[BI]' /proc/self/status; ls /proc/self/fd"]
+    assert run("trace", *marks, "--", *command).stdout == machine.run(command).stdout
+
+
+def test_duration_ends_the_command(marks):
+    result = run("trace", *marks, "--duration", "200ms", "--", "sleep", "1000")
+    assert "0 events" in result.stderr.splitlines()[-1]
+
+
+def test_ctrl_c_on_a_terminal_writes_what_was_gathered(spawn, scratch, cleanup):
+    """With a private daemon, which must outlive the Ctrl-C."""
+    master, terminal = pty.openpty()
+    cleanup.callback(os.close, master)
+    cleanup.callback(os.close, terminal)
+    arguments = [f"uprobe:{target()}:mark", "-f", "folded", "--", target(), "forever"]
+    take_terminal = ["sh", "-c", f'exec "$@" <>{os.ttyname(terminal)}', "sh"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    process = spawn([*take_terminal, STACKCTL, "trace", *arguments], held=False, **pipes)
+    assert process.stdout.readline() == "marked\n"
+    os.write(master, b"\x03")
+    output, messages = process.communicate(timeout=machine.TIMEOUT)
+    assert output.endswith(";main;hidden;mark 1\n")
+    assert messages.splitlines()[-1].startswith("stackctl: 1 event, 0 lost; 1 stack, 0 incomplete")
+    assert process.returncode == 128 + signal.SIGINT
+
+
+def test_a_stream_outlasts_max_stacks(marks, spawn, scratch):
+    arguments = [*marks, "--max-stacks", "128", "--", target(), "distinct"]
+    tracer = Tracer(spawn, scratch, *arguments, stdin=subprocess.PIPE, bufsize=0)
+    machine.wait_until((scratch / "events.json").exists, "the output file")
+    for count in range(32, 513, 32):
+        tracer.process.stdin.write(b"x" * 32)
+        machine.wait_until(lambda: len(tracer.events) == count, f"{count} events")
+    tracer.process.stdin.close()
+    events = tracer.finish()
+    assert [functions(e).count("branch") for e in events] == [
+        (path + 1).bit_length() for path in range(512)
+    ]
+    assert tracer.messages.endswith("512 stacks, 0 incomplete, 0 lost; 0 calls failed\n")
+
+
+def test_a_trace_survives_a_restart_of_the_daemon(daemon, marks, spawn, scratch, cgroup):
+    tracer = Tracer(spawn, scratch, *marks, "--cgroup", cgroup.path).wait_ready()
+    daemon.restart(kill=True)
+
+    def traced_again():
+        spawn([target(), "once"], cgroup=cgroup).run()
+        return tracer.events
+
+    machine.wait_until(traced_again, "an event from the new daemon")
+    assert functions(tracer.finish(signal.SIGINT)[-1])[:3] == ["mark", "hidden", "main"]
