@@ -14,7 +14,6 @@ static inline const void *table_load(const struct table_source *source, __u64 of
 	return ((uintptr_t)table->data + offset) % size ? NULL : table->data + offset;
 }
 
-#pragma GCC diagnostic ignored "-Wshadow"
 #include "bpf/table_search.h"
 
 struct unwind_rule cfi_table_rule(struct bytes table, uint64_t address)

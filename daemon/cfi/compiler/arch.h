@@ -4,6 +4,7 @@
 #include <elf.h>
 
 #include "bpf/rule.h"
+#include "daemon/cfi/compiler/image.h"
 #include "daemon/cfi/row.h"
 
 #define ARCH_ELF_MACHINE EM_X86_64
@@ -16,6 +17,13 @@
 
 /* The compact rule that says exactly what a row says, or RULE_DEFER. */
 struct unwind_rule arch_classify(const struct cfi_row *row);
+
+/*
+ * Mends a known mistake of compilers. Returns the address from which `mended` holds in place of
+ * the row, or `end` if the row is right.
+ */
+uint64_t arch_mend_row(struct image *image, uint64_t start, uint64_t end, const struct cfi_row *row,
+		       struct cfi_row *mended);
 
 /* Whether the bytes are all no-ops and traps. */
 bool arch_is_padding(struct bytes code);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "daemon/cfi/compile.h"
+#include "daemon/cfi/compiler/arch.h"
 #include "daemon/cfi/compiler/coverage.h"
 #include "daemon/cfi/compiler/interpreter.h"
 #include "daemon/cfi/compiler/locate.h"
@@ -12,6 +13,7 @@ struct reader {
 	struct frame_section eh_frame, debug_frame;
 	struct pieces pieces;
 	struct interpreter interpreter;
+	struct cfi_row mended;
 	uint64_t row_count;
 	row_visitor visit;
 	void *ctx;
@@ -21,6 +23,20 @@ static void reader_release(struct reader *reader)
 {
 	pieces_release(&reader->pieces);
 	interpreter_release(&reader->interpreter);
+}
+
+static int visit_row(struct reader *reader, uint64_t start, uint64_t end, const struct cfi_row *row)
+{
+	uint64_t split = arch_mend_row(reader->eh_frame.image, start, end, row, &reader->mended);
+	int r = 0;
+
+	if (++reader->row_count > CFI_MAX_ROWS)
+		return -E2BIG;
+	if (start < split)
+		r = reader->visit(reader->ctx, start, split, row);
+	if (split < end && r == 0)
+		r = reader->visit(reader->ctx, split, end, &reader->mended);
+	return r;
 }
 
 static int visit_piece(struct reader *reader, const struct piece *piece)
@@ -38,10 +54,8 @@ static int visit_piece(struct reader *reader, const struct piece *piece)
 	while ((r = interpreter_next(in)) > 0 && in->start < piece->end) {
 		if (in->end <= piece->start)
 			continue;
-		if (++reader->row_count > CFI_MAX_ROWS)
-			return -E2BIG;
-		r = reader->visit(reader->ctx, MAX(in->start, piece->start),
-				  MIN(in->end, piece->end), in->result);
+		r = visit_row(reader, MAX(in->start, piece->start), MIN(in->end, piece->end),
+			      in->result);
 		if (r < 0)
 			break;
 	}

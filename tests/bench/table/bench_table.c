@@ -11,7 +11,7 @@
 
 #include "daemon/cfi/compile.h"
 
-#define RUNS	     15
+#define RUNS 15
 #define READELF_RUNS 3
 
 struct cost {

@@ -1,0 +1,251 @@
+#include "tests/unit/cfi/oracle.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <gelf.h>
+#include <sys/param.h>
+
+#define REQUIRE(condition, address) ((condition) ? (void)0 : report_difference(#condition, address))
+
+/* What libdw makes of a row. */
+struct expected {
+	struct cfi_regs caller;
+	bool signal_frame;
+};
+
+static void report_difference(const char *condition, uint64_t address)
+{
+	fail_msg("at %#lx: not %s", address, condition);
+}
+
+static uint64_t combine(uint8_t op, uint64_t a, uint64_t b)
+{
+	switch (op) {
+	case DW_OP_plus:
+		return a + b;
+	case DW_OP_mul:
+		return a * b;
+	case DW_OP_and:
+		return a & b;
+	case DW_OP_shl:
+		return a << b;
+	default:
+		assert_int_equal(op, DW_OP_ge);
+		return (int64_t)a >= (int64_t)b;
+	}
+}
+
+/* Knows the operations that libdw itself emits, and those of the files under test. */
+static uint64_t evaluate(const Dwarf_Op *ops, size_t count, const struct cfi_regs *regs,
+			 uint64_t cfa)
+{
+	uint64_t stack[16] = {0}, *top = stack;
+
+	assert_in_range(count, 1, ARRAY_SIZE(stack) - 1);
+	for (const Dwarf_Op *op = ops; op < ops + count; op++) {
+		if (op->atom == DW_OP_call_frame_cfa) {
+			*++top = cfa;
+		} else if (op->atom == DW_OP_regx || op->atom == DW_OP_bregx) {
+			*++top = regs->value[op->number] + op->number2;
+		} else if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg16) {
+			*++top = regs->value[op->atom - DW_OP_breg0] + op->number;
+		} else if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31) {
+			*++top = op->atom - DW_OP_lit0;
+		} else if (op->atom == DW_OP_plus_uconst) {
+			*top += op->number;
+		} else if (op->atom == DW_OP_deref) {
+			*top = word_at(*top);
+		} else if (op->atom != DW_OP_stack_value && top > stack) {
+			top--;
+			*top = combine(op->atom, top[0], top[1]);
+		}
+	}
+	return *top;
+}
+
+static struct expected ask_libdw(Dwarf_Frame *frame, const struct cfi_regs *regs)
+{
+	struct expected expected = {0};
+	Dwarf_Op storage[3], *ops;
+	uint64_t cfa;
+	size_t count;
+
+	assert_int_equal(dwarf_frame_info(frame, NULL, NULL, &expected.signal_frame), ARCH_REG_PC);
+	assert_int_equal(dwarf_frame_cfa(frame, &ops, &count), 0);
+	cfa = evaluate(ops, count, regs, 0);
+	for (int reg = 0; reg < ARCH_REG_COUNT; reg++) {
+		uint64_t value = regs->value[reg];
+
+		assert_int_equal(dwarf_frame_register(frame, reg, storage, &ops, &count), 0);
+		if (!count && ops)
+			continue;
+		if (count) {
+			uint8_t last = ops[count - 1].atom;
+
+			value = evaluate(ops, count, regs, cfa);
+			if (last != DW_OP_stack_value && last != DW_OP_regx)
+				value = word_at(value);
+		}
+		expected.caller.value[reg] = value;
+		expected.caller.known |= 1U << reg;
+	}
+	return expected;
+}
+
+static bool knows(const struct cfi_regs *regs, int reg)
+{
+	return regs->known & (1U << reg);
+}
+
+static void check_full(const struct tables *tables, uint64_t address,
+		       const struct expected *expected)
+{
+	struct cfi_regs before = made_up_regs(address), regs = before;
+	enum cfi_step step = cfi_step(tables->full, address, 0, &made_up_memory, &regs);
+
+	if (!knows(&expected->caller, ARCH_REG_PC)) {
+		REQUIRE(step == CFI_STEP_END, address);
+		return;
+	}
+	REQUIRE(step == (expected->signal_frame ? CFI_STEP_INTERRUPTED : CFI_STEP_CALLER), address);
+	for (int reg = 0; reg < ARCH_REG_COUNT; reg++) {
+		/* A scratch register that the CFI never names is lost to libdw, and kept by us. */
+		if (knows(&expected->caller, reg))
+			REQUIRE(knows(&regs, reg) && regs.value[reg] == expected->caller.value[reg],
+				address);
+		else if (knows(&regs, reg))
+			REQUIRE(reg != ARCH_REG_FP && regs.value[reg] == before.value[reg],
+				address);
+	}
+}
+
+/* The equations of bpf/rule.h. */
+static struct cfi_regs apply_rule(struct unwind_rule rule, const struct cfi_regs *regs)
+{
+	uint64_t sp = regs->value[ARCH_REG_SP], fp = regs->value[ARCH_REG_FP], cfa = sp;
+	struct cfi_regs caller = {0};
+
+	if (rule.kind == RULE_SIGNAL) {
+		for (int reg = 0; reg < ARCH_REG_COUNT; reg++)
+			caller.value[reg] = word_at(sp + arch_signal_offset(reg));
+		return caller;
+	}
+	if (rule.kind == RULE_FP || rule.kind == RULE_FP_DEREF)
+		cfa = fp;
+	else if (rule.kind == RULE_REG)
+		cfa = regs->value[rule.arg];
+	cfa += rule.cfa_offset;
+	if (rule.kind == RULE_SP_DEREF || rule.kind == RULE_FP_DEREF)
+		cfa = word_at(cfa) + rule.arg;
+	else if (rule.kind == RULE_PLT && (regs->value[ARCH_REG_PC] & 15) >= rule.arg)
+		cfa += 8;
+
+	if (rule.fp_offset != RULE_FP_UNCHANGED)
+		fp = word_at(rule.fp_offset == RULE_FP_AT_FP ? fp : cfa + rule.fp_offset);
+	caller.value[ARCH_REG_SP] = cfa;
+	caller.value[ARCH_REG_FP] = fp;
+	caller.value[ARCH_REG_PC] =
+		rule.kind == RULE_RA_REG ? regs->value[rule.arg] : word_at(cfa - 8);
+	return caller;
+}
+
+/*
+ * libdw repeats gcc's mistake at the end of a realigned frame, so there only the CFA and the return
+ * address are compared. The single-step test has the truth about the rest.
+ */
+static bool allow_for_mending(struct unwind_rule rule, const struct cfi_regs *regs,
+			      struct cfi_regs *caller)
+{
+	uint64_t fp = regs->value[ARCH_REG_FP];
+
+	if (caller->value[ARCH_REG_FP] != word_at(fp) || rule.fp_offset != RULE_FP_UNCHANGED ||
+	    (rule.kind != RULE_SP && rule.kind != RULE_REG))
+		return false;
+	for (int reg = 0; reg < ARCH_REG_COUNT; reg++)
+		for (uint64_t below = 0; below <= 64; below += 8)
+			if (caller->value[reg] == word_at(fp - below))
+				caller->value[reg] = regs->value[reg];
+	return true;
+}
+
+/* Returns whether we have mended the row. */
+static bool check_address(const struct tables *tables, Dwarf_Frame *frame, uint64_t address)
+{
+	static const int carried[] = {ARCH_REG_PC, ARCH_REG_SP, ARCH_REG_FP};
+	struct unwind_rule rule = cfi_table_rule(tables->compact, address);
+	struct cfi_regs regs = made_up_regs(address);
+	struct expected expected = ask_libdw(frame, &regs);
+	bool mended = allow_for_mending(rule, &regs, &expected.caller);
+
+	check_full(tables, address, &expected);
+	REQUIRE(rule.kind != RULE_NONE, address);
+	REQUIRE((rule.kind == RULE_END) == !knows(&expected.caller, ARCH_REG_PC), address);
+	if (rule.kind == RULE_END || rule.kind == RULE_DEFER)
+		return false;
+	REQUIRE((rule.kind == RULE_SIGNAL) == expected.signal_frame, address);
+	regs = apply_rule(rule, &regs);
+	for (size_t i = 0; i < ARRAY_SIZE(carried); i++)
+		REQUIRE(knows(&expected.caller, carried[i]) &&
+				regs.value[carried[i]] == expected.caller.value[carried[i]],
+			address);
+	return mended;
+}
+
+/* Returns the address that follows the row. */
+static uint64_t check_row(const struct tables *tables, Dwarf_Frame *frame, uint64_t start,
+			  struct agreement *agreement)
+{
+	uint8_t kind = cfi_table_rule(tables->compact, start).kind;
+	Dwarf_Addr end;
+
+	dwarf_frame_info(frame, NULL, &end, NULL);
+	for (uint64_t at = start; at < MIN(end, start + (kind == RULE_PLT ? 16 : 1)); at++)
+		check_address(tables, frame, at);
+	agreement->mended += check_address(tables, frame, end - 1);
+	agreement->rows++;
+	agreement->deferred += kind == RULE_DEFER;
+	agreement->by_register += kind == RULE_REG;
+	return end;
+}
+
+static void check_segment(const struct tables *tables, Dwarf_CFI *const sources[2],
+			  const GElf_Phdr *segment, struct agreement *agreement)
+{
+	for (uint64_t at = segment->p_vaddr; at < segment->p_vaddr + segment->p_filesz;) {
+		CLEANUP(freep) Dwarf_Frame *frame = NULL;
+		struct cfi_regs regs = {0};
+		bool rejected = false;
+
+		for (int i = 0; i < 2 && !frame; i++)
+			if (sources[i] && dwarf_cfi_addrframe(sources[i], at, &frame) < 0)
+				rejected |= strcmp(dwarf_errmsg(-1), "invalid CFI section") == 0;
+		if (frame) {
+			at = check_row(tables, frame, at, agreement);
+			continue;
+		}
+		if (rejected)
+			agreement->rejected++;
+		else
+			REQUIRE(cfi_step(tables->full, at, 0, &made_up_memory, &regs) ==
+					CFI_STEP_NO_ROW,
+				at);
+		at++;
+	}
+}
+
+struct agreement compare_with_libdw(int fd, const struct tables *tables)
+{
+	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+	Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+	Dwarf_CFI *const sources[] = {dwarf_getcfi_elf(elf), dwarf_getcfi(dwarf)};
+	struct agreement agreement = {0};
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
+			check_segment(tables, sources, &segment, &agreement);
+	dwarf_cfi_end(sources[0]);
+	dwarf_end(dwarf);
+	elf_end(elf);
+	return agreement;
+}
