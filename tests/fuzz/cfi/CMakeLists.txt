@@ -1,0 +1,6 @@
+stackd_fuzzer(cfi_compile SOURCES fuzz_compile.c LIBRARIES daemon_cfi daemon_cfi_compile)
+stackd_fuzzer(cfi_step SOURCES fuzz_step.c LIBRARIES daemon_cfi)
+
+add_executable(cfi_write_tables write_tables.c)
+target_link_libraries(cfi_write_tables PRIVATE daemon_cfi_compile)
+add_dependencies(fuzz_cfi_step cfi_write_tables)
