@@ -1,6 +1,7 @@
 #include "daemon/symbols/dwarf_frames.h"
 
 #include <dwarf.h>
+#include <string.h>
 
 /* Bounds on nesting and on chains of references, which hostile DWARF can make endless. */
 #define MAX_BLOCK_DEPTH 64

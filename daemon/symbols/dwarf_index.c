@@ -2,8 +2,11 @@
 
 #include <dwarf.h>
 #include <sys/param.h>
+
+#define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
+#include "daemon/symbols/elf_file.h"
 #include "daemon/symbols/ranges.h"
 
 #define MAX_DEPTH 128
@@ -22,8 +25,8 @@ struct unit {
 };
 
 struct dwarf_index {
-	Dwarf *dwarf;
-	Dwarf *alt;
+	struct elf_file file, alt_file; /* its own, as they hold the sections that libdw has read */
+	Dwarf *dwarf, *alt;
 	struct ranges unit_ranges;
 	struct unit *units;
 	uint64_t bytes;
@@ -99,41 +102,42 @@ static void trim_open_strings(const struct elf_file *file)
 	}
 }
 
-static Dwarf *open_dwarf(const struct elf_file *file)
+static Dwarf *open_dwarf(int fd, Dwarf_OOM out_of_memory, struct elf_file *file)
 {
-	Dwarf *dwarf = file->elf ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
+	Dwarf *dwarf;
 
-	if (dwarf)
-		trim_open_strings(file);
+	if (fd < 0 || elf_file_open(fd, file) < 0)
+		return NULL;
+	dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	if (!dwarf)
+		return NULL;
+	dwarf_new_oom_handler(dwarf, out_of_memory);
+	trim_open_strings(file);
 	return dwarf;
 }
 
-DEFINE_CLEANUP(struct dwarf_index *, dwarf_index_free)
-
-int dwarf_index_new(const struct elf_file *file, const struct elf_file *alt,
-		    struct dwarf_index **out)
+int dwarf_index_open(int fd, int alt_fd, Dwarf_OOM out_of_memory, struct dwarf_index **out)
 {
-	CLEANUP(dwarf_index_freep) struct dwarf_index *index = calloc(1, sizeof(*index));
+	struct dwarf_index *index = calloc(1, sizeof(*index));
 	int r;
 
+	*out = index;
 	if (!index)
 		return -ENOMEM;
-	index->dwarf = open_dwarf(file);
+	index->dwarf = open_dwarf(fd, out_of_memory, &index->file);
 	if (!index->dwarf)
 		return -ENODATA;
 	/*
 	 * Without this libdw looks for the dwz file itself, once. The worker's filter refuses that,
 	 * and what is in that file is then unknown.
 	 */
-	index->alt = open_dwarf(alt);
+	index->alt = open_dwarf(alt_fd, out_of_memory, &index->alt_file);
 	if (index->alt)
 		dwarf_setalt(index->dwarf, index->alt);
 	r = index_unit_ranges(index);
-	if (r < 0)
-		return r;
-	index->bytes = section_bytes(file) + section_bytes(alt) + ranges_bytes(&index->unit_ranges);
-	*out = TAKE_PTR(index);
-	return 0;
+	index->bytes = section_bytes(&index->file) + section_bytes(&index->alt_file) +
+		       ranges_bytes(&index->unit_ranges);
+	return r;
 }
 
 static void unit_free(struct unit *unit)
@@ -158,6 +162,8 @@ void dwarf_index_free(struct dwarf_index *index)
 	ranges_release(&index->unit_ranges);
 	dwarf_end(index->dwarf);
 	dwarf_end(index->alt);
+	elf_file_close(&index->file);
+	elf_file_close(&index->alt_file);
 	free(index);
 }
 
@@ -214,19 +220,19 @@ static int unit_of(struct dwarf_index *index, Dwarf_Die *die, struct unit **out)
 	unit = calloc(1, sizeof(*unit));
 	if (!unit)
 		return -ENOMEM;
-	r = index_children(unit, &root, 0, &last);
-	if (r < 0) {
-		unit_free(unit);
-		return r;
-	}
-	ranges_sort(&unit->functions);
-	ranges_sort(&unit->scopes);
 	unit->key = die->cu;
 	HASH_ADD_PTR(index->units, key, unit);
+	if (!unit->hh.tbl) {
+		free(unit);
+		return -ENOMEM;
+	}
+	r = index_children(unit, &root, 0, &last);
+	ranges_sort(&unit->functions);
+	ranges_sort(&unit->scopes);
 	index->bytes +=
 		sizeof(*unit) + ranges_bytes(&unit->functions) + ranges_bytes(&unit->scopes);
 	*out = unit;
-	return 0;
+	return r;
 }
 
 static void count_lines(struct dwarf_index *index, struct unit *unit, Dwarf_Die *root)

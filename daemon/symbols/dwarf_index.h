@@ -8,13 +8,16 @@
 
 #include <elfutils/libdw.h>
 
-#include "daemon/symbols/elf_file.h"
+#include "daemon/base/util.h"
 
 struct dwarf_index;
 
-/* `alt` is the dwz file, or one that is not open. Returns -ENODATA if there is no usable DWARF. */
-int dwarf_index_new(const struct elf_file *file, const struct elf_file *alt,
-		    struct dwarf_index **out);
+/*
+ * `alt_fd` is the dwz file, or -1. `out_of_memory` is called from within libdw, here or in any
+ * later use of the index, which can then only be freed. `*out` is set first, and is to be freed
+ * even on failure. Returns -ENODATA if there is no usable DWARF.
+ */
+int dwarf_index_open(int fd, int alt_fd, Dwarf_OOM out_of_memory, struct dwarf_index **out);
 void dwarf_index_free(struct dwarf_index *index);
 
 struct dwarf_place {

@@ -2,6 +2,7 @@
  */
 #include "daemon/symbols/symbolizer.h"
 
+#include <setjmp.h>
 #include <zlib.h>
 
 #include "daemon/symbols/dwarf_frames.h"
@@ -10,12 +11,12 @@
 #include "daemon/symbols/plt.h"
 
 struct symbolizer {
-	struct elf_file binary, debug, alt, mini;
+	struct elf_file binary, debug, mini;
 	struct symbol_index symbols;
 	struct name function;
 
 	/* DWARF is read only when lines are first asked for. */
-	const struct elf_file *unread_dwarf;
+	int dwarf_fd, alt_fd; /* -1 if there is none to use */
 	struct dwarf_index *dwarf;
 	struct frame_names *frame_names;
 };
@@ -64,13 +65,13 @@ static void open_companions(struct symbolizer *symbolizer, const struct symboliz
 		elf_file_close(&symbolizer->debug);
 	else if (debug.has_dwarf)
 		with_dwarf = &debug;
-	if (!with_dwarf->has_dwarf)
-		return;
 
-	symbolizer->unread_dwarf = with_dwarf == &debug ? &symbolizer->debug : &symbolizer->binary;
-	if (!open_described(files->alt_fd, &symbolizer->alt, &alt) ||
-	    !same_build_id(&with_dwarf->altlink_build_id, &alt.build_id))
-		elf_file_close(&symbolizer->alt);
+	symbolizer->dwarf_fd = symbolizer->alt_fd = -1;
+	if (with_dwarf->has_dwarf)
+		symbolizer->dwarf_fd = with_dwarf == &debug ? files->debug_fd : files->fd;
+	if (files->alt_fd >= 0 && elf_describe(files->alt_fd, &alt) == 0 &&
+	    same_build_id(&with_dwarf->altlink_build_id, &alt.build_id))
+		symbolizer->alt_fd = files->alt_fd;
 }
 
 static int index_symbols(struct symbolizer *symbolizer)
@@ -112,15 +113,20 @@ int symbolizer_new(const struct symbolizer_files *files, struct symbolizer **out
 	return 0;
 }
 
+static void drop_dwarf(struct symbolizer *symbolizer)
+{
+	free(TAKE_PTR(symbolizer->frame_names));
+	dwarf_index_free(TAKE_PTR(symbolizer->dwarf));
+	symbolizer->dwarf_fd = -1;
+}
+
 void symbolizer_free(struct symbolizer *symbolizer)
 {
 	if (!symbolizer)
 		return;
-	free(symbolizer->frame_names);
-	dwarf_index_free(symbolizer->dwarf);
+	drop_dwarf(symbolizer);
 	symbol_index_release(&symbolizer->symbols);
 	elf_file_close(&symbolizer->mini);
-	elf_file_close(&symbolizer->alt);
 	elf_file_close(&symbolizer->debug);
 	elf_file_close(&symbolizer->binary);
 	free(symbolizer);
@@ -133,6 +139,9 @@ static void find_function(struct symbolizer *symbolizer, uint64_t address,
 	uint64_t start;
 	bool has_symbol = symbol_index_find(&symbolizer->symbols, address, &start, &symbol);
 
+	out->function_start = 0;
+	out->count = 1;
+	out->symbols[0] = (struct symbolizer_symbol){0};
 	if (!has_symbol && !plt_find(&symbolizer->symbols, address, &start, &symbol))
 		return;
 	if (!name_demangle(&symbolizer->function, symbol.text))
@@ -143,28 +152,41 @@ static void find_function(struct symbolizer *symbolizer, uint64_t address,
 	out->function_start = start;
 }
 
-/* DWARF that is broken, or too big for the worker's memory, costs the lines but not the names. */
-static void read_dwarf(struct symbolizer *symbolizer)
-{
-	const struct elf_file *file = TAKE_PTR(symbolizer->unread_dwarf);
+/* libdw can't fail an allocation: its handler must not return, and takes no argument. */
+static _Thread_local jmp_buf out_of_memory;
 
-	symbolizer->frame_names = malloc(sizeof(*symbolizer->frame_names));
-	if (symbolizer->frame_names)
-		(void)dwarf_index_new(file, &symbolizer->alt, &symbolizer->dwarf);
+static __attribute__((noreturn)) void leave_libdw(void)
+{
+	longjmp(out_of_memory, 1);
+}
+
+static int add_lines(struct symbolizer *symbolizer, uint64_t address, struct symbolizer_result *out)
+{
+	if (setjmp(out_of_memory))
+		return -ENOMEM;
+	if (!symbolizer->dwarf) {
+		int r = dwarf_index_open(symbolizer->dwarf_fd, symbolizer->alt_fd, leave_libdw,
+					 &symbolizer->dwarf);
+
+		if (r < 0)
+			return r;
+		symbolizer->frame_names = malloc(sizeof(*symbolizer->frame_names));
+		if (!symbolizer->frame_names)
+			return -ENOMEM;
+	}
+	return dwarf_frames_add(symbolizer->dwarf, address, symbolizer->frame_names, out);
 }
 
 int symbolizer_find(struct symbolizer *symbolizer, uint64_t address, bool lines,
 		    struct symbolizer_result *out)
 {
-	out->function_start = 0;
-	out->count = 1;
-	out->symbols[0] = (struct symbolizer_symbol){0};
 	find_function(symbolizer, address, out);
-	if (lines && symbolizer->unread_dwarf)
-		read_dwarf(symbolizer);
-	if (!lines || !symbolizer->dwarf)
-		return 0;
-	return dwarf_frames_add(symbolizer->dwarf, address, symbolizer->frame_names, out);
+	/* DWARF that is broken, or too big for the worker, costs the lines but not the names. */
+	if (lines && symbolizer->dwarf_fd >= 0 && add_lines(symbolizer, address, out) < 0) {
+		drop_dwarf(symbolizer);
+		find_function(symbolizer, address, out);
+	}
+	return 0;
 }
 
 uint64_t symbolizer_bytes(const struct symbolizer *symbolizer)

@@ -18,3 +18,8 @@ foreach(name IN ITEMS kernel_history kernel_symbols)
 	stackd_unit_test(${name} SOURCES test_${name}.c
 		LIBRARIES daemon_kernel_symbols symbol_test_support PkgConfig::bpf)
 endforeach()
+# A limit on the address space leaves no room for the sanitizer's shadow memory.
+if(NOT STACKD_SANITIZE)
+	stackd_unit_test(symbolizer_memory SOURCES test_symbolizer_memory.c
+		LIBRARIES symbol_test_support)
+endif()

@@ -55,6 +55,15 @@ uint64_t address_of(const char *path, const char *symbol)
 	return strtoull(run("nm %s | grep ' %s$'", path, symbol), NULL, 16);
 }
 
+char *libc_debug_file(void)
+{
+	const char *id = run("readelf -n " LIBC " | awk '/Build ID/ {printf $3}'");
+	char *path;
+
+	assert_true(asprintf(&path, "/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2) > 0);
+	return path;
+}
+
 struct subject subject_open(const char *path, const char *debug_path, const char *alt_path)
 {
 	struct subject subject = {

@@ -2,7 +2,6 @@
 #include "daemon/symbols/name.h"
 #include "tests/unit/symbols/support.h"
 
-#define LIBC "$(gcc -print-file-name=libc.so.6)"
 #define LIBSTDCXX "$(gcc -print-file-name=libstdc++.so.6)"
 
 static struct subject open_library(const char *expression)
@@ -165,9 +164,7 @@ static void libc_has_the_names_that_programs_call(void **state)
 		"pthread_create", "__libc_start_main",
 	};
 	CLEANUP(freep)
-	char *debug_path = strdup(run("readelf -n " LIBC
-				      " | awk '/Build ID/ {printf \"/usr/lib/debug/.build-id/\" "
-				      "substr($3, 1, 2) \"/\" substr($3, 3) \".debug\"}'"));
+	char *debug_path = libc_debug_file();
 	SUBJECT plain = open_library(LIBC);
 	SUBJECT with_debug = subject_open(run("printf %%s " LIBC), debug_path, NULL);
 
