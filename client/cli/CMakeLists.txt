@@ -8,7 +8,7 @@ target_include_directories(stackctl_parts PRIVATE ${UTHASH_INCLUDE_DIR})
 # The static library, so that stackctl runs from any prefix with no search path.
 target_link_libraries(stackctl_parts PUBLIC
 	stackd_static stackctl_trace_skel stackctl_doctor_skel
-	PkgConfig::dw PkgConfig::elf PkgConfig::json ${IBERTY_LIBRARY})
+	PkgConfig::dw PkgConfig::elf PkgConfig::json ${IBERTY_LIBRARY} ${ZYDIS_LIBRARY})
 
 add_executable(stackctl main.c)
 target_link_libraries(stackctl PRIVATE stackctl_parts)

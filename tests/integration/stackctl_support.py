@@ -6,6 +6,7 @@ probe only their own programs and their own copy of libc.
 
 import json
 import os
+import re
 import subprocess
 from types import SimpleNamespace
 
@@ -16,6 +17,12 @@ STACKCTL = machine.BIN / "stackctl"
 
 def target(**options):
     return workloads.build("stackctl_target.c", **options)
+
+
+def instructions(program, function):
+    """The addresses of a function's instructions, according to objdump."""
+    listing = machine.run(["objdump", f"--disassemble={function}", "--no-show-raw-insn", program])
+    return [int(address, 16) for address in re.findall(r"^ +(\w+):\t", listing.stdout, re.M)]
 
 
 def run(*arguments, status=0, wrapper=(), program=STACKCTL, env=None, **options):

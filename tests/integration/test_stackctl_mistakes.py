@@ -5,7 +5,7 @@ import threading
 
 import pytest
 from harness import features
-from stackctl_support import run, target
+from stackctl_support import instructions, run, target
 
 MARK = "uprobe:TARGET:mark"
 WRITE = "tracepoint:syscalls:sys_enter_write"
@@ -60,6 +60,21 @@ def refusal(*arguments, status=1, **options):
 def test_mistake(words, status, expected):
     arguments = words.replace("TARGET", str(target())).split()
     assert expected in refusal(*arguments, status=status)
+
+
+@pytest.mark.parametrize("flags", [[], ["-fno-asynchronous-unwind-tables"]], ids=["cfi", "no_cfi"])
+def test_probe_inside_an_instruction(flags):
+    program = target(flags=flags)
+    starts = instructions(program, "hidden")
+    before, after = [pair for pair in zip(starts, starts[1:]) if pair[1] - pair[0] > 1][-1]
+    for place in (hex(before + 1), f"hidden+{before + 1 - starts[0]}"):
+        line = refusal("trace", f"uprobe:{program}:{place}", "--", "true")
+        assert line.endswith(f"inside an instruction; probe {before:#x} or {after:#x}")
+
+
+def test_return_probe_inside_a_function():
+    address = instructions(target(), "main")[1]
+    assert "needs its start" in refusal("trace", f"uretprobe:{target()}:{address}", "--", "true")
 
 
 def test_kprobe_that_cannot_be():

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from harness import elf, gdb, machine, probes, workloads
-from stackctl_support import Tracer, functions, target, trace
+from stackctl_support import Tracer, functions, instructions, target, trace
 
 
 @pytest.fixture
@@ -71,6 +71,12 @@ def test_address_in_a_stripped_program(daemon, scratch):
     [event] = trace(daemon, f"uprobe:{stripped}:{address:#x}", "--", stripped, "once")
     leaf = event.frames[0]
     assert (leaf.function, leaf.offset, leaf.address, leaf.ip) == (None, None, address, address)
+
+
+def test_offset_into_a_function(daemon):
+    start, _, third, *_ = instructions(target(), "hidden")
+    [event] = trace(daemon, f"uprobe:{target()}:hidden+{third - start}", "--", target(), "once")
+    assert (event.frames[0].address, functions(event)[:2]) == (third, ["hidden", "main"])
 
 
 def test_name_from_a_debug_file(daemon, scratch):

@@ -1,6 +1,7 @@
 /* What stackctl knows about the processor. Each folder beside this file implements it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -10,9 +11,14 @@ extern const uint16_t arch_elf_machine;
 int arch_argument_offset(int number);
 int arch_return_value_offset(void);
 
-/*
- * Reads `code`, which is loaded at `address`, as an instruction that puts an address into a
- * register, and returns that address, or 0. The caller need not know where instructions start,
- * and so must check the result.
- */
-uint64_t arch_loaded_address(const uint8_t *code, size_t size, uint64_t address);
+/* Whether a CFA of this DWARF register and offset is the one at a function's first instruction. */
+bool arch_is_entry_cfa(uint64_t dwarf_register, uint64_t offset);
+
+#define ARCH_MAX_INSTRUCTION 16
+
+struct instruction {
+	size_t size;	/* never 0, even for bytes that are no instruction */
+	uint64_t loads; /* the constant or address that it puts into a register, or 0 */
+};
+
+struct instruction arch_decode(const uint8_t *code, size_t size, uint64_t address);

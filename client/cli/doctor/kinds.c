@@ -70,8 +70,9 @@ static int attach_sampling(const struct kind *kind, const struct bpf_program *pr
 static int attach_kprobe(const struct kind *kind, const struct bpf_program *program,
 			 struct attachment *attachment)
 {
-	LIBBPF_OPTS(bpf_kprobe_multi_opts, multi, .syms = (const char *[]){KERNEL_FUNCTION},
-		    .cnt = 1, .retprobe = kind->on_return);
+	const char *function = KERNEL_FUNCTION;
+	LIBBPF_OPTS(bpf_kprobe_multi_opts, multi, .syms = &function, .cnt = 1,
+		    .retprobe = kind->on_return);
 
 	if (kind->attach_type)
 		return keep(attachment,

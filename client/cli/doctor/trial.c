@@ -36,8 +36,8 @@ PRINTF(2) static int give_up(struct attempt *attempt, const char *format, ...)
 
 static int kernel_refuses(struct attempt *attempt, const char *step, int error)
 {
-	/* This is how libbpf says that the hook is not in the kernel's BTF. */
-	const char *cause = error == -ESRCH ? "the hook is not in BTF" : strerror(-error);
+	/* Its usual text, about a process, would mislead. */
+	const char *cause = error == -ESRCH ? "the kernel lacks the hook" : strerror(-error);
 
 	if (error == -EPERM)
 		return give_up(attempt,

@@ -9,11 +9,9 @@
 #include <libiberty/demangle.h>
 #undef ARRAY_SIZE /* libiberty has its own */
 
-#include "client/cli/arch/arch.h"
 #include "client/cli/base/message.h"
 #include "client/cli/probe/kinds.h"
 
-#define MAX_RESOLVER_SIZE 4096
 #define VERSION_INDEX 0x7fff /* of a versym entry; the top bit marks an old version */
 
 /* `wanted` is NAME, NAME@VERSION or NAME@@VERSION. `name` may carry its version likewise. */
@@ -40,50 +38,6 @@ static bool matches_demangled(const char *wanted, const char *name)
 	return plain && streq(plain, wanted);
 }
 
-/* Whether a row of the CFI starts at `address`, which proves that an instruction does. */
-static bool starts_cfi_row(Dwarf_CFI *cfi, uint64_t address)
-{
-	CLEANUP(freep) Dwarf_Frame *frame = NULL;
-	Dwarf_Addr start;
-
-	return dwarf_cfi_addrframe(cfi, address, &frame) == 0 &&
-	       dwarf_frame_info(frame, &start, NULL, NULL) >= 0 && start == address;
-}
-
-/*
- * An IFUNC's symbol is a resolver, which returns one of several implementations. Running it to see
- * which would run the target's code with our privileges, so probe all that it refers to.
- */
-static int add_implementations(struct probe *probe, const GElf_Sym *resolver)
-{
-	uint8_t code[MAX_RESOLVER_SIZE];
-	size_t wanted = resolver->st_size < sizeof(code) ? resolver->st_size : sizeof(code);
-	Dwarf_CFI *cfi = dwarf_getcfi_elf(probe->file.elf);
-	bool found = false;
-	ssize_t size = 0;
-	uint64_t offset;
-	int r = 0;
-
-	if (cfi && elf_file_offset(&probe->file, resolver->st_value, PF_X, &offset))
-		size = pread(probe->file.fd, code, wanted, (off_t)offset);
-	for (ssize_t at = 0; at < size && r == 0; at++) {
-		uint64_t address =
-			arch_loaded_address(code + at, size - at, resolver->st_value + at);
-
-		if (address && starts_cfi_row(cfi, address)) {
-			found = true;
-			r = probe_add_site(probe, address, 0);
-		}
-	}
-	dwarf_cfi_end(cfi);
-	if (!found)
-		return fail(-ENOENT,
-			    "'%s' is an IFUNC whose implementations can't be found; probe the one "
-			    "in use by its own name or address",
-			    probe->spec.name);
-	return r;
-}
-
 static int consider_symbol(struct probe *probe, const GElf_Sym *symbol, const char *name,
 			   const char *version)
 {
@@ -99,11 +53,13 @@ static int consider_symbol(struct probe *probe, const GElf_Sym *symbol, const ch
 			    "'%s' is an IFUNC, so an offset means nothing; give an address",
 			    spec->name);
 	if (type == STT_GNU_IFUNC)
-		return add_implementations(probe, symbol);
+		return code_add_implementations(probe, symbol->st_value, symbol->st_size);
 	if (spec->offset && spec->offset >= symbol->st_size)
 		return fail(-EINVAL, "'%s' has only %" PRIu64 " bytes; give an offset below that",
 			    spec->name, symbol->st_size);
-	return probe_add_site(probe, symbol->st_value + spec->offset, 0);
+	if (spec->offset)
+		return code_add_site(probe, symbol->st_value + spec->offset, symbol->st_value);
+	return probe_add_site(probe, symbol->st_value, 0);
 }
 
 static const char *version_name(const struct elf_file *file, unsigned int index)
@@ -189,7 +145,7 @@ int function_resolve(struct probe *probe)
 	int r;
 
 	if (!probe->spec.name)
-		return probe_add_site(probe, probe->spec.offset, 0);
+		return code_add_site(probe, probe->spec.offset, 0);
 	r = search_dynamic_symbols(probe);
 	/* An exported function is the one that is meant, and saves reading the debug file. */
 	if (r == 0 && !probe->site_count)

@@ -1,9 +1,12 @@
 #include "client/cli/arch/arch.h"
 
+#include <Zydis/Zydis.h>
 #include <asm/ptrace.h>
 #include <elf.h>
 
 #include "client/cli/base/util.h"
+
+#define DWARF_RSP 7
 
 const uint16_t arch_elf_machine = EM_X86_64;
 
@@ -23,19 +26,26 @@ int arch_return_value_offset(void)
 	return offsetof(struct pt_regs, rax);
 }
 
-uint64_t arch_loaded_address(const uint8_t *code, size_t size, uint64_t address)
+bool arch_is_entry_cfa(uint64_t dwarf_register, uint64_t offset)
 {
-	int32_t operand;
+	return dwarf_register == DWARF_RSP && offset == sizeof(uint64_t);
+}
 
-	/* lea operand(%rip), %reg */
-	if (size >= 7 && (code[0] & 0xfb) == 0x48 && code[1] == 0x8d && (code[2] & 0xc7) == 0x05) {
-		memcpy(&operand, code + 3, sizeof(operand));
-		return address + 7 + (int64_t)operand;
-	}
-	/* mov $operand, %reg, in code that is not position-independent */
-	if (size >= 5 && (code[0] & 0xf8) == 0xb8) {
-		memcpy(&operand, code + 1, sizeof(operand));
-		return (uint32_t)operand;
-	}
-	return 0;
+struct instruction arch_decode(const uint8_t *code, size_t size, uint64_t address)
+{
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	const ZydisDecodedOperand *source = &operands[1];
+	struct instruction result = {.size = 1};
+	ZydisDecodedInstruction decoded;
+	ZydisDecoder decoder;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code, size, &decoded, operands)))
+		return result;
+	result.size = decoded.length;
+	if (decoded.mnemonic == ZYDIS_MNEMONIC_LEA && source->mem.base == ZYDIS_REGISTER_RIP)
+		result.loads = address + decoded.length + source->mem.disp.value;
+	if (decoded.mnemonic == ZYDIS_MNEMONIC_MOV && source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+		result.loads = source->imm.value.u;
+	return result;
 }

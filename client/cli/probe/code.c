@@ -1,0 +1,113 @@
+/*
+ * Reads the probed file's machine code. A breakpoint inside an instruction, or a return probe
+ * inside a function, would break every process that runs the file, and the kernel checks neither.
+ */
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <inttypes.h>
+
+#include "client/cli/arch/arch.h"
+#include "client/cli/base/message.h"
+#include "client/cli/probe/kinds.h"
+
+DEFINE_CLEANUP(Dwarf_CFI *, dwarf_cfi_end)
+
+/* The row of the CFI that covers an address. */
+struct cfi_row {
+	uint64_t start; /* always the start of an instruction */
+	bool has_frame; /* the function has already moved the stack pointer */
+};
+
+static bool find_cfi_row(const struct elf_file *file, uint64_t address, struct cfi_row *row)
+{
+	CLEANUP(dwarf_cfi_endp) Dwarf_CFI *cfi = dwarf_getcfi_elf(file->elf);
+	CLEANUP(freep) Dwarf_Frame *frame = NULL;
+	Dwarf_Op *cfa;
+	size_t count;
+
+	if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) < 0 ||
+	    dwarf_frame_info(frame, &row->start, NULL, NULL) < 0 ||
+	    dwarf_frame_cfa(frame, &cfa, &count) < 0)
+		return false;
+	row->has_frame = count != 1 || cfa->atom != DW_OP_bregx ||
+			 !arch_is_entry_cfa(cfa->number, cfa->number2);
+	return true;
+}
+
+static uint64_t section_start(const struct elf_file *file, uint64_t address)
+{
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+
+	while ((section = elf_nextscn(file->elf, section)))
+		if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) &&
+		    address - header.sh_addr < header.sh_size)
+			return header.sh_addr;
+	return 0;
+}
+
+/* What can't be read or decoded counts as one byte, as in a disassembler. */
+static struct instruction decode_at(const struct elf_file *file, uint64_t address)
+{
+	uint8_t code[ARCH_MAX_INSTRUCTION];
+	ssize_t size = 0;
+	uint64_t offset;
+
+	if (elf_file_offset(file, address, PF_X, &offset))
+		size = pread(file->fd, code, sizeof(code), (off_t)offset);
+	return arch_decode(code, size > 0 ? size : 0, address);
+}
+
+int code_add_site(struct probe *probe, uint64_t address, uint64_t function)
+{
+	struct cfi_row row;
+	bool has_row = find_cfi_row(&probe->file, address, &row);
+	uint64_t next = has_row ? row.start : function ?: section_start(&probe->file, address);
+	uint64_t before = next;
+
+	while (next && next < address) {
+		before = next;
+		next += decode_at(&probe->file, next).size;
+	}
+	if (next > address)
+		return fail(-EINVAL,
+			    "0x%" PRIx64 " is inside an instruction; probe 0x%" PRIx64
+			    " or 0x%" PRIx64,
+			    address, before, next);
+	if (probe->spec.on_return && has_row && (row.start != address || row.has_frame))
+		return fail(-EINVAL,
+			    "0x%" PRIx64 " is inside a function; a uretprobe needs its start",
+			    address);
+	return probe_add_site(probe, address, 0);
+}
+
+/*
+ * Running the resolver to see which implementation it returns would run the target's code with our
+ * privileges, so probe all that it refers to.
+ */
+int code_add_implementations(struct probe *probe, uint64_t resolver, uint64_t size)
+{
+	struct instruction instruction;
+	bool found = false;
+	uint64_t offset;
+
+	for (uint64_t at = resolver;
+	     at - resolver < size && elf_file_offset(&probe->file, at, PF_X, &offset);
+	     at += instruction.size) {
+		struct cfi_row row;
+
+		instruction = decode_at(&probe->file, at);
+		if (!instruction.loads || !find_cfi_row(&probe->file, instruction.loads, &row) ||
+		    row.start != instruction.loads || row.has_frame)
+			continue;
+		if (probe_add_site(probe, instruction.loads, 0) < 0)
+			return -EINVAL;
+		found = true;
+	}
+	if (!found)
+		return fail(-ENOENT,
+			    "'%s' is an IFUNC whose implementations can't be found; probe the one "
+			    "in use by its own name or address",
+			    probe->spec.name);
+	return 0;
+}
