@@ -18,7 +18,7 @@
 #define KIB ((uint64_t)1024)
 #define MIB (1024 * KIB)
 
-#define NS_PER_MS  ((uint64_t)1000000)
+#define NS_PER_MS ((uint64_t)1000000)
 #define NS_PER_SEC ((uint64_t)1000000000)
 
 /* Defines `destructor`p(), for CLEANUP(). The destructor need not take NULL. */

@@ -268,9 +268,9 @@ static ssize_t send_part(int fd, struct outgoing *message)
 
 int varlink_flush(struct varlink *stream)
 {
-	struct outgoing *message, *next;
+	while (stream->queue) {
+		struct outgoing *message = stream->queue;
 
-	DL_FOREACH_SAFE(stream->queue, message, next) {
 		while (message->sent < message->size) {
 			ssize_t size = send_part(stream->fd, message);
 

@@ -9,7 +9,7 @@ target_link_libraries(stackd_internal PUBLIC stackd_proto PkgConfig::bpf Threads
 
 # One object whose hidden symbols are local, so that none can clash with a program's own.
 add_custom_command(OUTPUT libstackd.o
-	COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o libstackd.o
+	COMMAND ${CMAKE_LINKER} -r -o libstackd.o
 		--whole-archive $<TARGET_FILE:stackd_internal>
 		--no-whole-archive $<TARGET_FILE:stackd_proto>
 	COMMAND ${CMAKE_OBJCOPY} --localize-hidden libstackd.o

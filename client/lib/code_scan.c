@@ -1,16 +1,19 @@
 /*
- * Reads BPF instructions: see code_scan.h. Maps are followed through registers and calls in the
- * order of the instructions, without regard to jumps. That is exact for what compilers make of
- * passing a map's address, and it serves only to explain a load that has already failed.
+ * Reads BPF instructions: see code_scan.h. Maps are followed through registers, spills and calls
+ * in the order of the instructions, without regard to jumps. That is exact for what compilers make
+ * of passing a map's address, and it serves only to explain a load that has already failed.
  */
 #include "client/lib/code_scan.h"
 
 #define MAX_VISITS 256	  /* of functions, which bounds the work for any call graph */
+#define STACK_SLOTS 64	  /* of 8 bytes */
 #define STACK_ROUNDING 32 /* of each function's frame, by the verifier */
 
 #define OP_LOAD_WIDE (BPF_LD | BPF_IMM | BPF_DW)
 #define OP_MOVE (BPF_ALU64 | BPF_MOV | BPF_X)
 #define OP_ADD_NUMBER (BPF_ALU64 | BPF_ADD | BPF_K)
+#define OP_SPILL (BPF_STX | BPF_MEM | BPF_DW)
+#define OP_FILL (BPF_LDX | BPF_MEM | BPF_DW)
 #define OP_CALL (BPF_JMP | BPF_CALL)
 #define OP_ATOMIC_WIDE (BPF_STX | BPF_ATOMIC | BPF_DW)
 
@@ -107,15 +110,21 @@ static void scan_function(struct scan *scan, struct visit *visit)
 {
 	size_t end = function_end(scan, visit->start);
 	uint32_t own_stack = frame_size(scan->insns + visit->start, scan->insns + end);
+	int spilled[STACK_SLOTS] = {0};
 
 	for (size_t i = visit->start; i < end; i++) {
 		const struct bpf_insn *insn = &scan->insns[i];
 		int class = BPF_CLASS(insn->code);
+		int *slot = &spilled[(uint16_t)insn->off / 8 % STACK_SLOTS];
 
 		if (insn->code == OP_CALL)
 			follow_call(scan, visit, i, own_stack);
 		else if (insn->code == OP_MOVE)
 			visit->maps[insn->dst_reg] = visit->maps[insn->src_reg];
+		else if (insn->code == OP_SPILL && insn->dst_reg == BPF_REG_10)
+			*slot = visit->maps[insn->src_reg];
+		else if (insn->code == OP_FILL && insn->src_reg == BPF_REG_10)
+			visit->maps[insn->dst_reg] = *slot;
 		else if (insn->code == OP_LOAD_WIDE)
 			visit->maps[insn->dst_reg] = loads_map(insn) ? insn->imm + 1 : 0;
 		else if (class == BPF_ALU || class == BPF_ALU64 || class == BPF_LDX)

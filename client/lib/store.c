@@ -56,6 +56,7 @@ static void add_unreported(struct store *store, struct id_entry *entry)
 	store->unreported_count++;
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.NullDereference): it can't see that the entry is on the lists */
 static void remove_unreported(struct store *store, struct id_entry *entry)
 {
 	DL_DELETE(store->unreported, entry);
@@ -73,6 +74,7 @@ static void give_back(struct store *store, struct id_entry *entry)
 	HASH_DELETE(hh, store->by_id, entry);
 	DL_APPEND(store->returned, entry);
 }
+/* NOLINTEND(clang-analyzer-core.NullDereference) */
 
 uint32_t store_take_returned(struct store *store)
 {
@@ -86,10 +88,14 @@ uint32_t store_take_returned(struct store *store)
 
 void store_clear(struct store *store)
 {
-	struct id_entry *entry, *next;
+	struct id_entry *entry = store->by_id, *next;
 
-	HASH_ITER(hh, store->by_id, entry, next)
-		give_back(store, entry);
+	HASH_CLEAR(hh, store->by_id);
+	for (; entry; entry = next) {
+		next = entry->hh.next;
+		stackd_stack_put(entry->stack);
+		free(entry);
+	}
 	while (store_take_returned(store))
 		;
 }

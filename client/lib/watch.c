@@ -16,7 +16,7 @@ struct watch {
 	bool is_cgroup;
 	uint64_t number; /* the pid, or the cgroup's inode */
 	int fd;
-	struct watch *prev, *next;
+	struct watch *next;
 };
 
 static struct request request_for(const struct watch *watch)
@@ -38,7 +38,7 @@ static bool has_ended(const struct watch *watch)
 
 static void remove_watch(struct stackd *sd, struct watch *watch)
 {
-	DL_DELETE(sd->watches, watch);
+	LL_DELETE(sd->watches, watch);
 	close(watch->fd);
 	free(watch);
 }
@@ -48,7 +48,7 @@ static void remove_needless(struct stackd *sd, const struct watch *added)
 {
 	struct watch *watch, *next;
 
-	DL_FOREACH_SAFE(sd->watches, watch, next)
+	LL_FOREACH_SAFE(sd->watches, watch, next)
 		if ((watch->is_cgroup == added->is_cgroup && watch->number == added->number) ||
 		    has_ended(watch))
 			remove_watch(sd, watch);
@@ -70,7 +70,7 @@ static int add_watch(struct stackd *sd, struct watch wanted)
 		remove_needless(sd, &wanted);
 		*watch = wanted;
 		watch->fd = TAKE_FD(fd);
-		DL_APPEND(sd->watches, watch);
+		LL_PREPEND(sd->watches, watch);
 		watch = NULL;
 	}
 	session_end_turn(sd);
@@ -120,7 +120,7 @@ void watches_restore(struct stackd *sd)
 {
 	struct watch *watch, *next;
 
-	DL_FOREACH_SAFE(sd->watches, watch, next) {
+	LL_FOREACH_SAFE(sd->watches, watch, next) {
 		CLEANUP(call_releasep) struct call *call = NULL;
 
 		if (has_ended(watch))
@@ -132,8 +132,6 @@ void watches_restore(struct stackd *sd)
 
 void watches_free(struct stackd *sd)
 {
-	struct watch *watch, *next;
-
-	DL_FOREACH_SAFE(sd->watches, watch, next)
-		remove_watch(sd, watch);
+	while (sd->watches)
+		remove_watch(sd, sd->watches);
 }

@@ -1,0 +1,2 @@
+stackd_unit_test(lib_inbox SOURCES test_inbox.c LIBRARIES stackd_internal)
+stackd_unit_test(lib_connect SOURCES test_connect.c LIBRARIES stackd_internal)
