@@ -1,2 +1,3 @@
 add_subdirectory(driver)
 add_subdirectory(${PROJECT_SOURCE_DIR}/scripts/compare compare)
+add_subdirectory(library)
