@@ -1,0 +1,1 @@
+stackd_bpf_object(tracer tracer.bpf.c)

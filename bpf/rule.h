@@ -25,7 +25,7 @@ enum rule_kind {
 
 /* Any other `fp_offset` means that the caller's fp = *(CFA + fp_offset). */
 #define RULE_FP_UNCHANGED 0
-#define RULE_FP_AT_FP	  1 /* the caller's fp = *fp, as in a realigned frame */
+#define RULE_FP_AT_FP 1 /* the caller's fp = *fp, as in a realigned frame */
 
 struct unwind_rule {
 	__s32 cfa_offset;

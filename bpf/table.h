@@ -17,7 +17,7 @@
 
 #include "rule.h"
 
-#define TABLE_SPAN_BITS	    12
+#define TABLE_SPAN_BITS 12
 #define TABLE_KEY_RULE_BITS 4
 
 /* Offsets are bytes from the header's start, each aligned to its array's element. */

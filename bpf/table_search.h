@@ -17,7 +17,7 @@
 		loaded ? *loaded : (type)0;                                    \
 	})
 
-#define TABLE_FIELD(source, field)                                      \
+#define TABLE_FIELD(source, field)                                        \
 	TABLE_READ(source, __typeof__(((struct table_header *)0)->field), \
 		   __builtin_offsetof(struct table_header, field))
 
@@ -51,7 +51,7 @@ WALK_INLINE __u64 table_rows_up_to(const struct table_source *source, __u64 span
 WALK_INLINE __u64 table_search(const struct table_source *source, __u64 address)
 {
 	__u64 span = (address - TABLE_FIELD(source, base)) >> TABLE_SPAN_BITS;
-	__u64 row, rule, low;
+	__u64 row, rule, keys, low, rules;
 
 	if (span >= TABLE_FIELD(source, span_count))
 		return 0;
@@ -59,12 +59,14 @@ WALK_INLINE __u64 table_search(const struct table_source *source, __u64 address)
 	if (!row--)
 		return 0;
 
-	rule = TABLE_READ(source, __u16, TABLE_FIELD(source, keys_offset) + row * 2);
+	keys = TABLE_FIELD(source, keys_offset);
+	rule = TABLE_READ(source, __u16, keys + row * 2);
 	rule &= (1 << TABLE_KEY_RULE_BITS) - 1;
 	low = TABLE_FIELD(source, low_offset);
 	if (TABLE_FIELD(source, wide))
 		rule = rule << 16 | TABLE_READ(source, __u16, low + row * 2);
 	else
 		rule = rule << 8 | TABLE_READ(source, __u8, low + row);
-	return TABLE_READ(source, __u64, TABLE_FIELD(source, rules_offset) + rule * 8);
+	rules = TABLE_FIELD(source, rules_offset);
+	return TABLE_READ(source, __u64, rules + rule * 8);
 }

@@ -6,11 +6,13 @@
 #include "arch.h"
 #include "rule.h"
 
-#define WALK_MAX_FRAMES	 1536
+#define WALK_MAX_FRAMES 1536
 #define WALK_MAX_RETURNS 64 /* the kernel's MAX_URETPROBE_DEPTH */
+#define WALK_MAX_KERNEL 127 /* the kernel's PERF_MAX_STACK_DEPTH */
+#define WALK_MAX_SKIP 255
 
-#define FRAME_KERNEL  (1 << 0)
-#define FRAME_RETURN  (1 << 1) /* `ip` follows the instruction that the frame is in */
+#define FRAME_KERNEL (1 << 0)
+#define FRAME_RETURN (1 << 1) /* `ip` follows the instruction that the frame is in */
 #define FRAME_GUESSED (1 << 2)
 
 struct walk_frame {
@@ -21,8 +23,6 @@ struct walk_frame {
 
 /* The pc follows the instruction that the thread is in, a system call for instance. */
 #define START_AFTER_INSTRUCTION (1 << 0)
-/* The pc may be one past a uprobe's breakpoint, whose instruction has not run yet. */
-#define START_MAYBE_BREAKPOINT (1 << 1)
 
 /* A return address that a pending uretprobe has replaced on the stack. */
 struct walk_return {
@@ -37,6 +37,8 @@ struct walk_start {
 	__u32 return_count;
 	__u64 trampoline; /* what the kernel put in the replaced slots */
 	struct walk_return returns[WALK_MAX_RETURNS];
+	__u64 kernel_count; /* frames that come before the user's */
+	__u64 kernel[WALK_MAX_KERNEL];
 };
 
 struct walk_limits {
@@ -46,9 +48,9 @@ struct walk_limits {
 };
 
 /* Values of `end` beside those of enum stackd_end. */
-#define WALK_RUNNING	  0x100
-#define WALK_NEEDS_CODE	  0x101 /* the code at the pc is not indexed yet */
-#define WALK_NEEDS_FULL	  0x102 /* its rule is beyond the compact table */
+#define WALK_RUNNING 0x100
+#define WALK_NEEDS_CODE 0x101 /* the code at the pc is not indexed yet */
+#define WALK_NEEDS_FULL 0x102 /* its rule is beyond the compact table */
 
 struct walk {
 	__u64 pc, sp, fp;
@@ -65,7 +67,7 @@ struct walk {
 		__u64 rule_bits;
 	};
 	__u32 module;
-	__u32 padding;
+	__u32 switches; /* steps that went to a lower stack address */
 
 	struct walk_limits limits;
 	struct walk_start start;

@@ -17,6 +17,8 @@ function(stackd_bpf_object name)
 		set(unit ${dir}/${name}.${stem}.o)
 		add_custom_command(OUTPUT ${unit}
 			COMMAND ${BPF_CLANG} ${STACKD_BPF_FLAGS} -MD -MF ${unit}.d -c ${path} -o ${unit}
+			# clang finds the source lines for BTF by their shortened paths.
+			WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
 			DEPENDS ${path} DEPFILE ${unit}.d VERBATIM)
 		list(APPEND units ${unit})
 	endforeach()

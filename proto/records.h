@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#define RECORD_VERSION	1
+#define RECORD_VERSION 1
 #define RECORD_MAX_SIZE (512 * 1024)
 
 enum record_type {

@@ -1,0 +1,2 @@
+add_library(daemon_unwind STATIC host_walk.c)
+target_link_libraries(daemon_unwind PUBLIC daemon_cfi)

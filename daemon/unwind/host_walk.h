@@ -15,7 +15,7 @@ struct host_code {
 	struct bytes full;  /* needed only if asked for */
 };
 
-#define HOST_CODE_FOUND	  (-1)
+#define HOST_CODE_FOUND (-1)
 #define HOST_CODE_PENDING (-2)
 
 struct host_source {
@@ -33,3 +33,6 @@ struct host_source {
  * `hash`. Returns false if it met pending code: call it again when that is ready.
  */
 bool host_walk(struct walk *walk, const struct host_source *source);
+
+/* The same for a thread whose user stack is not to be walked, for the reason `end`. */
+void host_walk_kernel_only(struct walk *walk, enum stackd_end end);

@@ -9,14 +9,14 @@
 #define STACKD_ABI_VERSION 1
 
 /* Flags beside the helper's own (the skip count and BPF_F_USER_STACK). */
-#define STACKD_F_MIXED	(1ULL << 32) /* the kernel stack, then the user stack, under one id */
+#define STACKD_F_MIXED (1ULL << 32)  /* the kernel stack, then the user stack, under one id */
 #define STACKD_F_LABELS (1ULL << 33) /* the runtime's labels are part of the stack */
 
 /*
  * A STACKD_MAP is recognised by its number of entries, because a loader may cut or change names.
  * The entry program goes at key 0.
  */
-#define STACKD_MAP_ENTRIES	     83
+#define STACKD_MAP_ENTRIES 83
 #define STACKD_SLEEPABLE_MAP_ENTRIES 84
 
 #define STACKD_SLOTS_PER_CPU 8

@@ -82,8 +82,8 @@ static __always_inline int stackd_current_is_daemon(void);
 /* The rest is the implementation. docs/protocol.md describes it for other languages. */
 
 /* errno.h is not available beside vmlinux.h. */
-#define STACKD__EBUSY	 16
-#define STACKD__EPROTO	 71
+#define STACKD__EBUSY 16
+#define STACKD__EPROTO 71
 #define STACKD__ENOTCONN 107
 
 struct {
@@ -110,7 +110,7 @@ struct {
 /* Set by stackd_prepare(). The verifier drops the route that is not taken. */
 static const volatile __u32 stackd_by_extension SEC(".rodata.stackd");
 
-#define STACKD__BY_EXTENSION(map)                                                      \
+#define STACKD__BY_EXTENSION(map)                                                        \
 	(__builtin_types_compatible_p(__typeof__(map), struct stackd_sleepable_map *) && \
 	 stackd_by_extension)
 
@@ -175,7 +175,7 @@ static __always_inline long stackd__call(void *ctx, void *map, __u64 flags, __u6
 	slot->version = STACKD_ABI_VERSION;
 	slot->op = op;
 
-	i = by_extension ? stackd_extension((__u64)ctx) : stackd__tail_call(ctx, map);
+	i = by_extension ? stackd_extension(slot->owner) : stackd__tail_call(ctx, map);
 	asm volatile("" : : "r"(i) : "memory");
 
 	result = slot->result;

@@ -23,9 +23,9 @@ enum {
 	X86_IP,
 };
 
-#define ARCH_REG_FP    X86_BP
-#define ARCH_REG_SP    X86_SP
-#define ARCH_REG_PC    X86_IP
+#define ARCH_REG_FP X86_BP
+#define ARCH_REG_SP X86_SP
+#define ARCH_REG_PC X86_IP
 #define ARCH_REG_COUNT 17
 
 /* Bytes below sp that still belong to the frame. An epilogue's CFI points into them. */

@@ -1,0 +1,11 @@
+/* The kernel's x86-64 types, for bpf/kernel/types.h. */
+#pragma once
+
+struct pt_regs {
+	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+	unsigned long orig_ax, ip, cs, sp;
+};
+
+struct thread_struct {
+	unsigned long fsbase;
+};

@@ -1,0 +1,77 @@
+/* Programs that the daemon runs itself, for what it can't do from user space. */
+#pragma once
+
+#include "maps.h"
+
+/* Keeps the entries serving, and tells both sides who the daemon is. */
+SEC("syscall")
+int heartbeat(struct heartbeat_args *args)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct control *daemon = array_at(&control, 0);
+
+	if (!daemon)
+		return 1;
+	daemon->alive_until = bpf_jiffies64() + args->jiffies;
+	daemon->pids.level = task->thread_pid->level;
+	args->global_pid = task->tgid;
+	return 0;
+}
+
+/*
+ * Reads the kind of the program at one of the daemon's descriptors. The kernel's own account of a
+ * program leaves out its attach type and whether it is sleepable, and an entry must match both.
+ */
+SEC("syscall")
+int inspect_program(struct inspect_args *args)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct file **files = BPF_CORE_READ(task, files, fdt, fd);
+	struct program_kind kind = {};
+	struct bpf_prog *program;
+	struct file *file;
+
+	if (bpf_probe_read_kernel(&file, sizeof(void *), files + args->fd))
+		return 1;
+	program = BPF_CORE_READ(file, private_data);
+	kind.type = BPF_CORE_READ(program, type);
+	kind.attach_type = BPF_CORE_READ(program, expected_attach_type);
+	if (bpf_core_field_exists(program->aux->sleepable))
+		kind.sleepable = BPF_CORE_READ(program, aux, sleepable);
+	else
+		kind.sleepable = BPF_CORE_READ_BITFIELD_PROBED(program, sleepable);
+	bpf_probe_read_kernel_str(kind.target, sizeof(kind.target),
+				  BPF_CORE_READ(program, aux, attach_func_name));
+	args->kind = kind;
+	return 0;
+}
+
+static long deliver_record(__u32 index __attribute__((unused)), void *data __attribute__((unused)))
+{
+	struct staging *batch = array_at(&staging, 0);
+	__u64 offset, size;
+	void *ring;
+
+	if (!batch)
+		return 1;
+	ring = array_at(&session_rings, batch->session);
+	offset = batch->delivered;
+	barrier_var(offset);
+	if (!ring || offset >= RECORD_MAX_SIZE || offset >= batch->size)
+		return 1;
+	size = ((struct record_header *)&batch->bytes[offset])->size;
+	barrier_var(size);
+	if (!size || size > RECORD_MAX_SIZE ||
+	    bpf_ringbuf_output(ring, &batch->bytes[offset], size, 0))
+		return 1;
+	batch->delivered += size;
+	return 0;
+}
+
+/* Moves as many records as fit from `staging` into a session's ring. */
+SEC("syscall")
+int deliver(void *args __attribute__((unused)))
+{
+	bpf_loop(RECORD_MAX_SIZE / sizeof(struct record_header), deliver_record, NULL, 0);
+	return 0;
+}

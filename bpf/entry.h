@@ -1,0 +1,190 @@
+/* The entry programs: what a client's call runs. */
+#pragma once
+
+#include "capture.h"
+#include "code.h"
+#include "report.h"
+#include "snapshot.h"
+#include "window.h"
+
+#include "walk.h"
+
+#define KNOWN_FLAGS                                                                              \
+	(BPF_F_SKIP_FIELD_MASK | BPF_F_USER_STACK | BPF_F_FAST_STACK_CMP | BPF_F_REUSE_STACKID | \
+	 STACKD_F_MIXED | STACKD_F_LABELS)
+
+static long kernel_frame_step(__u32 index, void *data)
+{
+	walk_kernel_frame(*(struct walk **)data, index);
+	return 0;
+}
+
+static long user_frame_step(__u32 index __attribute__((unused)), void *data)
+{
+	struct walk *walk = *(struct walk **)data;
+
+	trace_walk("pc %llx sp %llx fp %llx", walk->pc, walk->sp, walk->fp);
+	walk_step(walk);
+	trace_walk("  module %u rule %llx", walk->module, walk->rule_bits);
+	return walk->end != WALK_RUNNING;
+}
+
+WALK_FUNCTION int walk_user_frames(struct scratch *work)
+{
+	if (!work)
+		return 0;
+	work->window_limit = 0;
+	bpf_loop(WALK_MAX_STEPS, user_frame_step, &work, 0);
+	return 0;
+}
+
+/* Returns WALK_RUNNING if the user stack can be walked here, else as capture_user(). */
+WALK_FUNCTION int prepare_user_walk(struct scratch *work, const struct control *daemon)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	int state;
+
+	if (!work || !daemon)
+		return -EFAULT;
+	state = capture_user(task, &work->walk.start);
+	if (state != WALK_RUNNING)
+		return state;
+	work->header.pid = process_number(task, &daemon->pids);
+	if (!work->header.pid)
+		return STACKD_END_PROCESS_UNKNOWN;
+	if (!find_process(task, work->header.pid, &work->process))
+		return WALK_NEEDS_CODE;
+	return work->process.flags & PROCESS_EXCLUDED ? STACKD_END_EXCLUDED : WALK_RUNNING;
+}
+
+/* `user` is what prepare_user_walk() returned, or -EFAULT for no user stack. */
+WALK_FUNCTION int identify_stack(struct scratch *work, const struct session_entry *session,
+				 int user)
+{
+	struct walk *walk;
+	int id;
+
+	if (!work || !session)
+		return -ENOTCONN;
+	walk = &work->walk;
+	walk_begin(walk);
+	if (walk->start.kernel_count)
+		bpf_loop(walk->start.kernel_count, kernel_frame_step, &walk, 0);
+	if (walk->end == WALK_RUNNING) {
+		if (user == WALK_RUNNING)
+			walk_user_frames(work);
+		else
+			walk->end = user < 0 ? STACKD_END_COMPLETE : user;
+	}
+	trace_walk("pid %u: %u frames, end %x", work->header.pid, walk->frame_count, walk->end);
+	if (walk->end > WALK_RUNNING)
+		return report_snapshot(work, session);
+	if (!walk->frame_count && walk->end == STACKD_END_COMPLETE)
+		return -EFAULT;
+	walk_finish(walk);
+	id = find_id(work, session->cell_mask);
+	return id ? id : report_stack(work, session);
+}
+
+WALK_FUNCTION int count_result(const struct scratch *work, int result)
+{
+	struct call_counters *counters = work ? array_at(&call_counters, work->session) : NULL;
+
+	if (!counters)
+		return 0;
+	/* Atomic, though they are this CPU's own, since calls interrupt each other. */
+	if (result > 0)
+		__sync_fetch_and_add(&counters->ids, 1);
+	else if (result == -EFAULT)
+		__sync_fetch_and_add(&counters->no_stack, 1);
+	else if (result == -EINVAL)
+		__sync_fetch_and_add(&counters->bad_flags, 1);
+	else if (result == -EAGAIN)
+		__sync_fetch_and_add(&counters->snapshot_budget, 1);
+	else if (result == -ENOMEM)
+		__sync_fetch_and_add(&counters->ring_full, 1);
+	else if (result == -ENOSPC)
+		__sync_fetch_and_add(&counters->max_stacks, 1);
+	return 0;
+}
+
+/* `ctx` is NULL where there is no kernel stack to take. */
+static __always_inline long serve_slot(void *ctx, const struct stackd_slot *slot, __u32 index)
+{
+	__u32 session_index = slot->token % MAX_SESSIONS;
+	const struct session_entry *session = array_at(&sessions, session_index);
+	const struct control *daemon = array_at(&control, 0);
+	struct scratch *work = array_at(&scratch, index);
+	__u64 flags = slot->flags;
+	int result = -EINVAL;
+
+	if (slot->version != STACKD_ABI_VERSION)
+		return -EPROTO;
+	if (!session || !daemon || !work || !slot->token || session->token != slot->token ||
+	    bpf_jiffies64() > daemon->alive_until)
+		return -ENOTCONN;
+	work->session = session_index;
+	work->header.token = slot->token;
+	work->header.pid = 0;
+	work->header.lane = bpf_get_smp_processor_id() * STACKD_SLOTS_PER_CPU + index;
+	__builtin_memcpy(work->walk.limits.key, session->key, sizeof(session->key));
+	work->walk.limits.max_depth = session->max_depth;
+	work->walk.limits.skip = flags & BPF_F_SKIP_FIELD_MASK;
+	work->walk.start.kernel_count = 0;
+
+	if (!(flags & ~KNOWN_FLAGS)) {
+		bool wants_user = flags & (BPF_F_USER_STACK | STACKD_F_MIXED);
+
+		if (ctx && (!wants_user || (flags & STACKD_F_MIXED)))
+			capture_kernel(ctx, &work->walk.start);
+		result = identify_stack(work, session,
+					wants_user ? prepare_user_walk(work, daemon) : -EFAULT);
+	}
+	count_result(work, result);
+	if (result > 0 && slot->op == STACKD_OP_EMIT)
+		report_event(work, session, result, slot->value);
+	return result;
+}
+
+/* Returns the index of the slot that `owner` has claimed, or STACKD_SLOTS_PER_CPU. */
+static __always_inline __u64 find_slot(const struct stackd_slots *slots, __u64 owner)
+{
+	__u64 index = 0;
+
+	while (index < STACKD_SLOTS_PER_CPU && slots->slot[index].owner != owner)
+		index++;
+	return index;
+}
+
+static __always_inline void serve(void *ctx, __u64 owner)
+{
+	struct stackd_slots *slots = array_at(&call_slots, 0);
+	__u64 index = slots ? find_slot(slots, owner) : STACKD_SLOTS_PER_CPU;
+
+	barrier_var(index);
+	if (slots && index < STACKD_SLOTS_PER_CPU)
+		slots->slot[index].result = serve_slot(ctx, &slots->slot[index], index);
+}
+
+/* The daemon loads this once for each kind of program, changing its type. */
+SEC("perf_event")
+int native_tracer_entry(void *ctx)
+{
+	/*
+	 * Newer kernels give a program one private stack a CPU, which two nested calls of this
+	 * shared program would both use. They don't if it can make a tail call. This one never
+	 * does.
+	 */
+	if (!bpf_jiffies64())
+		bpf_tail_call(ctx, &no_programs, 0);
+	serve(ctx, (__u64)ctx);
+	return 0;
+}
+
+/* Replaces the client's stackd_extension(), in sleepable uprobes. Those have no kernel stack. */
+SEC("freplace")
+int native_tracer_extension(__u64 owner)
+{
+	serve(NULL, owner);
+	return 0;
+}

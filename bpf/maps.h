@@ -1,0 +1,115 @@
+/* The maps, and the constants that the daemon sets for each load. */
+#pragma once
+
+#include "id_cell.h"
+#include "kernel/types.h"
+#include "layout.h"
+#include "raw.h"
+
+/* Everything that one call works on. Slot n of a CPU owns that CPU's scratch n. */
+struct scratch {
+	struct walk walk; /* first: the walker's functions are given a pointer to it */
+	struct process_entry process;
+	__u64 window_limit; /* offsets below this have a whole word in `window` */
+	__u32 session;
+	union {
+		struct raw_header header;
+		struct raw_stack stack;
+		struct raw_snapshot snapshot;
+	};
+	/* The part of the stack that the walker reads from, and the record for a snapshot's page.
+	 */
+	struct raw_page window;
+	__u64 window_overrun; /* only so that the verifier sees a word at the last offset fit */
+};
+
+_Static_assert(sizeof(struct scratch) <= 32768, "the most that a per-CPU value can hold");
+
+#define ARRAY_MAP(name, map_type, flags, count, value_type) \
+	struct {                                            \
+		__uint(type, map_type);                     \
+		__uint(map_flags, flags);                   \
+		__uint(max_entries, count);                 \
+		__type(key, __u32);                         \
+		__type(value, value_type);                  \
+	} name SEC(".maps")
+
+/* Arrays of any length, which the daemon writes through mmap. */
+#define ARRAYS_MAP(name, count, value_type)                                          \
+	struct {                                                                     \
+		__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                            \
+		__uint(max_entries, count);                                          \
+		__type(key, __u32);                                                  \
+		__array(                                                             \
+			values, struct {                                             \
+				__uint(type, BPF_MAP_TYPE_ARRAY);                    \
+				__uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP); \
+				__uint(max_entries, 1);                              \
+				__uint(key_size, sizeof(__u32));                     \
+				__uint(value_size, sizeof(value_type));              \
+			});                                                          \
+	} name SEC(".maps")
+
+ARRAY_MAP(control, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, 1, struct control);
+ARRAY_MAP(call_slots, BPF_MAP_TYPE_PERCPU_ARRAY, 0, 1, struct stackd_slots);
+ARRAY_MAP(scratch, BPF_MAP_TYPE_PERCPU_ARRAY, 0, STACKD_SLOTS_PER_CPU, struct scratch);
+ARRAY_MAP(sessions, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, MAX_SESSIONS, struct session_entry);
+ARRAY_MAP(call_counters, BPF_MAP_TYPE_PERCPU_ARRAY, 0, MAX_SESSIONS, struct call_counters);
+ARRAY_MAP(activity, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, ACTIVITY_SLOTS, struct activity);
+ARRAY_MAP(rule_cache, BPF_MAP_TYPE_ARRAY, 0, 1 << RULE_CACHE_BITS, struct cached_rule);
+ARRAY_MAP(staging, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, 1, struct staging);
+ARRAYS_MAP(arena, ARENA_MAX_CHUNKS, struct arena_block);
+ARRAYS_MAP(session_ids, MAX_SESSIONS, struct id_cell);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, MAX_SESSIONS);
+	__type(key, __u32);
+	__array(
+		values, struct {
+			__uint(type, BPF_MAP_TYPE_RINGBUF);
+			__uint(max_entries, 1 << 16);
+		});
+} session_rings SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_PROCESSES);
+	__type(key, __u32);
+	__type(value, struct process_entry);
+} processes SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, RAW_RING_SIZE);
+} raw_ring SEC(".maps");
+
+/* Stays empty, and each load has its own: see native_tracer_entry(). */
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u32));
+} no_programs SEC(".maps");
+
+const volatile bool trace_walks;
+/* The kernel stack starts in the BPF program itself, not at the event's saved registers. */
+const volatile bool stack_starts_in_program;
+/* The event can come in the middle of the kernel's handling of a uprobe. */
+const volatile bool interrupts_uprobes;
+
+#define trace_walk(format, ...)                                       \
+	do {                                                          \
+		if (trace_walks)                                      \
+			bpf_printk("stackd: " format, ##__VA_ARGS__); \
+	} while (0)
+
+static __always_inline void *array_at(void *map, __u32 index)
+{
+	return bpf_map_lookup_elem(map, &index);
+}
+
+/* The verifier checks a global function once, whoever calls it and however often. */
+#define WALK_FUNCTION __noinline
+#define WALK_HOLDER struct scratch

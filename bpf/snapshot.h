@@ -1,0 +1,172 @@
+/* The deferred path: ships the registers and the whole stack, for the daemon to walk. */
+#pragma once
+
+#include "arch/x86_64/thread.h"
+#include "report.h"
+#include "window.h"
+
+/* Further from sp than this, the upper end of a stack belongs to some other stack. */
+#define SNAPSHOT_MAX_STACK (64 << 20)
+
+/* The kernel puts a signal context within this distance of the signal stack's upper end. */
+#define SIGNAL_MAX_STATE 16384
+
+/* The value of `pages` once the ring has refused one. */
+#define SNAPSHOT_FAILED 0xffffffff
+
+static __always_inline bool ring_has_room(__u32 waiting_pages)
+{
+	return bpf_ringbuf_query(&raw_ring, BPF_RB_AVAIL_DATA) <
+	       (waiting_pages < SNAPSHOT_MODEST_PAGES ? SNAPSHOT_MODEST_FILL
+						      : SNAPSHOT_GREEDY_FILL);
+}
+
+/* Copies the page at the end of a range and extends the range. Returns whether to stop. */
+WALK_FUNCTION int snapshot_page(struct scratch *work, __u32 range_index, __u64 limit)
+{
+	const struct activity *process;
+	struct raw_range *range;
+	__u64 size;
+
+	if (!work)
+		return true;
+	range = &work->snapshot.ranges[range_index & 1];
+	process = array_at(&activity, work->header.pid % ACTIVITY_SLOTS);
+	if (!process || range->end >= limit || work->snapshot.pages >= SNAPSHOT_MAX_PAGES)
+		return true;
+	size = (__u32)window_fill(work, range->end);
+	range->end = (range->end | (WALK_PAGE_SIZE - 1)) + 1;
+	barrier_var(size);
+	/* A hole, as under a large local that was never touched, doesn't end the stack. */
+	if (!size || size > WALK_PAGE_SIZE)
+		return false;
+	if (!ring_has_room(process->snapshot_pages + work->snapshot.pages) ||
+	    bpf_ringbuf_output(&raw_ring, &work->window, offsetof(struct raw_page, data) + size, 0))
+		work->snapshot.pages = SNAPSHOT_FAILED;
+	else
+		work->snapshot.pages++;
+	return false;
+}
+
+struct snapshot_loop {
+	struct scratch *work;
+	__u64 limit;
+	__u64 range_index;
+};
+
+static long snapshot_page_step(__u32 index __attribute__((unused)), void *data)
+{
+	const struct snapshot_loop *loop = data;
+
+	return snapshot_page(loop->work, loop->range_index, loop->limit) != 0;
+}
+
+WALK_FUNCTION int snapshot_range(struct scratch *work, __u32 range_index, __u64 sp, __u64 limit)
+{
+	struct snapshot_loop loop = {work, limit, range_index};
+	struct raw_range *range;
+
+	if (!work)
+		return 0;
+	range = &work->snapshot.ranges[range_index & 1];
+	range->start = (sp - ARCH_RED_ZONE) & ~(sizeof(__u64) - 1);
+	range->end = range->start;
+	bpf_loop(SNAPSHOT_MAX_SPAN, snapshot_page_step, &loop, 0);
+	return 0;
+}
+
+static __always_inline __u64 stack_limit(const struct task_struct *task, __u64 sp)
+{
+	__u64 thread = arch_thread_pointer(task), first = task->mm->start_stack;
+
+	if (first - sp < SNAPSHOT_MAX_STACK)
+		return first + sizeof(__u64);
+	if (thread - sp < SNAPSHOT_MAX_STACK)
+		return thread;
+	return sp + (__u64)SNAPSHOT_BLIND_SPAN * WALK_PAGE_SIZE;
+}
+
+/* Looks for the signal context that leads off the signal stack, and leaves its sp in the walk. */
+static long find_interrupted_stack(__u32 index, void *data)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	struct scratch *work = *(struct scratch **)data;
+	__u64 top = (task->sas_ss_sp + task->sas_ss_size) & ~(__u64)(ARCH_SIGNAL_ALIGN - 1);
+	void *context = (void *)(top - (index + 3ULL) * ARCH_SIGNAL_ALIGN);
+	__u64 word = 0;
+
+	bpf_probe_read_user(&word, sizeof(word), context + ARCH_SIGNAL_STACK_BASE);
+	if (word != task->sas_ss_sp)
+		return 0;
+	bpf_probe_read_user(&word, sizeof(word), context + ARCH_SIGNAL_STACK_SIZE);
+	if (word != task->sas_ss_size)
+		return 0;
+	bpf_probe_read_user(&work->walk.sp, sizeof(work->walk.sp),
+			    context + arch_signal_offset(ARCH_REG_SP));
+	return 1;
+}
+
+WALK_FUNCTION int snapshot_stacks(struct scratch *work)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	__u64 sp;
+
+	if (!work)
+		return 0;
+	work->header.type = RAW_PAGE;
+	work->header.time_ns = bpf_ktime_get_ns();
+	work->window.header = work->header;
+	work->snapshot.pages = 0;
+	work->snapshot.ranges[0] = (struct raw_range){};
+	work->snapshot.ranges[1] = (struct raw_range){};
+
+	sp = work->walk.start.regs[ARCH_REG_SP];
+	if (sp - task->sas_ss_sp < task->sas_ss_size) {
+		snapshot_range(work, 1, sp, task->sas_ss_sp + task->sas_ss_size);
+		work->walk.sp = 0;
+		bpf_loop(SIGNAL_MAX_STATE / ARCH_SIGNAL_ALIGN, find_interrupted_stack, &work, 0);
+		sp = work->walk.sp;
+	}
+	if (sp)
+		snapshot_range(work, 0, sp, stack_limit(task, sp));
+	return 0;
+}
+
+/* Returns a new id for a stack that the daemon will walk. */
+WALK_FUNCTION int report_snapshot(struct scratch *work, const struct session_entry *session)
+{
+	struct activity *process;
+	struct bpf_dynptr record;
+	int id;
+
+	if (!work || !session)
+		return -ENOTCONN;
+	if (session_is_full(work, session))
+		return -ENOSPC;
+	process = array_at(&activity, work->header.pid % ACTIVITY_SLOTS);
+	if (!process || process->snapshot_pages >= SNAPSHOT_PROCESS_BUDGET ||
+	    !ring_has_room(process->snapshot_pages))
+		return -EAGAIN;
+	snapshot_stacks(work);
+	if (work->snapshot.pages == SNAPSHOT_FAILED)
+		return -EAGAIN;
+	work->header.type = RAW_SNAPSHOT;
+	work->snapshot.pages++; /* this record */
+	work->snapshot.skip = work->walk.limits.skip;
+
+	id = bpf_ringbuf_reserve_dynptr(
+		     &raw_ring, sizeof(work->snapshot) + sizeof(work->walk.start), 0, &record)
+		     ? -ENOMEM
+		     : take_id(work, session);
+	if (id < 0) {
+		bpf_ringbuf_discard_dynptr(&record, 0);
+		return id;
+	}
+	bpf_dynptr_write(&record, 0, &work->snapshot, sizeof(work->snapshot), 0);
+	bpf_dynptr_write(&record, sizeof(work->snapshot), &work->walk.start,
+			 sizeof(work->walk.start), 0);
+	__sync_fetch_and_add(&process->snapshot_pages, work->snapshot.pages);
+	bpf_ringbuf_submit_dynptr(&record, 0);
+	count(work, deferred);
+	return id;
+}

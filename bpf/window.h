@@ -1,0 +1,39 @@
+/*
+ * Reads the user stack through a window, since one copy of a page costs about as much as one of a
+ * word. A copy that touches an absent page fails whole, so none crosses a page's end.
+ */
+#pragma once
+
+#include "maps.h"
+
+/* Copies from `address` to the end of its page. Returns how many bytes that is, or 0. */
+WALK_FUNCTION int window_fill(struct scratch *work, __u64 address)
+{
+	__u64 size = WALK_PAGE_SIZE - (address % WALK_PAGE_SIZE);
+
+	if (!work)
+		return 0;
+	if (size < sizeof(__u64))
+		size = sizeof(__u64);
+	barrier_var(size);
+	work->window_limit = 0;
+	if (size > WALK_PAGE_SIZE || bpf_probe_read_user(work->window.data, size, (void *)address))
+		return 0;
+	work->window.address = address;
+	work->window_limit = size - sizeof(__u64) + 1;
+	return (int)size;
+}
+
+static __always_inline bool walk_read(struct walk *walk, __u64 address, __u64 *out)
+{
+	struct scratch *work = (struct scratch *)walk;
+	__u64 offset = address - work->window.address;
+
+	if (offset >= work->window_limit) {
+		if (!window_fill(work, address))
+			return false;
+		offset = 0;
+	}
+	*out = *(__u64 *)&work->window.data[offset % WALK_PAGE_SIZE];
+	return true;
+}

@@ -1,0 +1,176 @@
+#include "daemon/kernel/channel.h"
+
+#include <bpf/bpf.h>
+#include <sys/random.h>
+
+#include "bpf/id_cell.h"
+#include "daemon/kernel/loader.h"
+
+static struct id_cell *id_cell_at(void *table, __u32 key)
+{
+	return (struct id_cell *)table + key;
+}
+
+#include "bpf/ids.h"
+
+/* Tokens travel as JSON numbers, which some languages hold in a double. */
+#define TOKEN_BITS 53
+
+#define MIN_CELLS 64
+
+_Static_assert(sizeof(struct record_ids) == sizeof(struct id_cell), "they share an array");
+
+static struct record_ids *id_counter(const struct channel *channel)
+{
+	return channel->ids.data;
+}
+
+static int make_entry(uint32_t index, const struct channel_settings *settings,
+		      struct session_entry *out)
+{
+	struct session_entry entry;
+	uint32_t cells = MIN_CELLS;
+
+	if (getrandom(&entry, sizeof(entry), 0) != sizeof(entry))
+		return -EIO;
+	entry.token &= (1ULL << TOKEN_BITS) - MAX_SESSIONS;
+	entry.token |= 1ULL << (TOKEN_BITS - 1) | index;
+	for (size_t i = 0; i < ARRAY_SIZE(entry.key); i++)
+		entry.key[i] |= 1;
+	/* At most half full, a search nearly always ends within reach. */
+	while (cells < 2 * settings->max_stacks)
+		cells *= 2;
+	entry.cell_mask = cells - 1;
+	entry.max_depth = settings->max_depth;
+	entry.max_stacks = settings->max_stacks;
+	entry.event_room = settings->ring_size - settings->ring_size / 4;
+	entry.pids = settings->pids;
+	*out = entry;
+	return 0;
+}
+
+static struct call_counters *new_cpu_counters(int *cpus)
+{
+	*cpus = libbpf_num_possible_cpus();
+	return *cpus > 0 ? calloc(*cpus, sizeof(struct call_counters)) : NULL;
+}
+
+static int install(const struct channel *channel)
+{
+	const struct tracer_bpf *object = channel->kernel->object;
+	int cpus, r;
+	CLEANUP(freep) struct call_counters *zeros = new_cpu_counters(&cpus);
+
+	if (!zeros)
+		return -ENOMEM;
+	r = bpf_map_update_elem(bpf_map__fd(object->maps.call_counters), &channel->index, zeros, 0);
+	if (r == 0)
+		r = bpf_map_update_elem(bpf_map__fd(object->maps.session_ids), &channel->index,
+					&channel->ids.fd, 0);
+	if (r == 0)
+		r = bpf_map_update_elem(bpf_map__fd(object->maps.session_rings), &channel->index,
+					&channel->ring_fd, 0);
+	return r;
+}
+
+int channel_open(struct channel *channel, struct kernel *kernel, uint32_t index,
+		 const struct channel_settings *settings)
+{
+	int r;
+
+	*channel = (struct channel){
+		.kernel = kernel, .index = index, .ring_fd = -1, .ids = MAPPED_ARRAY_NONE};
+	r = make_entry(index, settings, &channel->entry);
+	if (r < 0)
+		return r;
+	channel->ring_fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "stackd_ring", 0, 0,
+					  settings->ring_size, NULL);
+	if (channel->ring_fd < 0)
+		return channel->ring_fd;
+	r = mapped_array_create("stackd_ids", sizeof(struct id_cell), channel->entry.cell_mask + 2,
+				&channel->ids);
+	if (r < 0)
+		return r;
+	id_counter(channel)->next_id = settings->first_id;
+	r = install(channel);
+	if (r == 0)
+		kernel->sessions[index] = channel->entry; /* nobody knows the token yet */
+	return r;
+}
+
+void channel_shut(struct channel *channel)
+{
+	__atomic_store_n(&channel->kernel->sessions[channel->index].token, 0, __ATOMIC_RELEASE);
+}
+
+void channel_close(struct channel *channel)
+{
+	const struct tracer_bpf *object = channel->kernel->object;
+
+	channel_shut(channel);
+	bpf_map_delete_elem(bpf_map__fd(object->maps.session_ids), &channel->index);
+	bpf_map_delete_elem(bpf_map__fd(object->maps.session_rings), &channel->index);
+	mapped_array_release(&channel->ids);
+	closep(&channel->ring_fd);
+	channel->ring_fd = -1;
+}
+
+size_t channel_deliver(struct channel *channel, struct bytes records)
+{
+	struct staging *staging = channel->kernel->staging;
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+
+	staging->session = channel->index;
+	staging->size = records.size;
+	staging->delivered = 0;
+	memcpy(staging->bytes, records.data, records.size);
+	/* If this fails nothing was delivered, and the caller tries again later. */
+	bpf_prog_test_run_opts(bpf_program__fd(channel->kernel->object->progs.deliver), &run);
+	return staging->delivered;
+}
+
+int channel_counters(const struct channel *channel, struct call_counters *out)
+{
+	struct call_counters sum = {0};
+	int cpus, r;
+	CLEANUP(freep) struct call_counters *each = new_cpu_counters(&cpus);
+
+	if (!each)
+		return -ENOMEM;
+	r = bpf_map_lookup_elem(bpf_map__fd(channel->kernel->object->maps.call_counters),
+				&channel->index, each);
+	if (r < 0)
+		return r;
+	for (int cpu = 0; cpu < cpus; cpu++) {
+#define ADD_COUNTER(name) sum.name += each[cpu].name;
+		CALL_COUNTERS(ADD_COUNTER)
+#undef ADD_COUNTER
+	}
+	*out = sum;
+	return 0;
+}
+
+uint32_t channel_find_id(const struct channel *channel, const __u64 hash[2])
+{
+	return ids_find(channel->ids.data, channel->entry.cell_mask, hash);
+}
+
+void channel_remember_id(struct channel *channel, const __u64 hash[2], uint32_t id)
+{
+	ids_insert(channel->ids.data, channel->entry.cell_mask, hash, id);
+}
+
+void channel_forget_id(struct channel *channel, const __u64 hash[2], uint32_t id)
+{
+	ids_remove(channel->ids.data, channel->entry.cell_mask, hash, id);
+}
+
+uint64_t channel_held(const struct channel *channel)
+{
+	return __atomic_load_n(&id_counter(channel)->held, __ATOMIC_RELAXED);
+}
+
+void channel_release_id(struct channel *channel)
+{
+	__atomic_fetch_sub(&id_counter(channel)->held, 1, __ATOMIC_RELAXED);
+}

@@ -1,0 +1,260 @@
+#include "daemon/kernel/kernel.h"
+
+#include <bpf/bpf.h>
+#include <linux/capability.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "daemon/base/log.h"
+#include "daemon/kernel/loader.h"
+#include "daemon/kernel/map_access.h"
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
+DEFINE_CLEANUP(struct kernel *, kernel_free)
+
+/* CAP_SYS_ADMIN includes CAP_BPF and CAP_PERFMON. Read-only descriptors need it in any case. */
+static bool has_capability(void)
+{
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+	return syscall(SYS_capget, &header, sets) == 0 &&
+	       (sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN));
+}
+
+static int check_machine(void)
+{
+	/* In a user namespace the capabilities are there, and count for nothing. */
+	CLEANUP(closep) int probe = bpf_map_create(BPF_MAP_TYPE_QUEUE, NULL, 0, 1, 1, NULL);
+
+	if (!has_capability() || probe == -EPERM) {
+		log_error(0,
+			  "not permitted to load BPF programs: run stackd as root, with "
+			  "CAP_SYS_ADMIN, CAP_BPF and CAP_PERFMON in the initial user namespace");
+		return -EPERM;
+	}
+	if (probe < 0)
+		return log_error(probe, "this kernel has no usable bpf() system call; stackd needs "
+					"Linux 6.1 or later with CONFIG_BPF_SYSCALL");
+	if (access(KERNEL_BTF, R_OK) < 0)
+		return log_error(-errno,
+				 "the kernel's BTF is missing; use a kernel built with "
+				 "CONFIG_DEBUG_INFO_BTF=y, and mount sysfs to show " KERNEL_BTF);
+	return 0;
+}
+
+static int load(struct kernel *kernel, bool with_fexit)
+{
+	static const struct program_kind perf_event = {.type = BPF_PROG_TYPE_PERF_EVENT};
+	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
+	int r = loader_open(NULL, kernel->trace_walks, &object);
+
+	if (r < 0)
+		return r;
+	bpf_program__set_autoload(object->progs.heartbeat, true);
+	bpf_program__set_autoload(object->progs.inspect_program, true);
+	bpf_program__set_autoload(object->progs.deliver, true);
+	bpf_program__set_autoload(object->progs.on_mmap_unlock, true);
+	bpf_program__set_autoload(object->progs.on_mapping, with_fexit);
+	r = loader_enable_entry(object, &perf_event);
+	if (r == 0)
+		r = tracer_bpf__load(object);
+	if (r < 0)
+		return r;
+	kernel->object = TAKE_PTR(object);
+	return 0;
+}
+
+/*
+ * An extension runs in its sleepable caller's protection, which the kernel waits for before it
+ * frees an inner map only if some sleepable program holds the outer one. A syscall program is one.
+ */
+static int protect_inner_maps(const struct tracer_bpf *object)
+{
+	int holder = bpf_program__fd(object->progs.deliver);
+	int r = bpf_prog_bind_map(holder, bpf_map__fd(object->maps.arena), NULL);
+
+	return r < 0 ? r : bpf_prog_bind_map(holder, bpf_map__fd(object->maps.session_ids), NULL);
+}
+
+static size_t array_size(const struct bpf_map *map)
+{
+	return (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
+}
+
+static void *map_array(const struct bpf_map *map)
+{
+	return map_mmap(bpf_map__fd(map), array_size(map));
+}
+
+static void unmap_array(const struct bpf_map *map, void *data)
+{
+	if (data)
+		munmap(data, array_size(map));
+}
+
+static int open_maps(struct kernel *kernel)
+{
+	const struct tracer_bpf *object = kernel->object;
+	struct stat pids;
+
+	kernel->raw_ring_fd = bpf_map__fd(object->maps.raw_ring);
+	kernel->call_slots_fd = bpf_map__fd(object->maps.call_slots);
+	kernel->control = map_array(object->maps.control);
+	kernel->sessions = map_array(object->maps.sessions);
+	kernel->activity = map_array(object->maps.activity);
+	kernel->staging = map_array(object->maps.staging);
+	if (!kernel->control || !kernel->sessions || !kernel->activity || !kernel->staging)
+		return log_error(-errno, "cannot map the BPF maps");
+	if (stat("/proc/self/ns/pid", &pids) < 0)
+		return log_error(-errno, "cannot read /proc/self; mount the proc filesystem of "
+					 "stackd's own pid namespace");
+	kernel->control->pids.inode = pids.st_ino;
+	return 0;
+}
+
+static int pin_all(struct kernel *kernel)
+{
+	const struct tracer_bpf *object = kernel->object;
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, object->obj) {
+		int r = loader_map_is_shared(object, map)
+				? pins_add(kernel->pins, bpf_map__name(map), bpf_map__fd(map))
+				: 0;
+
+		if (r < 0)
+			return r;
+	}
+	return pins_add(kernel->pins, PINS_ENTRY_NAME,
+			bpf_program__fd(object->progs.native_tracer_entry));
+}
+
+int kernel_new(const char *pin_dir, bool trace_walks, struct kernel **out)
+{
+	CLEANUP(kernel_freep) struct kernel *kernel = calloc(1, sizeof(*kernel));
+	int r;
+
+	if (!kernel)
+		return log_error(-ENOMEM, "cannot start");
+	kernel->trace_walks = trace_walks;
+	pthread_mutex_init(&kernel->hook_lock, NULL);
+	r = check_machine();
+	if (r == 0)
+		r = pins_open(pin_dir, &kernel->pins);
+	if (r < 0)
+		return r;
+
+	r = load(kernel, true);
+	if (r < 0)
+		r = load(kernel, false);
+	if (r == 0)
+		r = protect_inner_maps(kernel->object);
+	if (r < 0)
+		return log_error(r,
+				 "the kernel refused stackd's BPF programs, which need Linux 6.1 "
+				 "or later; --log-level debug shows the verifier's reason");
+	r = open_maps(kernel);
+	if (r < 0)
+		return r;
+	r = kernel_heartbeat(kernel);
+	if (r < 0)
+		return log_error(r, "cannot run a BPF program");
+	r = pin_all(kernel);
+	if (r < 0)
+		return log_error(r, "cannot pin in %s", pin_dir);
+	*out = TAKE_PTR(kernel);
+	return 0;
+}
+
+void kernel_free(struct kernel *kernel)
+{
+	if (!kernel)
+		return;
+	if (kernel->control)
+		kernel->control->alive_until = 0;
+	bpf_link__destroy(kernel->hook);
+	if (kernel->object) {
+		unmap_array(kernel->object->maps.control, kernel->control);
+		unmap_array(kernel->object->maps.sessions, kernel->sessions);
+		unmap_array(kernel->object->maps.activity, kernel->activity);
+		unmap_array(kernel->object->maps.staging, kernel->staging);
+		tracer_bpf__destroy(kernel->object);
+	}
+	pins_close(kernel->pins);
+	pthread_mutex_destroy(&kernel->hook_lock);
+	free(kernel);
+}
+
+int kernel_heartbeat(struct kernel *kernel)
+{
+	struct heartbeat_args args = {0};
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &args, .ctx_size_in = sizeof(args));
+	struct timespec jiffy;
+	int r;
+
+	if (clock_getres(CLOCK_MONOTONIC_COARSE, &jiffy) < 0)
+		return -errno;
+	args.jiffies = KERNEL_HEARTBEAT_SECONDS * NS_PER_SEC / jiffy.tv_nsec;
+	r = bpf_prog_test_run_opts(bpf_program__fd(kernel->object->progs.heartbeat), &run);
+	if (r == 0)
+		kernel->global_pid = args.global_pid;
+	return r;
+}
+
+void kernel_want_hook(struct kernel *kernel, bool wanted)
+{
+	kernel->hook_wanted = wanted;
+}
+
+int kernel_sync_hook(struct kernel *kernel)
+{
+	const struct tracer_bpf *object = kernel->object;
+	int r = 0;
+
+	pthread_mutex_lock(&kernel->hook_lock);
+	if (!kernel->hook_wanted) {
+		bpf_link__destroy(TAKE_PTR(kernel->hook));
+	} else if (!kernel->hook) {
+		if (bpf_program__autoload(object->progs.on_mapping))
+			kernel->hook = bpf_program__attach(object->progs.on_mapping);
+		if (!kernel->hook)
+			kernel->hook = bpf_program__attach(object->progs.on_mmap_unlock);
+		r = kernel->hook ? 0 : -errno;
+	}
+	pthread_mutex_unlock(&kernel->hook_lock);
+	return r;
+}
+
+int kernel_publish_process(struct kernel *kernel, uint32_t pid, struct process_entry *entry)
+{
+	entry->check = process_entry_check(entry, pid);
+	return bpf_map_update_elem(bpf_map__fd(kernel->object->maps.processes), &pid, entry,
+				   BPF_ANY);
+}
+
+void kernel_withdraw_process(struct kernel *kernel, uint32_t pid)
+{
+	bpf_map_delete_elem(bpf_map__fd(kernel->object->maps.processes), &pid);
+}
+
+int kernel_share_maps(struct kernel *kernel, void (*visit)(void *ctx, const char *name, int fd),
+		      void *ctx)
+{
+	const struct bpf_map *maps[] = {
+		kernel->object->maps.processes,
+		kernel->object->maps.arena,
+		kernel->object->maps.rule_cache,
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(maps); i++) {
+		int fd = map_reopen_read_only(bpf_map__fd(maps[i]));
+
+		if (fd < 0)
+			return fd;
+		visit(ctx, bpf_map__name(maps[i]), fd);
+	}
+	return 0;
+}

@@ -1,0 +1,57 @@
+/* The kernel side as the rest of the daemon sees it: the shared maps and the daemon's programs. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "bpf/layout.h"
+#include "daemon/base/bytes.h"
+#include "daemon/kernel/pins.h"
+
+/* How long the entries go on serving after a heartbeat. */
+#define KERNEL_HEARTBEAT_SECONDS 5
+
+struct kernel {
+	struct tracer_bpf *object;
+	struct pins *pins;
+	bool trace_walks;
+	uint32_t global_pid; /* the daemon's, in the initial pid namespace */
+	int raw_ring_fd;
+	int call_slots_fd;
+
+	/* Mapped from the maps of the same names. */
+	struct control *control;
+	struct session_entry *sessions;
+	struct activity *activity;
+	struct staging *staging;
+
+	atomic_bool hook_wanted;
+	pthread_mutex_t hook_lock;
+	struct bpf_link *hook;
+};
+
+/* Checks the machine, then loads and pins. Logs why it fails. */
+int kernel_new(const char *pin_dir, bool trace_walks, struct kernel **out);
+void kernel_free(struct kernel *kernel);
+
+int kernel_heartbeat(struct kernel *kernel);
+
+/*
+ * The hook of bpf/hooks.h is attached only while there are clients. The event loop says what it
+ * wants, and a job thread then makes it so, since that waits for the kernel.
+ */
+void kernel_want_hook(struct kernel *kernel, bool wanted);
+int kernel_sync_hook(struct kernel *kernel);
+
+/* Fills in the entry's `check`. */
+int kernel_publish_process(struct kernel *kernel, uint32_t pid, struct process_entry *entry);
+void kernel_withdraw_process(struct kernel *kernel, uint32_t pid);
+
+static inline struct activity *kernel_activity(const struct kernel *kernel, uint32_t pid)
+{
+	return &kernel->activity[pid % ACTIVITY_SLOTS];
+}
+
+/* Visits a read-only descriptor of each map that the walker looks things up in, for keeps. */
+int kernel_share_maps(struct kernel *kernel, void (*visit)(void *ctx, const char *name, int fd),
+		      void *ctx);

@@ -1,0 +1,85 @@
+#include "daemon/kernel/loader.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/base/log.h"
+
+/* A failure is logged once by whoever handles it. libbpf's account of it is for --log-level debug.
+ */
+static int forward_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	CLEANUP(freep) char *text = NULL;
+	char *rest;
+
+	if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0) {
+		text = NULL;
+		return 0;
+	}
+	/* A verifier log can have a million lines, of which the last say what is wrong. */
+	rest = strlen(text) > 8 * KIB ? text + strlen(text) - 8 * KIB : text;
+	for (const char *line; (line = strsep(&rest, "\n"));) {
+		if (*line)
+			log_debug("%s", line);
+	}
+	return 0;
+}
+
+bool loader_map_is_shared(const struct tracer_bpf *object, const struct bpf_map *map)
+{
+	return !bpf_map__is_internal(map) && map != object->maps.no_programs;
+}
+
+static int share_maps(struct tracer_bpf *object, const struct tracer_bpf *first)
+{
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, object->obj) {
+		int r;
+
+		if (!loader_map_is_shared(object, map))
+			continue;
+		r = bpf_map__reuse_fd(
+			map, bpf_object__find_map_fd_by_name(first->obj, bpf_map__name(map)));
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+int loader_open(const struct tracer_bpf *first, bool trace_walks, struct tracer_bpf **out)
+{
+	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
+	struct bpf_program *program;
+	int r;
+
+	if (!first)
+		libbpf_set_print(forward_libbpf);
+	object = tracer_bpf__open();
+	if (!object)
+		return -errno;
+	bpf_object__for_each_program(program, object->obj)
+		bpf_program__set_autoload(program, false);
+	object->rodata->trace_walks = trace_walks;
+	r = first ? share_maps(object, first) : 0;
+	if (r < 0)
+		return r;
+	*out = TAKE_PTR(object);
+	return 0;
+}
+
+int loader_enable_entry(struct tracer_bpf *object, const struct program_kind *kind)
+{
+	struct bpf_program *entry = object->progs.native_tracer_entry;
+	bool by_btf = kind->type == BPF_PROG_TYPE_TRACING || kind->type == BPF_PROG_TYPE_LSM;
+
+	bpf_program__set_autoload(entry, true);
+	bpf_program__set_type(entry, kind->type);
+	bpf_program__set_expected_attach_type(entry, kind->attach_type);
+	bpf_program__set_flags(entry, kind->sleepable ? BPF_F_SLEEPABLE : 0);
+	object->rodata->stack_starts_in_program =
+		by_btf || kind->type == BPF_PROG_TYPE_RAW_TRACEPOINT;
+	object->rodata->interrupts_uprobes = kind->type != BPF_PROG_TYPE_KPROBE;
+	return by_btf ? bpf_program__set_attach_target(entry, 0, kind->target) : 0;
+}

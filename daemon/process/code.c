@@ -1,0 +1,106 @@
+/* From an address in an image to its module and tables, loading them as they are needed. */
+#include "daemon/process/image.h"
+
+static uint32_t state_after_failure(int error)
+{
+	switch (error) {
+	case -EINPROGRESS:
+		return MAPPING_PENDING;
+	case -E2BIG:
+	case -ENOSPC:
+	case -ENOMEM:
+		return STACKD_END_OVER_BUDGET;
+	case -ESTALE:
+		return STACKD_END_FILE_UNAVAILABLE;
+	default:
+		return STACKD_END_BAD_FILE;
+	}
+}
+
+/* MAPPING_TABLE stands for a module with an object. */
+static uint32_t open_state(struct image *image, struct region *region)
+{
+	if (range_is_anonymous(&region->range))
+		return MAPPING_ANONYMOUS;
+	if (region_open(region, &image->processes->opener, image->pid, image->view) < 0)
+		return MAPPING_PENDING;
+	switch (region->error) {
+	case 0:
+		return MAPPING_TABLE;
+	case -ENOEXEC:
+		return MAPPING_NO_TABLE;
+	case -EBADMSG:
+		return STACKD_END_BAD_FILE;
+	default:
+		return STACKD_END_FILE_UNAVAILABLE;
+	}
+}
+
+uint32_t region_state(struct image *image, struct region *region, uint32_t *place, bool *loading)
+{
+	uint32_t state = open_state(image, region);
+	struct module *module = region->module;
+	struct bytes table;
+	uint64_t at = 0;
+	int r;
+
+	*loading |= state == MAPPING_PENDING;
+	if (state != MAPPING_TABLE)
+		return state;
+	if (module->table_was_loaded)
+		r = object_table_peek(module->object, &at) < 0 ? -EINPROGRESS : 0;
+	else
+		r = object_table(module->object, &table, &at);
+	*loading |= r == -EINPROGRESS && !module->table_was_loaded;
+	module->table_was_loaded |= r == 0;
+	*place = at;
+	return r < 0 ? state_after_failure(r) : MAPPING_TABLE;
+}
+
+int image_prepare(struct image *image)
+{
+	int r = image_learn(image);
+
+	if (r < 0)
+		return r;
+	return config_allows_process(image->processes->context.config,
+				     image->executable ? image->executable : "", image->cgroup)
+		       ? 0
+		       : -EPERM;
+}
+
+static uint32_t load_tables(struct module *module, bool want_full, struct host_code *out)
+{
+	uint64_t place;
+	int r = object_table(module->object, &out->table, &place);
+
+	/* So that publishing waits for this load too, or reports its failure. */
+	if (r < 0)
+		module->table_was_loaded = false;
+	if (r == 0 && want_full)
+		r = object_full_table(module->object, &out->full);
+	return r < 0 ? state_after_failure(r) : MAPPING_TABLE;
+}
+
+int image_find_code(struct image *image, uint64_t pc, uint64_t time_ns, bool want_full,
+		    struct host_code *out)
+{
+	struct region *region = space_find(&image->space, pc, time_ns);
+	uint32_t state;
+
+	if (!region) {
+		if (image_rescan(image) < 0)
+			return HOST_CODE_PENDING;
+		return image->complete ? STACKD_END_NO_MAPPING : STACKD_END_PROCESS_UNKNOWN;
+	}
+	state = open_state(image, region);
+	if (state == MAPPING_TABLE)
+		state = load_tables(region->module, want_full, out);
+	if (region->module) {
+		out->module = region->module->number;
+		out->bias = region->module->bias;
+	}
+	if (state == MAPPING_PENDING)
+		return HOST_CODE_PENDING;
+	return state >= MAPPING_TABLE ? HOST_CODE_FOUND : (int)state;
+}

@@ -1,0 +1,39 @@
+/*
+ * Follows forks, execs, exits, executable mappings and kernel symbols through perf's side-band
+ * records. They are written before the new code can run, and outlive their process.
+ *
+ * Each CPU has its own ring, and the rings are merged by time. Processes outside the daemon's pid
+ * namespace are left out.
+ */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "daemon/process/code_range.h"
+
+struct follower;
+
+struct follower_handlers {
+	void (*forked)(void *ctx, uint32_t pid, uint32_t parent, uint64_t time_ns);
+	void (*executed)(void *ctx, uint32_t pid, uint64_t time_ns);
+	void (*mapped)(void *ctx, uint32_t pid, const struct code_range *range, uint64_t time_ns);
+	/* The first thread has ended. Others may live on. */
+	void (*leader_exited)(void *ctx, uint32_t pid, uint64_t time_ns);
+	void (*kernel_symbol)(void *ctx, uint64_t address, uint32_t size, const char *name,
+			      bool removed, uint64_t time_ns);
+	/* Records from after `time_ns` are missing. */
+	void (*lost)(void *ctx, uint64_t time_ns);
+	void *ctx;
+};
+
+int follower_new(sd_event *event, const struct follower_handlers *handlers, struct follower **out);
+void follower_free(struct follower *follower);
+
+/* Hands over every record up to `time_ns`, if that has not been done yet. Not from a handler. */
+void follower_catch_up(struct follower *follower, uint64_t time_ns);
+
+/* Whether to wake for each record, or to let them gather for a few milliseconds. */
+void follower_set_eager(struct follower *follower, bool eager);
+
+/* Opens the rings anew if CPUs have come or gone. */
+void follower_check_cpus(struct follower *follower);

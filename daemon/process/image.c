@@ -1,0 +1,123 @@
+#include "daemon/process/image.h"
+
+#include <utlist.h>
+
+struct image *image_ref(struct image *image)
+{
+	image->references++;
+	return image;
+}
+
+/* A loop, since a process that execs again and again makes a long chain. */
+void image_unref(struct image *image) /* NOLINT(misc-no-recursion): origins are few, see life.c */
+{
+	while (image && !--image->references) {
+		struct image *older = image->older;
+
+		for (int list = 0; list < IMAGE_LISTS; list++)
+			image_delist(image, list);
+		image_unref(image->origin);
+		space_release(&image->space);
+		file_view_unref(image->view);
+		free(image->executable);
+		free(image->cgroup);
+		free(image);
+		image = older;
+	}
+}
+
+bool image_is_on(const struct image *image, enum image_list list)
+{
+	return image->links[list].prev;
+}
+
+void image_enlist(struct image *image, enum image_list list)
+{
+	if (!image_is_on(image, list))
+		DL_APPEND2(image->processes->lists[list], image, links[list].prev,
+			   links[list].next);
+}
+
+void image_delist(struct image *image, enum image_list list)
+{
+	if (!image_is_on(image, list))
+		return;
+	DL_DELETE2(image->processes->lists[list], image, links[list].prev, links[list].next);
+	image->links[list].prev = NULL;
+}
+
+bool image_is_watched(const struct image *image)
+{
+	uint64_t any = 0;
+
+	for (size_t i = 0; i < WATCHER_WORDS; i++)
+		any |= image->watchers[i];
+	return any;
+}
+
+struct image *images_find(const struct processes *processes, uint32_t pid)
+{
+	struct image *image;
+
+	HASH_FIND(hh, processes->by_pid, &pid, sizeof(pid), image);
+	return image;
+}
+
+struct image *images_get(struct processes *processes, uint32_t pid, uint64_t known_ns)
+{
+	struct image *image = images_find(processes, pid);
+
+	if (image)
+		return image;
+	image = images_add(processes, pid, 0, NULL);
+	if (image)
+		image->known_ns = known_ns;
+	return image;
+}
+
+/* The table's reference goes to the caller. */
+static void retire(struct image *image)
+{
+	image_withdraw(image);
+	for (int list = 0; list < IMAGE_LISTS; list++)
+		image_delist(image, list);
+	HASH_DEL(image->processes->by_pid, image);
+	image->current = false;
+}
+
+struct image *images_add(struct processes *processes, uint32_t pid, uint64_t born_ns,
+			 struct file_view *parent_view)
+{
+	struct image *older = images_find(processes, pid);
+	struct image *image = calloc(1, sizeof(*image));
+
+	if (image)
+		image->view = file_view_new(processes->context.objects, (pid_t)pid, parent_view);
+	if (!image || !image->view) {
+		free(image);
+		/* Not knowing the process is better than taking it for what it was. */
+		if (older)
+			images_remove(older);
+		return NULL;
+	}
+	image->processes = processes;
+	image->references = 1;
+	image->pid = pid;
+	image->current = true;
+	image->born_ns = born_ns;
+	image->known_ns = born_ns;
+	if (older) {
+		retire(older);
+		image->older = older;
+		image_enlist(image, IMAGES_AGEING);
+	}
+	HASH_ADD(hh, processes->by_pid, pid, sizeof(image->pid), image);
+	return image;
+}
+
+void images_remove(struct image *image)
+{
+	retire(image);
+	image_unref(TAKE_PTR(image->older));
+	image_unref(image);
+}

@@ -1,0 +1,158 @@
+/* Keeps the table of images in step with perf's records. */
+#include "daemon/base/log.h"
+#include "daemon/process/image.h"
+
+/* Past these a process is treated as one that was running before us, and read from /proc. */
+#define MAX_SPANS ((size_t)1 << 22)
+#define MAX_IMAGE_SPANS ((size_t)1 << MAPPINGS_MAX_BITS)
+
+/* How many ancestors are asked for mappings that a process inherited from before our time. */
+#define MAX_ORIGINS 8
+
+static char *copy_or_null(const char *text)
+{
+	return text ? strdup(text) : NULL;
+}
+
+static void inherit_watchers(struct image *image, const struct image *from)
+{
+	memcpy(image->watchers, from->watchers, sizeof(image->watchers));
+	if (image_is_watched(image))
+		image_index(image);
+}
+
+static struct image *as_origin(struct image *parent)
+{
+	int depth = 0;
+
+	for (const struct image *image = parent; image; image = image->origin)
+		depth++;
+	return image_ref(depth < MAX_ORIGINS ? parent : parent->origin);
+}
+
+static void inherit_mappings(struct image *child, struct image *parent)
+{
+	struct processes *processes = child->processes;
+
+	if (processes->spans + parent->space.now.count > MAX_SPANS ||
+	    space_copy(&child->space, &parent->space) < 0)
+		return;
+	processes->spans += child->space.now.count;
+	child->complete = parent->complete;
+	child->scanned_spans = child->space.now.count;
+	if (!parent->complete)
+		child->origin = as_origin(parent);
+}
+
+static void forked(void *ctx, uint32_t pid, uint32_t parent_pid, uint64_t time_ns)
+{
+	/* A parent outside our namespace has no pid. */
+	struct image *parent = parent_pid ? images_get(ctx, parent_pid, time_ns) : NULL;
+	struct image *child = images_add(ctx, pid, time_ns, parent ? parent->view : NULL);
+
+	if (!child || !parent)
+		return;
+	inherit_mappings(child, parent);
+	child->executable = copy_or_null(parent->executable);
+	child->cgroup = copy_or_null(parent->cgroup);
+	inherit_watchers(child, parent);
+}
+
+/* Gives a pid an empty image, as the same process. */
+static struct image *begin_again(struct processes *processes, uint32_t pid, uint64_t time_ns)
+{
+	const struct image *before = images_find(processes, pid);
+	struct image *image = images_add(processes, pid, time_ns, before ? before->view : NULL);
+
+	if (image && before) {
+		image->cgroup = copy_or_null(before->cgroup);
+		inherit_watchers(image, before);
+	}
+	return image;
+}
+
+static void executed(void *ctx, uint32_t pid, uint64_t time_ns)
+{
+	struct image *image = begin_again(ctx, pid, time_ns);
+
+	if (image)
+		image->complete = true;
+}
+
+static void mapped(void *ctx, uint32_t pid, const struct code_range *range, uint64_t time_ns)
+{
+	struct image *image = images_get(ctx, pid, time_ns);
+	struct region *region;
+	int r;
+
+	if (image && image->space.now.count + 2 >= MAX_IMAGE_SPANS)
+		image = begin_again(ctx, pid, time_ns);
+	if (!image)
+		return;
+	region = region_new(range, time_ns, time_ns);
+	r = region ? space_map(&image->space, region) : -ENOMEM;
+	region_unref(region);
+	if (r < 0)
+		begin_again(ctx, pid, time_ns);
+	if (r <= 0)
+		return;
+	/* An exec maps the program before its loader. */
+	if (!image->executable && image->complete && range->inode)
+		image->executable = strdup(range->path);
+	if (image->space.former.count)
+		image_enlist(image, IMAGES_AGEING);
+	image->scanned = false;
+	image_changed(image);
+}
+
+static void leader_exited(void *ctx, uint32_t pid, uint64_t time_ns)
+{
+	struct image *image = images_find(ctx, pid);
+
+	if (!image)
+		return;
+	image->exited_ns = time_ns;
+	image_enlist(image, IMAGES_AGEING);
+}
+
+static void kernel_symbol(void *ctx, uint64_t address, uint32_t size, const char *name,
+			  bool removed, uint64_t time_ns)
+{
+	const struct processes *processes = ctx;
+
+	kernel_symbols_update(processes->context.kernel_symbols, address, size, name, removed,
+			      time_ns);
+}
+
+/* Any process may have mapped code, or exited, so each starts again with nothing known. */
+static void lost(void *ctx, uint64_t time_ns)
+{
+	struct processes *processes = ctx;
+	size_t count = HASH_COUNT(processes->by_pid);
+
+	log_warning(0, "the kernel dropped records of processes; reading them from /proc again");
+	processes->resyncs++;
+	kernel_symbols_reset(processes->context.kernel_symbols);
+	/* Each new image goes to the table's end. */
+	while (count-- && processes->by_pid) {
+		struct image *image = begin_again(processes, processes->by_pid->pid, time_ns);
+
+		if (image) {
+			image->known_ns = now_ns();
+			image->exited_ns = image->known_ns;
+		}
+	}
+}
+
+struct follower_handlers life_handlers(struct processes *processes)
+{
+	return (struct follower_handlers){
+		.forked = forked,
+		.executed = executed,
+		.mapped = mapped,
+		.leader_exited = leader_exited,
+		.kernel_symbol = kernel_symbol,
+		.lost = lost,
+		.ctx = processes,
+	};
+}

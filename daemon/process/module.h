@@ -1,0 +1,40 @@
+/*
+ * A module is a file at a load address. Frames refer to it by number, so a stack can be named
+ * without its process. Mapping the same file at the same address again gives the same module, and
+ * so the same stack ids. Numbers are not reused.
+ */
+#pragma once
+
+#include <uthash.h>
+
+#include "daemon/objects/object.h"
+
+struct modules {
+	struct module *by_number;
+	struct module *by_identity;
+	uint32_t last_number;
+};
+
+struct module {
+	UT_hash_handle by_number, by_identity;
+	struct modules *modules;
+	uint32_t references;
+	uint32_t number;
+	bool table_was_loaded; /* after an eviction only a walk that needs it loads it again */
+
+	/* The identity: everything from here on. */
+	struct object *object; /* NULL if the file could not be opened as ELF */
+	uint64_t bias;	       /* if it could not, what is added to offsets in the file */
+	char path[];
+};
+
+/* Returns a new reference, or NULL if out of memory. */
+struct module *modules_intern(struct modules *modules, struct object *object, uint64_t bias,
+			      const char *path);
+
+/* Returns no new reference, and NULL for a number that is not in use. */
+struct module *modules_find(const struct modules *modules, uint32_t number);
+
+/* Both take NULL. */
+struct module *module_ref(struct module *module);
+void module_unref(struct module *module);

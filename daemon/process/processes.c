@@ -1,0 +1,211 @@
+#include <signal.h>
+#include <sys/random.h>
+
+#include "daemon/process/image.h"
+
+static void region_opened(void *ctx)
+{
+	processes_retry(ctx);
+}
+
+int processes_new(const struct processes_context *context, struct processes **out)
+{
+	CLEANUP(freep) struct processes *processes = calloc(1, sizeof(*processes));
+	int r;
+
+	if (!processes)
+		return -ENOMEM;
+	processes->context = *context;
+	processes->opener = (struct region_opener){
+		.objects = context->objects, .opened = region_opened, .ctx = processes};
+	if (getrandom(&processes->cache_seed, sizeof(processes->cache_seed), 0) < 0)
+		return -errno;
+	r = timer_init_immediate(&processes->publisher, context->event, publish_dirty);
+	if (r < 0)
+		return r;
+	*out = TAKE_PTR(processes);
+	return 0;
+}
+
+void processes_free(struct processes *processes)
+{
+	if (processes)
+		timer_release(&processes->publisher);
+	free(processes);
+}
+
+void processes_configure(struct processes *processes, const struct config *config)
+{
+	processes->context.config = config;
+	FOR_EACH_IMAGE(image, processes, IMAGES_INDEXED) {
+		/* It may have moved to another cgroup since. */
+		image->ever_scanned = image->scanned = false;
+		image_changed(image);
+	}
+}
+
+int processes_start(struct processes *processes)
+{
+	struct follower_handlers handlers = life_handlers(processes);
+
+	return follower_new(processes->context.event, &handlers, &processes->follower);
+}
+
+void processes_stop(struct processes *processes)
+{
+	follower_free(TAKE_PTR(processes->follower));
+	while (processes->by_pid)
+		images_remove(processes->by_pid);
+	processes->spans = 0;
+}
+
+void processes_catch_up(struct processes *processes, uint64_t time_ns)
+{
+	if (processes->follower)
+		follower_catch_up(processes->follower, time_ns);
+}
+
+static void forget_older(struct image *image, uint64_t horizon_ns)
+{
+	while (image && image->born_ns >= horizon_ns)
+		image = image->older;
+	if (image)
+		image_unref(TAKE_PTR(image->older));
+}
+
+static void age(struct image *image, uint64_t horizon_ns)
+{
+	/* Other threads can outlive the first, and their stacks come until the pid is free. */
+	if (image->exited_ns && !image->gone_ns && kill((pid_t)image->pid, 0) < 0 && errno == ESRCH)
+		image->gone_ns = now_ns();
+	if (image->gone_ns && image->gone_ns < horizon_ns) {
+		images_remove(image);
+		return;
+	}
+	forget_older(image, horizon_ns);
+	if (!image->walks)
+		space_forget(&image->space, horizon_ns);
+	if (!image->exited_ns && !image->older && !image->space.former.count)
+		image_delist(image, IMAGES_AGEING);
+}
+
+void processes_tick(struct processes *processes, uint64_t horizon_ns)
+{
+	bool watching = false;
+
+	follower_check_cpus(processes->follower);
+	processes_catch_up(processes, now_ns());
+	FOR_EACH_IMAGE(image, processes, IMAGES_AGEING)
+		age(image, horizon_ns);
+	processes->spans = 0;
+	for (const struct image *image = processes->by_pid; image; image = image->hh.next) {
+		processes->spans += image->space.now.count;
+		watching |= image_is_watched(image);
+	}
+	follower_set_eager(processes->follower, watching);
+}
+
+void processes_retry(struct processes *processes)
+{
+	FOR_EACH_IMAGE(image, processes, IMAGES_LOADING)
+		image_changed(image);
+	processes->context.progressed(processes->context.ctx);
+}
+
+void processes_evicting(struct processes *processes, const struct object *object)
+{
+	FOR_EACH_IMAGE(image, processes, IMAGES_INDEXED) {
+		for (size_t i = 0; i < image->space.now.count; i++) {
+			const struct module *module = image->space.now.list[i].region->module;
+
+			if (module && module->object == object)
+				image_changed(image);
+		}
+	}
+}
+
+struct module *processes_module(const struct processes *processes, uint32_t number)
+{
+	return modules_find(&processes->opener.modules, number);
+}
+
+struct image *processes_begin_walk(struct processes *processes, uint32_t pid, uint64_t time_ns)
+{
+	struct image *image;
+
+	processes_catch_up(processes, time_ns);
+	image = images_get(processes, pid, time_ns);
+	while (image && image->born_ns > time_ns)
+		image = image->older;
+	if (!image)
+		return NULL;
+	if (image->current)
+		image_index(image);
+	image->walks++;
+	return image_ref(image);
+}
+
+void image_end_walk(struct image *image)
+{
+	if (!image)
+		return;
+	image->walks--;
+	image_unref(image);
+}
+
+int processes_watch(struct processes *processes, uint32_t pid, uint32_t session)
+{
+	uint64_t now = now_ns();
+	struct image *image;
+
+	processes_catch_up(processes, now);
+	image = images_get(processes, pid, now);
+	if (!image)
+		return -ENOMEM;
+	image->watchers[session / 64] |= 1ULL << (session % 64);
+	image_index(image);
+	follower_set_eager(processes->follower, true);
+	return 0;
+}
+
+void processes_unwatch(struct processes *processes, uint32_t session)
+{
+	FOR_EACH_IMAGE(image, processes, IMAGES_INDEXED)
+		image->watchers[session / 64] &= ~(1ULL << (session % 64));
+}
+
+bool processes_is_indexed(const struct processes *processes, uint32_t pid)
+{
+	const struct image *image = images_find(processes, pid);
+
+	return !image || (!image_is_on(image, IMAGES_DIRTY) && !image_is_on(image, IMAGES_LOADING));
+}
+
+void processes_list(const struct processes *processes,
+		    void (*visit)(void *ctx, const struct process_status *status), void *ctx)
+{
+	FOR_EACH_IMAGE(image, processes, IMAGES_INDEXED) {
+		struct process_status status = {
+			.pid = image->pid,
+			.executable = image->executable ? image->executable : "",
+			.mappings = image->space.now.count,
+			.watched = image_is_watched(image),
+		};
+
+		visit(ctx, &status);
+	}
+}
+
+void processes_metrics(const struct processes *processes,
+		       void (*visit)(void *ctx, const char *name, uint64_t value, bool is_gauge),
+		       void *ctx)
+{
+	uint64_t indexed = 0;
+
+	FOR_EACH_IMAGE(image, processes, IMAGES_INDEXED)
+		indexed++;
+	visit(ctx, "processes_followed", HASH_COUNT(processes->by_pid), true);
+	visit(ctx, "processes_indexed", indexed, true);
+	visit(ctx, "modules", HASH_CNT(by_number, processes->opener.modules.by_number), true);
+	visit(ctx, "process_resyncs", processes->resyncs, false);
+}

@@ -1,0 +1,93 @@
+/*
+ * What the daemon knows of processes, and what it tells the kernel side of them.
+ *
+ * While clients are connected it notes every process's executable mappings from perf's records,
+ * which needs no look at the process. It indexes a process (reads /proc, opens its files, has
+ * their tables built and publishes its mappings) only once a stack from it arrives or a client
+ * watches it.
+ */
+#pragma once
+
+#include "daemon/config/config.h"
+#include "daemon/kernel/arena.h"
+#include "daemon/process/module.h"
+#include "daemon/symbols/kernel_symbols.h"
+#include "daemon/unwind/host_walk.h"
+
+struct processes;
+
+/* One program's run in one process: from a fork or an exec to the next exec or the exit. */
+struct image;
+
+struct processes_context {
+	sd_event *event;
+	struct jobs *jobs;
+	struct kernel *kernel;
+	struct arena *arena;
+	struct objects *objects;
+	struct kernel_symbols *kernel_symbols;
+	const struct config *config;
+	/* Something that was pending may be ready. */
+	void (*progressed)(void *ctx);
+	void *ctx;
+};
+
+int processes_new(const struct processes_context *context, struct processes **out);
+
+/* After processes_stop() and jobs_free(). */
+void processes_free(struct processes *processes);
+
+void processes_configure(struct processes *processes, const struct config *config);
+
+/* Starts following, for the first client. Stopping forgets every process. */
+int processes_start(struct processes *processes);
+void processes_stop(struct processes *processes);
+
+/* Reads perf's records up to a time. */
+void processes_catch_up(struct processes *processes, uint64_t time_ns);
+
+/* Forgets what ended before `horizon_ns`, a time before which no stack is still to come. */
+void processes_tick(struct processes *processes, uint64_t horizon_ns);
+
+/* For the hooks of the objects and the arena. */
+void processes_retry(struct processes *processes);
+void processes_evicting(struct processes *processes, const struct object *object);
+
+struct module *processes_module(const struct processes *processes, uint32_t number);
+
+/*
+ * For a stack that the kernel side could not walk: indexes the process, and returns the image that
+ * it ran at the time, to be given back with image_end_walk(). Returns NULL if that is unknown.
+ */
+struct image *processes_begin_walk(struct processes *processes, uint32_t pid, uint64_t time_ns);
+void image_end_walk(struct image *image);
+
+/* Returns 0 if the image can be walked, -EINPROGRESS, or -EPERM if it is excluded. */
+int image_prepare(struct image *image);
+
+/* As `find` of struct host_source. */
+int image_find_code(struct image *image, uint64_t pc, uint64_t time_ns, bool want_full,
+		    struct host_code *out);
+
+/* Indexes a process and its future children for the session with this index. */
+int processes_watch(struct processes *processes, uint32_t pid, uint32_t session);
+void processes_unwatch(struct processes *processes, uint32_t session);
+
+/* Whether nothing is left to do for a watched process. */
+bool processes_is_indexed(const struct processes *processes, uint32_t pid);
+
+struct process_status {
+	uint32_t pid;
+	const char *executable;
+	size_t mappings;
+	bool watched;
+};
+
+/* Visits the indexed processes. */
+void processes_list(const struct processes *processes,
+		    void (*visit)(void *ctx, const struct process_status *status), void *ctx);
+
+/* As objects_metrics(). */
+void processes_metrics(const struct processes *processes,
+		       void (*visit)(void *ctx, const char *name, uint64_t value, bool is_gauge),
+		       void *ctx);

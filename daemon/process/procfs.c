@@ -1,0 +1,239 @@
+#include "daemon/process/procfs.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#define MAX_CGROUP_DEPTH 64
+
+DEFINE_CLEANUP(FILE *, fclose)
+DEFINE_CLEANUP(DIR *, closedir)
+
+static FILE *open_file(int directory, const char *name)
+{
+	int fd = openat(directory, name, O_RDONLY | O_CLOEXEC);
+	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+
+	if (!file)
+		closep(&fd);
+	return file;
+}
+
+static DIR *open_directory(int parent, const char *name)
+{
+	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+
+	if (!directory)
+		closep(&fd);
+	return directory;
+}
+
+static DIR *open_threads(uint32_t pid)
+{
+	char path[32];
+
+	(void)snprintf(path, sizeof(path), "/proc/%u/task", pid);
+	return open_directory(AT_FDCWD, path);
+}
+
+/* The next subdirectory, opened, or NULL at the end. One that has gone meanwhile is passed over. */
+static DIR *next_subdirectory(DIR *parent)
+{
+	for (const struct dirent *item; (item = readdir(parent));) {
+		DIR *directory;
+
+		if (item->d_type != DT_DIR || !strcmp(item->d_name, ".") ||
+		    !strcmp(item->d_name, ".."))
+			continue;
+		directory = open_directory(dirfd(parent), item->d_name);
+		if (directory)
+			return directory;
+	}
+	return NULL;
+}
+
+/* Reads a number and the one character after it. */
+static uint64_t take_number(char **cursor, int base)
+{
+	uint64_t number = strtoull(*cursor, cursor, base);
+
+	if (**cursor)
+		++*cursor;
+	return number;
+}
+
+bool procfs_parse_mapping(char *line, struct code_range *out)
+{
+	struct code_range range = {0};
+	unsigned int major, minor;
+
+	line[strcspn(line, "\n")] = '\0';
+	range.start = take_number(&line, 16);
+	range.end = take_number(&line, 16);
+	/* The vsyscall page lies in the kernel's half, and is emulated. */
+	if (strlen(line) < sizeof("r-xp") || line[2] != 'x' || range.end <= range.start ||
+	    range.end > INT64_MAX)
+		return false;
+	line += sizeof("r-xp");
+	range.offset = take_number(&line, 16);
+	major = take_number(&line, 16);
+	minor = take_number(&line, 16);
+	range.device = makedev(major, minor);
+	range.inode = take_number(&line, 10);
+	range.path = line + strspn(line, " ");
+	*out = range;
+	return true;
+}
+
+/* Returns whether the thread has any mapping at all. */
+static int read_mappings(int thread, struct process_facts *facts)
+{
+	CLEANUP(fclosep) FILE *file = open_file(thread, "maps");
+	CLEANUP(freep) char *line = NULL;
+	size_t size = 0;
+	bool any = false;
+
+	while (file && getline(&line, &size, file) > 0) {
+		struct code_range range;
+
+		any = true;
+		/* A line can repeat if the process maps something while we read. */
+		if (!procfs_parse_mapping(line, &range) ||
+		    (facts->count && range.start < facts->ranges[facts->count - 1].end))
+			continue;
+		if (array_reserve(&facts->ranges, &facts->capacity, facts->count + 1,
+				  sizeof(range)) < 0)
+			return -ENOMEM;
+		range.path = strdup(range.path);
+		if (!range.path)
+			return -ENOMEM;
+		facts->ranges[facts->count++] = range;
+	}
+	return any;
+}
+
+static char *read_executable(int thread)
+{
+	char path[PATH_MAX];
+	ssize_t length = readlinkat(thread, "exe", path, sizeof(path));
+
+	return length > 0 ? strndup(path, length) : NULL;
+}
+
+static char *read_cgroup(int thread)
+{
+	static const char unified[] = "0::";
+	CLEANUP(fclosep) FILE *file = open_file(thread, "cgroup");
+	CLEANUP(freep) char *line = NULL;
+	size_t size = 0;
+
+	while (file && getline(&line, &size, file) > 0) {
+		if (strncmp(line, unified, strlen(unified)) == 0)
+			return strndup(line + strlen(unified),
+				       strcspn(line + strlen(unified), "\n"));
+	}
+	return NULL;
+}
+
+int procfs_read_process(uint32_t pid, struct process_facts *out)
+{
+	CLEANUP(closedirp) DIR *threads = open_threads(pid);
+
+	*out = (struct process_facts){0};
+	/* The first thread may have ended before the others. */
+	while (threads) {
+		CLEANUP(closedirp) DIR *thread = next_subdirectory(threads);
+		int r;
+
+		if (!thread)
+			break;
+		r = read_mappings(dirfd(thread), out);
+		if (r < 0)
+			return r;
+		if (!r)
+			continue;
+		/* A list that the process's exit cut short looks whole, but this is gone then. */
+		out->executable = read_executable(dirfd(thread));
+		out->cgroup = read_cgroup(dirfd(thread));
+		return out->executable ? 0 : -ESRCH;
+	}
+	return -ESRCH;
+}
+
+void process_facts_release(struct process_facts *facts)
+{
+	for (size_t i = 0; i < facts->count; i++)
+		free((char *)facts->ranges[i].path);
+	free(facts->ranges);
+	free(facts->executable);
+	free(facts->cgroup);
+	*facts = (struct process_facts){0};
+}
+
+static int add_pid(struct pid_list *list, uint32_t pid)
+{
+	int r = array_reserve(&list->pids, &list->capacity, list->count + 1, sizeof(pid));
+
+	if (r == 0)
+		list->pids[list->count++] = pid;
+	return r;
+}
+
+/* A pid of 0 is a process outside our namespace. */
+static int add_listed_pids(int directory, const char *name, int separator, struct pid_list *list)
+{
+	CLEANUP(fclosep) FILE *file = open_file(directory, name);
+	CLEANUP(freep) char *word = NULL;
+	size_t size = 0;
+	int r = 0;
+
+	while (r == 0 && file && getdelim(&word, &size, separator, file) > 0) {
+		uint32_t pid = strtoul(word, NULL, 10);
+
+		r = pid ? add_pid(list, pid) : 0;
+	}
+	return r;
+}
+
+int procfs_list_family(uint32_t pid, struct pid_list *list)
+{
+	size_t next = list->count;
+	int r = add_pid(list, pid);
+
+	while (r == 0 && next < list->count) {
+		CLEANUP(closedirp) DIR *threads = open_threads(list->pids[next++]);
+
+		for (DIR *thread; r == 0 && threads && (thread = next_subdirectory(threads));) {
+			r = add_listed_pids(dirfd(thread), "children", ' ', list);
+			closedir(thread);
+		}
+	}
+	return r;
+}
+
+int procfs_list_cgroup(int directory_fd, struct pid_list *list)
+{
+	DIR *path[MAX_CGROUP_DEPTH] = {open_directory(directory_fd, ".")};
+	size_t depth = 1;
+	int r;
+
+	if (!path[0])
+		return -errno;
+	r = add_listed_pids(dirfd(path[0]), "cgroup.procs", '\n', list);
+	while (depth) {
+		DIR *child = r == 0 && depth < MAX_CGROUP_DEPTH ? next_subdirectory(path[depth - 1])
+								: NULL;
+
+		if (child) {
+			r = add_listed_pids(dirfd(child), "cgroup.procs", '\n', list);
+			path[depth++] = child;
+		} else {
+			closedir(path[--depth]);
+		}
+	}
+	return r;
+}

@@ -1,0 +1,29 @@
+/* What /proc and the cgroup filesystem say of processes. These can block: call them from jobs. */
+#pragma once
+
+#include "daemon/process/code_range.h"
+
+struct process_facts {
+	struct code_range *ranges; /* the executable ones, by address; they own their paths */
+	size_t count, capacity;
+	char *executable; /* NULL if unknown, like the next */
+	char *cgroup;
+};
+
+/* Returns -ESRCH if the process has no address space any more. Release `out` in any case. */
+int procfs_read_process(uint32_t pid, struct process_facts *out);
+void process_facts_release(struct process_facts *facts);
+
+/* Parses a line of /proc/PID/maps in place. Returns whether it is an executable mapping. */
+bool procfs_parse_mapping(char *line, struct code_range *out);
+
+struct pid_list {
+	uint32_t *pids;
+	size_t count, capacity;
+};
+
+/* Adds a process and all its descendants. */
+int procfs_list_family(uint32_t pid, struct pid_list *list);
+
+/* Adds the processes of a cgroup v2 directory and of those below it. */
+int procfs_list_cgroup(int directory_fd, struct pid_list *list);

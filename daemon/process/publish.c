@@ -1,0 +1,142 @@
+/*
+ * Tells the kernel side of an indexed process's mappings.
+ *
+ * An entry holds for one epoch (see bpf/hooks.h). The epoch changes after perf's record of the new
+ * mapping is written. So reading the epoch first and the records second gives a list that has
+ * everything up to that epoch.
+ */
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "daemon/base/log.h"
+#include "daemon/process/image.h"
+
+/* Spans of libraries that were unloaded pile up, until a look at /proc clears them out. */
+#define SPANS_BETWEEN_SCANS 64
+
+void image_changed(struct image *image)
+{
+	if (!image_is_on(image, IMAGES_INDEXED))
+		return;
+	image_enlist(image, IMAGES_DIRTY);
+	timer_start(&image->processes->publisher, 0);
+}
+
+void image_index(struct image *image)
+{
+	image_enlist(image, IMAGES_INDEXED);
+	image_changed(image);
+}
+
+void image_withdraw(struct image *image)
+{
+	const struct processes_context *context = &image->processes->context;
+
+	if (!image->published)
+		return;
+	kernel_withdraw_process(context->kernel, image->pid);
+	arena_release(context->arena, image->entry.mappings);
+	image->published = false;
+}
+
+static void describe(struct image *image, struct mapping *list, bool *loading)
+{
+	for (size_t i = 0; i < image->space.now.count; i++) {
+		const struct span *span = &image->space.now.list[i];
+		uint64_t pages = (span->end - span->start) / WALK_PAGE_SIZE;
+		struct mapping *mapping = &list[i];
+
+		mapping->start = span->start;
+		mapping->pages = pages < UINT32_MAX ? pages : UINT32_MAX;
+		mapping->state = region_state(image, span->region, &mapping->table, loading);
+		if (span->region->module) {
+			mapping->module = span->region->module->number;
+			mapping->bias = span->region->module->bias;
+		}
+	}
+}
+
+static int store(struct image *image, struct bytes list, uint32_t flags)
+{
+	const struct processes_context *context = &image->processes->context;
+	struct process_entry entry = {
+		.cache_key =
+			XXH3_64bits_withSeed(list.data, list.size, image->processes->cache_seed),
+		.known_ns = image->known_ns,
+		.epoch = image->next_epoch,
+		.mappings = image->entry.mappings,
+		.mapping_count = list.size / sizeof(struct mapping),
+		.flags = flags,
+	};
+	bool new_list = !image->published || entry.cache_key != image->entry.cache_key;
+	int r;
+
+	if (!new_list && entry.epoch == image->entry.epoch && entry.flags == image->entry.flags)
+		return 0;
+	r = new_list ? arena_put(context->arena, list, NULL, &entry.mappings) : 0;
+	if (r < 0)
+		return r;
+	r = kernel_publish_process(context->kernel, image->pid, &entry);
+	if (new_list && (r < 0 || image->published))
+		arena_release(context->arena, r < 0 ? entry.mappings : image->entry.mappings);
+	if (r < 0)
+		return r;
+	image->entry = entry;
+	image->published = true;
+	return 0;
+}
+
+static int store_mappings(struct image *image, bool *loading)
+{
+	size_t count = image->space.now.count;
+	CLEANUP(freep) struct mapping *list = calloc(count + 1, sizeof(*list));
+
+	if (!list)
+		return -ENOMEM;
+	if (count > 2 * image->scanned_spans + SPANS_BETWEEN_SCANS)
+		image_rescan(image);
+	describe(image, list, loading);
+	return store(image, (struct bytes){(const uint8_t *)list, count * sizeof(*list)},
+		     image->scanned ? PROCESS_SETTLED : 0);
+}
+
+/* Returns whether more is to come. */
+static bool publish(struct image *image)
+{
+	bool loading = false;
+	int r = image_prepare(image);
+
+	if (r == -EPERM)
+		r = store(image, (struct bytes){0}, PROCESS_EXCLUDED);
+	else if (r == 0 && image->complete)
+		r = store_mappings(image, &loading);
+	if (r < 0)
+		image_withdraw(image); /* what it has may point to a table that is being evicted */
+	if (r < 0 && r != -EINPROGRESS)
+		log_warning(r, "cannot index process %u, so the daemon walks all its stacks",
+			    image->pid);
+	return loading || r == -EINPROGRESS;
+}
+
+void publish_dirty(struct timer *timer)
+{
+	struct processes *processes = CONTAINER_OF(timer, struct processes, publisher);
+	const struct kernel *kernel = processes->context.kernel;
+
+	FOR_EACH_IMAGE(image, processes, IMAGES_DIRTY) {
+		image->next_epoch = __atomic_load_n(&kernel_activity(kernel, image->pid)->epoch,
+						    __ATOMIC_ACQUIRE);
+		image_delist(image, IMAGES_DIRTY);
+		image_enlist(image, IMAGES_PUBLISHING);
+	}
+	/* An image that changes here is dirty again, and gets its new epoch in the next round. */
+	processes_catch_up(processes, now_ns());
+	FOR_EACH_IMAGE(image, processes, IMAGES_PUBLISHING) {
+		image_delist(image, IMAGES_PUBLISHING);
+		if (publish(image))
+			image_enlist(image, IMAGES_LOADING);
+		else
+			image_delist(image, IMAGES_LOADING);
+	}
+	processes->context.progressed(processes->context.ctx);
+}

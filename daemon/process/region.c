@@ -1,0 +1,113 @@
+#include "daemon/process/region.h"
+
+struct region *region_new(const struct code_range *range, uint64_t mapped_ns, uint64_t seen_ns)
+{
+	size_t size = strlen(range->path) + 1;
+	struct region *region = calloc(1, sizeof(*region) + size);
+
+	if (!region)
+		return NULL;
+	region->references = 1;
+	region->range = *range;
+	region->range.path = memcpy(region->path, range->path, size);
+	region->mapped_ns = mapped_ns;
+	region->seen_ns = seen_ns;
+	return region;
+}
+
+struct region *region_ref(struct region *region)
+{
+	region->references++;
+	return region;
+}
+
+void region_unref(struct region *region)
+{
+	if (!region || --region->references)
+		return;
+	if (region->request)
+		object_request_cancel(region->request);
+	module_unref(region->module);
+	free(region);
+}
+
+bool range_is_anonymous(const struct code_range *range)
+{
+	return !range->inode && strcmp(range->path, "[vdso]") != 0;
+}
+
+static void take_result(struct region *region, struct object *object, int error)
+{
+	uint64_t bias = region->range.start - region->range.offset;
+	struct module *module;
+
+	/* Executable pages outside the file's segments are not the code that its tables describe.
+	 */
+	if (object && object_bias(object, region->range.start, region->range.offset, &bias) < 0)
+		error = -ENOEXEC;
+	module =
+		modules_intern(&region->opener->modules, error ? NULL : object, bias, region->path);
+	region->error = module ? error : -ENOMEM;
+	/* Stacks that are on their way may refer to the module of an earlier failure. */
+	if (region->error && region->module) {
+		module_unref(module);
+	} else {
+		module_unref(region->module);
+		region->module = module;
+	}
+}
+
+static void opened(void *userdata, struct object *object, int error)
+{
+	struct region *region = userdata;
+
+	region->request = NULL;
+	take_result(region, object, object ? 0 : error);
+	if (object)
+		object_unref(object);
+	region->opener->opened(region->opener->ctx);
+}
+
+/* A file that one process could no longer reach may be in reach of another that shares the region.
+ */
+static bool worth_opening(const struct region *region, uint32_t pid)
+{
+	if (!region->tries)
+		return true;
+	if (!region->error || region->error == -ENOEXEC || region->error == -EBADMSG ||
+	    region->error == -ETIMEDOUT || region->tries == REGION_MAX_TRIES)
+		return false;
+	for (uint32_t i = 0; i < region->tries; i++) {
+		if (region->tried_for[i] == pid)
+			return false;
+	}
+	return true;
+}
+
+int region_open(struct region *region, struct region_opener *opener, uint32_t pid,
+		struct file_view *view)
+{
+	const struct code_range *range = &region->range;
+	struct object_locator locator = {
+		.view = view,
+		.path = range->path,
+		.device = range->device,
+		.inode = range->inode,
+		.generation = range->generation,
+		.start = range->start,
+		.end = range->end,
+		.mapped_ns = region->seen_ns,
+	};
+
+	if (region->request)
+		return -EINPROGRESS;
+	if (!worth_opening(region, pid))
+		return 0;
+	region->opener = opener;
+	region->tried_for[region->tries++] = pid;
+	region->request = objects_open(opener->objects, &locator, opened, region);
+	if (region->request)
+		return -EINPROGRESS;
+	take_result(region, NULL, -ENOMEM);
+	return 0;
+}

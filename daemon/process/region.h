@@ -1,0 +1,46 @@
+/* One executable mapping from the moment it was made. A child shares those of its parent. */
+#pragma once
+
+#include "daemon/process/code_range.h"
+#include "daemon/process/module.h"
+
+/* What regions need in order to open their files. */
+struct region_opener {
+	struct objects *objects;
+	struct modules modules;
+	void (*opened)(void *ctx);
+	void *ctx;
+};
+
+#define REGION_MAX_TRIES 4
+
+struct region {
+	uint32_t references;
+	struct code_range range;
+	uint64_t mapped_ns; /* 0 if it was there before we looked */
+	uint64_t seen_ns;   /* a moment at which it was there */
+
+	/* Once opened. */
+	struct module *module;
+	int error;
+
+	struct region_opener *opener;
+	struct object_request *request;
+	uint32_t tried_for[REGION_MAX_TRIES]; /* pids */
+	uint32_t tries;
+	char path[];
+};
+
+/* Returns NULL if out of memory. */
+struct region *region_new(const struct code_range *range, uint64_t mapped_ns, uint64_t seen_ns);
+struct region *region_ref(struct region *region);
+void region_unref(struct region *region);
+
+bool range_is_anonymous(const struct code_range *range);
+
+/*
+ * Opens the file through a process that has it mapped. Returns -EINPROGRESS, or 0 once `module` and
+ * `error` are set.
+ */
+int region_open(struct region *region, struct region_opener *opener, uint32_t pid,
+		struct file_view *view);

@@ -1,0 +1,203 @@
+/* GetEntry: gives a client's program the entry of its kind, by either route. */
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <utlist.h>
+
+#include "daemon/service/methods.h"
+
+/* What a session has been given: a kind on the tail call route, or an extension of one program. */
+struct served_entry {
+	struct served_entry *next;
+	char kind[KIND_NAME_SIZE];
+	uint32_t program_id; /* 0 on the tail call route */
+	int link_fd;
+};
+
+struct entry_request {
+	struct job job;
+	struct session *session;
+	struct program_kind kind;
+	struct served_entry served;
+	int program_fd; /* on the extension route */
+	int result;
+};
+
+void session_release_entries(struct session *session)
+{
+	struct served_entry *served, *next;
+
+	LL_FOREACH_SAFE(session->entries, served, next) {
+		closep(&served->link_fd);
+		free(served);
+	}
+	session->entries = NULL;
+}
+
+static bool was_served(const struct session *session, const struct served_entry *wanted)
+{
+	const struct served_entry *served;
+
+	LL_FOREACH(session->entries, served) {
+		if (served->program_id == wanted->program_id && !strcmp(served->kind, wanted->kind))
+			return true;
+	}
+	return false;
+}
+
+/* Takes the link, if there is one. */
+static void answer(struct session *session, const struct served_entry *wanted)
+{
+	int entry = wanted->program_id ? -1 : entries_find(session->service->entries, wanted->kind);
+	json_object *reply;
+
+	if (!was_served(session, wanted)) {
+		struct served_entry *served = malloc(sizeof(*served));
+
+		if (!served) {
+			closep(&wanted->link_fd);
+			connection_fail(session->connection, "Failed", -ENOMEM,
+					"the daemon is out of memory");
+			return;
+		}
+		*served = *wanted;
+		LL_PREPEND(session->entries, served);
+		session->entry_count++;
+	}
+	reply = json_object_new_object();
+	json_object_object_add(reply, "kind", json_text(wanted->kind));
+	if (entry >= 0)
+		json_add_number(reply, "entry", 0);
+	connection_reply(session->connection, reply, &entry, entry >= 0);
+}
+
+static void load(struct job *job)
+{
+	struct entry_request *request = CONTAINER_OF(job, struct entry_request, job);
+	const struct kernel *kernel = request->session->service->kernel;
+
+	request->result = request->served.program_id
+				  ? entry_attach_extension(kernel, request->program_fd)
+				  : entry_load(kernel, &request->kind);
+}
+
+static void loaded(struct job *job)
+{
+	CLEANUP(freep) struct entry_request *request = CONTAINER_OF(job, struct entry_request, job);
+	struct served_entry *wanted = &request->served;
+	struct session *session = request->session;
+	int r = request->result;
+
+	closep(&request->program_fd);
+	if (r >= 0 && wanted->program_id)
+		wanted->link_fd = r;
+	else if (r >= 0)
+		r = entries_add(session->service->entries, wanted->kind, r);
+
+	if (!session_resume(session))
+		closep(&wanted->link_fd);
+	else if (r >= 0)
+		answer(session, wanted);
+	else if (wanted->program_id)
+		connection_fail(session->connection, "UnsupportedProgram", r,
+				"the kernel allows this %s program neither a tail call nor a BPF "
+				"extension (%s); make the program non-sleepable",
+				wanted->kind, strerror(-r));
+	else
+		connection_fail(
+			session->connection, "UnsupportedProgram", r,
+			"the kernel refused stackd's entry for %s programs (%s); use another "
+			"kind of program, or see the verifier's reason with stackd "
+			"--log-level debug",
+			wanted->kind, strerror(-r));
+}
+
+static void start_loading(struct session *session, const struct program_kind *kind,
+			  const struct served_entry *wanted, int program_fd)
+{
+	CLEANUP(closep) int copy = fcntl(program_fd, F_DUPFD_CLOEXEC, 0);
+	struct entry_request *request = copy < 0 ? NULL : malloc(sizeof(*request));
+
+	if (!request) {
+		connection_fail(session->connection, "Failed", -errno,
+				"the daemon is out of memory or descriptors");
+		return;
+	}
+	*request = (struct entry_request){
+		.job = {.run = load, .done = loaded},
+		.session = session,
+		.kind = *kind,
+		.served = *wanted,
+		.program_fd = TAKE_FD(copy),
+	};
+	session_submit(session, &request->job);
+}
+
+static uint32_t program_id(int fd)
+{
+	struct bpf_prog_info info = {0};
+	uint32_t size = sizeof(info);
+
+	bpf_obj_get_info_by_fd(fd, &info, &size);
+	return info.id;
+}
+
+/* Answers the call if it fails. */
+static int read_request(struct session *session, json_object *parameters, int *program_fd,
+			struct program_kind *kind, struct served_entry *wanted)
+{
+	struct connection *connection = session->connection;
+	const char *route = "tail_call";
+	bool extension;
+
+	if (connection_get_fd(connection, parameters, "program", program_fd) < 0 ||
+	    connection_get_string(connection, parameters, "route", &route) < 0)
+		return -EINVAL;
+	extension = strcmp(route, "extension") == 0;
+	if (!extension && strcmp(route, "tail_call") != 0)
+		connection_fail(connection, "BadRequest", -EINVAL,
+				"\"route\" must be \"tail_call\" or \"extension\"");
+	else if (*program_fd < 0 ||
+		 kind_of_program(session->service->kernel, *program_fd, kind) < 0)
+		connection_fail(connection, "BadRequest", -EBADF,
+				"\"program\" must be the descriptor of a loaded BPF program");
+	else if (!kind_name(kind, wanted->kind))
+		connection_fail(connection, "UnsupportedProgram", -EOPNOTSUPP,
+				"stackd does not serve %s programs; call it from a perf_event, "
+				"kprobe, uprobe, tracepoint, fentry, fexit or LSM program",
+				wanted->kind);
+	else if (extension && (kind->type != BPF_PROG_TYPE_KPROBE || !kind->sleepable))
+		connection_fail(connection, "UnsupportedProgram", -EOPNOTSUPP,
+				"only sleepable uprobes can use a STACKD_SLEEPABLE_MAP on this "
+				"kernel, not a %s program; make it non-sleepable and give it a "
+				"STACKD_MAP",
+				wanted->kind);
+	else {
+		wanted->program_id = extension ? program_id(*program_fd) : 0;
+		return 0;
+	}
+	return -EINVAL;
+}
+
+void method_get_entry(void *ctx, struct connection *connection, json_object *parameters)
+{
+	struct service *service = ctx;
+	struct session *session = session_of(connection);
+	struct served_entry wanted = {.link_fd = -1};
+	struct program_kind kind;
+	int program_fd = -1;
+	bool served;
+
+	if (!session || read_request(session, parameters, &program_fd, &kind, &wanted) < 0)
+		return;
+	served = was_served(session, &wanted);
+	if (!served && session->entry_count >= service->config->max_entries_per_session)
+		connection_fail(
+			connection, "LimitReached", -E2BIG,
+			"the session has %zu kinds of entry already; use fewer, or raise the "
+			"daemon's max_entries_per_session",
+			session->entry_count);
+	else if (wanted.program_id ? served : entries_find(service->entries, wanted.kind) >= 0)
+		answer(session, &wanted);
+	else
+		start_loading(session, &kind, &wanted, program_fd);
+}

@@ -1,0 +1,233 @@
+/* Makes the daemon's parts and connects them. */
+#include <malloc.h>
+
+#include "daemon/base/log.h"
+#include "daemon/service/methods.h"
+
+#define TICK_MS 500
+
+_Static_assert(TICK_MS * 4 <= KERNEL_HEARTBEAT_SECONDS * 1000, "a late tick stops no entry");
+
+DEFINE_CLEANUP(struct service *, service_free)
+
+static const struct server_method methods[] = {
+	{"Open", method_open},
+	{"GetEntry", method_get_entry},
+	{"Watch", method_watch},
+	{"Forget", method_forget},
+	{"Flush", method_flush},
+	{"GetCounters", method_get_counters},
+	{"GetMaps", method_get_maps},
+	{"GetStatus", method_get_status},
+	{0},
+};
+
+static void tick(struct timer *timer)
+{
+	struct service *service = CONTAINER_OF(timer, struct service, tick);
+
+	kernel_heartbeat(service->kernel);
+	processes_tick(service->processes, resolver_horizon(service->resolver));
+	objects_tick(service->objects);
+	for (size_t i = 0; i < MAX_SESSIONS; i++) {
+		if (service->sessions[i] && service->sessions[i]->open)
+			ledger_report_lost_events(&service->sessions[i]->ledger);
+	}
+	timer_start(timer, TICK_MS);
+}
+
+int service_add_client(struct service *service)
+{
+	int r = service->clients ? 0 : processes_start(service->processes);
+
+	if (r < 0 || service->clients++)
+		return r;
+	kernel_want_hook(service->kernel, true);
+	kernel_heartbeat(service->kernel);
+	arena_keep_spare(service->arena, true);
+	timer_start(&service->tick, TICK_MS);
+	return 0;
+}
+
+void service_remove_client(struct service *service)
+{
+	if (--service->clients)
+		return;
+	timer_stop(&service->tick);
+	kernel_want_hook(service->kernel, false);
+	processes_stop(service->processes);
+	objects_trim(service->objects);
+	kernel_symbols_reset(service->kernel_symbols);
+	arena_keep_spare(service->arena, false);
+	malloc_trim(0);
+}
+
+static void progressed(void *ctx)
+{
+	struct service *service = ctx;
+
+	resolver_retry(service->resolver);
+	for (size_t i = 0; i < MAX_SESSIONS; i++) {
+		if (service->sessions[i])
+			session_check_watch(service->sessions[i]);
+	}
+}
+
+static void arena_grown(void *ctx)
+{
+	processes_retry(((struct service *)ctx)->processes);
+}
+
+static void object_ready(void *ctx, struct object *object __attribute__((unused)))
+{
+	processes_retry(((struct service *)ctx)->processes);
+}
+
+static void object_evicting(void *ctx, struct object *object)
+{
+	processes_evicting(((struct service *)ctx)->processes, object);
+}
+
+static void store_table(void *arena, struct bytes table,
+			void (*done)(void *userdata, int error, struct bytes copy, uint64_t place),
+			void *userdata)
+{
+	arena_store(arena, table, done, userdata);
+}
+
+static void release_table(void *arena, uint64_t place)
+{
+	arena_release(arena, place);
+}
+
+static struct objects_settings objects_settings(const struct config *config)
+{
+	return (struct objects_settings){
+		.memory_budget = config->memory_budget,
+		.worker_memory = config->worker_memory,
+		.worker_timeout_ms = config->worker_timeout_ms,
+		.debug_dirs = (const char *const *)config->debug_dirs,
+		.debuginfod_urls = config->debuginfod_urls,
+	};
+}
+
+static struct server_settings server_settings(const struct config *config)
+{
+	/* Twice the sessions, so that a user who has them all is told so, and can ask for the
+	 * status. */
+	return (struct server_settings){config->group, 2 * config->max_sessions_per_user};
+}
+
+static int make_objects(struct service *service)
+{
+	struct objects_settings settings = objects_settings(service->config);
+	struct table_memory memory = {store_table, release_table, service->arena};
+	struct objects_hooks hooks = {object_ready, object_evicting, service};
+
+	return objects_new(service->event, service->jobs, &settings, &memory, &hooks,
+			   &service->objects);
+}
+
+static int make_processes(struct service *service)
+{
+	struct processes_context context = {
+		.event = service->event,
+		.jobs = service->jobs,
+		.kernel = service->kernel,
+		.arena = service->arena,
+		.objects = service->objects,
+		.kernel_symbols = service->kernel_symbols,
+		.config = service->config,
+		.progressed = progressed,
+		.ctx = service,
+	};
+
+	return processes_new(&context, &service->processes);
+}
+
+static int make_resolver(struct service *service)
+{
+	struct resolver_context context = {service->event, service->kernel, service->processes,
+					   service->kernel_symbols};
+
+	return resolver_new(&context, &service->resolver);
+}
+
+static int make_parts(struct service *service)
+{
+	int r = timer_init(&service->tick, service->event, tick);
+
+	if (r >= 0)
+		r = jobs_new(service->event, &service->jobs);
+	if (r >= 0)
+		r = entries_new(service->kernel, &service->entries);
+	if (r >= 0)
+		r = arena_new(service->event, service->jobs, service->kernel, arena_grown, service,
+			      &service->arena);
+	if (r >= 0)
+		r = make_objects(service);
+	if (r >= 0)
+		r = kernel_symbols_new(service->jobs, progressed, service,
+				       &service->kernel_symbols);
+	if (r >= 0)
+		r = make_processes(service);
+	if (r >= 0)
+		r = make_resolver(service);
+	service->closed_counters = json_object_new_object();
+	return r < 0 ? log_error(r, "cannot start") : 0;
+}
+
+int service_new(sd_event *event, const struct config *config, struct service **out)
+{
+	CLEANUP(service_freep) struct service *service = calloc(1, sizeof(*service));
+	struct server_handlers handlers = {methods, session_connection_closed, service};
+	struct server_settings settings = server_settings(config);
+	int r;
+
+	if (!service)
+		return log_error(-ENOMEM, "cannot start");
+	service->event = event;
+	service->config = config;
+	r = kernel_new(config->pin_dir, config->bpf_debug, &service->kernel);
+	if (r >= 0)
+		r = make_parts(service);
+	if (r >= 0)
+		r = server_new(event, config->socket_path, &settings, &handlers, &service->server);
+	if (r < 0)
+		return r;
+	malloc_trim(0); /* libbpf has had the kernel's whole BTF in memory */
+	*out = TAKE_PTR(service);
+	return 0;
+}
+
+void service_configure(struct service *service, const struct config *config)
+{
+	struct objects_settings objects = objects_settings(config);
+	struct server_settings server = server_settings(config);
+	int r = objects_configure(service->objects, &objects);
+
+	if (r < 0)
+		log_warning(r, "cannot apply the new settings for files");
+	service->config = config;
+	server_configure(service->server, &server);
+	processes_configure(service->processes, config);
+}
+
+void service_free(struct service *service)
+{
+	if (!service)
+		return;
+	/* This ends the sessions, and the last of them lets go of every process. */
+	server_free(service->server);
+	jobs_free(service->jobs);
+	resolver_free(service->resolver);
+	kernel_symbols_free(service->kernel_symbols);
+	objects_free(service->objects);
+	processes_free(service->processes);
+	arena_free(service->arena);
+	entries_free(service->entries);
+	kernel_free(service->kernel);
+	timer_release(&service->tick);
+	json_object_put(service->closed_counters);
+	free(service);
+}

@@ -1,0 +1,345 @@
+/* A session's life, and the calls about its ids. */
+#include "daemon/base/log.h"
+#include "daemon/service/methods.h"
+#include "daemon/service/peer.h"
+
+#define DEFAULT_MAX_STACKS 65536
+#define DEFAULT_RING_SIZE (4 * MIB)
+#define MIN_RING_SIZE (1 * MIB)
+#define MAX_RING_SIZE (256 * MIB)
+
+_Static_assert(MIN_RING_SIZE >= 2ULL * RECORD_MAX_SIZE, "the largest record fits");
+
+struct session *session_of(struct connection *connection)
+{
+	struct session *session = connection_userdata(connection);
+
+	if (!session)
+		connection_fail(connection, "NoSession", -ENOTCONN,
+				"this connection has no session; call io.stackd.Open first");
+	return session;
+}
+
+static void close_channel(struct job *job)
+{
+	struct session *session = CONTAINER_OF(job, struct session, job);
+
+	channel_close(&session->channel);
+	kernel_sync_hook(session->service->kernel);
+}
+
+static void channel_closed(struct job *job)
+{
+	struct session *session = CONTAINER_OF(job, struct session, job);
+
+	session->service->sessions[session->index] = NULL;
+	free(session);
+}
+
+/* Once the connection has let go and no job is running. */
+static void end_session(struct session *session)
+{
+	struct service *service = session->service;
+
+	if (session->open) {
+		channel_shut(&session->channel);
+		session_add_counters(session, service->closed_counters);
+		resolver_remove_session(service->resolver, &session->ledger);
+		processes_unwatch(service->processes, session->index);
+		log_debug("session %u of %s[%d] closed", session->index, session->comm,
+			  session->peer.pid);
+	}
+	session->open = false;
+	session_release_watch(session);
+	session_release_entries(session);
+	ledger_release(&session->ledger);
+	service_remove_client(service);
+	session->job = (struct job){.run = close_channel, .done = channel_closed};
+	jobs_submit(service->jobs, &session->job);
+}
+
+static void detach(struct session *session)
+{
+	connection_set_userdata(session->connection, NULL);
+	session->connection = NULL;
+	if (!session->busy)
+		end_session(session);
+}
+
+void session_connection_closed(void *ctx __attribute__((unused)), struct connection *connection)
+{
+	struct session *session = connection_userdata(connection);
+
+	if (session)
+		detach(session);
+}
+
+void session_submit(struct session *session, struct job *job)
+{
+	session->busy = true;
+	jobs_submit(session->service->jobs, job);
+}
+
+bool session_resume(struct session *session)
+{
+	session->busy = false;
+	if (session->connection)
+		return true;
+	end_session(session);
+	return false;
+}
+
+static void open_channel(struct job *job)
+{
+	struct session *session = CONTAINER_OF(job, struct session, job);
+	struct kernel *kernel = session->service->kernel;
+
+	session->error =
+		channel_open(&session->channel, kernel, session->index, &session->settings);
+	if (!session->error)
+		session->error = kernel_sync_hook(kernel);
+}
+
+static int reply_to_open(struct session *session)
+{
+	const struct kernel *kernel = session->service->kernel;
+	const struct channel *channel = &session->channel;
+	CLEANUP(closep) int slots = map_reopen_read_only(kernel->call_slots_fd);
+	CLEANUP(closep) int ids = map_reopen_read_only(channel->ids.fd);
+	const int fds[] = {channel->ring_fd, slots, ids};
+	json_object *reply;
+
+	if (slots < 0 || ids < 0)
+		return slots < 0 ? slots : ids;
+	reply = json_object_new_object();
+	json_add_number(reply, "token", channel->entry.token);
+	json_add_number(reply, "daemon_pid", kernel->global_pid);
+	json_add_number(reply, "max_depth", session->settings.max_depth);
+	json_add_number(reply, "max_stacks", session->settings.max_stacks);
+	json_add_number(reply, "ring_size", session->settings.ring_size);
+	json_add_number(reply, "ring", 0);
+	json_add_number(reply, "slots", 1);
+	json_add_number(reply, "ids", 2);
+	connection_reply(session->connection, reply, fds, ARRAY_SIZE(fds));
+	return 0;
+}
+
+static void channel_opened(struct job *job)
+{
+	struct session *session = CONTAINER_OF(job, struct session, job);
+	struct service *service = session->service;
+	struct connection *connection = session->connection;
+	int r = session->error;
+
+	if (!session_resume(session))
+		return;
+	if (r == 0)
+		r = ledger_init(&session->ledger, service->event, &session->channel,
+				session->lines);
+	if (r >= 0)
+		r = reply_to_open(session);
+	if (r < 0) {
+		detach(session);
+		connection_fail(connection, "Failed", r,
+				"the kernel refused the session's maps or hook (%s); a smaller "
+				"ring_size or max_stacks may help",
+				strerror(-r));
+		return;
+	}
+	session->open = true;
+	service->sessions_opened++;
+	resolver_add_session(service->resolver, &session->ledger);
+	log_debug("session %u of %s[%d] opened", session->index, session->comm, session->peer.pid);
+}
+
+/* Zero stands for the default too. Answers the call if it fails. */
+static int get_setting(struct connection *connection, json_object *parameters, const char *name,
+		       int64_t max, uint32_t *setting)
+{
+	int64_t value = 0;
+	int r = connection_get_int(connection, parameters, name, 0, max, &value);
+
+	if (value)
+		*setting = value;
+	return r;
+}
+
+static int check_abi(struct connection *connection, json_object *parameters)
+{
+	uint32_t abi = 0;
+
+	if (get_setting(connection, parameters, "abi", INT32_MAX, &abi) < 0)
+		return -EINVAL;
+	if (abi == STACKD_ABI_VERSION)
+		return 0;
+	if (abi)
+		connection_fail(connection, "UnsupportedVersion", -EPROTO,
+				"the client has version %u of the call slot and this daemon serves "
+				"up to %d; upgrade stackd",
+				abi, STACKD_ABI_VERSION);
+	else
+		connection_fail(
+			connection, "BadRequest", -EINVAL,
+			"Open needs the parameter \"abi\", the call slot's version, from 1 up");
+	return -EPROTO;
+}
+
+static int read_settings(const struct config *config, struct connection *connection,
+			 json_object *parameters, struct channel_settings *settings)
+{
+	uint32_t most_stacks = config->max_stacks_per_session;
+
+	*settings = (struct channel_settings){
+		.max_depth = WALK_MAX_FRAMES,
+		.max_stacks = DEFAULT_MAX_STACKS < most_stacks ? DEFAULT_MAX_STACKS : most_stacks,
+		.ring_size = DEFAULT_RING_SIZE,
+		.first_id = 1,
+	};
+	if (get_setting(connection, parameters, "max_depth", UINT32_MAX, &settings->max_depth) <
+		    0 ||
+	    get_setting(connection, parameters, "max_stacks", UINT32_MAX, &settings->max_stacks) <
+		    0 ||
+	    get_setting(connection, parameters, "ring_size", UINT32_MAX, &settings->ring_size) <
+		    0 ||
+	    get_setting(connection, parameters, "first_id", INT32_MAX + 1LL, &settings->first_id) <
+		    0)
+		return -EINVAL;
+	/* A stack that is cut says so, and a later release may go deeper. */
+	if (settings->max_depth > WALK_MAX_FRAMES)
+		settings->max_depth = WALK_MAX_FRAMES;
+	if (settings->max_stacks > most_stacks) {
+		connection_fail(
+			connection, "LimitReached", -E2BIG,
+			"max_stacks is %u, and the daemon allows %u; ask for fewer, or raise "
+			"its max_stacks_per_session",
+			settings->max_stacks, most_stacks);
+		return -E2BIG;
+	}
+	if (settings->ring_size < MIN_RING_SIZE || settings->ring_size > MAX_RING_SIZE ||
+	    (settings->ring_size & (settings->ring_size - 1))) {
+		connection_fail(connection, "BadRequest", -EINVAL,
+				"ring_size is %u; it must be a power of two from 1 MiB to 256 MiB",
+				settings->ring_size);
+		return -EINVAL;
+	}
+	return 0;
+}
+
+static int find_free_index(const struct service *service, struct connection *connection)
+{
+	uid_t uid = connection_peer(connection)->uid;
+	uint32_t own = 0;
+	int index = -1;
+
+	for (int i = MAX_SESSIONS; i--;) {
+		const struct session *session = service->sessions[i];
+
+		if (!session)
+			index = i;
+		else
+			own += session->connection && session->peer.uid == uid;
+	}
+	if (uid && own >= service->config->max_sessions_per_user) {
+		connection_fail(connection, "LimitReached", -EUSERS,
+				"user %u has %u sessions already; close one, or raise the daemon's "
+				"max_sessions_per_user",
+				uid, own);
+		return -EUSERS;
+	}
+	if (index < 0)
+		connection_fail(connection, "LimitReached", -EUSERS,
+				"the daemon has %d sessions, which is its most; close one",
+				MAX_SESSIONS);
+	return index;
+}
+
+void method_open(void *ctx, struct connection *connection, json_object *parameters)
+{
+	struct service *service = ctx;
+	struct channel_settings settings;
+	struct session *session;
+	bool lines = false;
+	int index, r;
+
+	if (connection_userdata(connection)) {
+		connection_fail(connection, "BadRequest", -EISCONN,
+				"this connection has a session already; connect again for another");
+		return;
+	}
+	if (check_abi(connection, parameters) < 0 ||
+	    read_settings(service->config, connection, parameters, &settings) < 0 ||
+	    connection_get_bool(connection, parameters, "lines", &lines) < 0)
+		return;
+	index = find_free_index(service, connection);
+	if (index < 0)
+		return;
+	session = calloc(1, sizeof(*session));
+	r = session ? service_add_client(service) : -ENOMEM;
+	if (r < 0) {
+		free(session);
+		connection_fail(
+			connection, "Failed", r,
+			"the daemon cannot follow processes through perf_event_open (%s); it "
+			"needs CAP_PERFMON, and CAP_IPC_LOCK or room under RLIMIT_MEMLOCK",
+			strerror(-r));
+		return;
+	}
+	*session = (struct session){
+		.service = service,
+		.connection = connection,
+		.index = index,
+		.peer = *connection_peer(connection),
+		.job = {.run = open_channel, .done = channel_opened},
+		.settings = settings,
+		.lines = lines,
+	};
+	session->settings.pids = peer_pid_space(session->peer.pid, service->kernel->control->pids);
+	peer_comm(session->peer.pid, session->comm);
+	service->sessions[index] = session;
+	connection_set_userdata(connection, session);
+	session_submit(session, &session->job);
+}
+
+static bool is_list_of_ids(json_object *ids)
+{
+	if (!json_object_is_type(ids, json_type_array))
+		return false;
+	for (size_t i = 0; i < json_object_array_length(ids); i++) {
+		json_object *id = json_object_array_get_idx(ids, i);
+
+		if (!json_object_is_type(id, json_type_int) || json_object_get_int64(id) < 1 ||
+		    json_object_get_int64(id) > INT32_MAX)
+			return false;
+	}
+	return true;
+}
+
+void method_forget(void *ctx __attribute__((unused)), struct connection *connection,
+		   json_object *parameters)
+{
+	struct session *session = session_of(connection);
+	json_object *ids = json_object_object_get(parameters, "ids");
+
+	if (!session)
+		return;
+	if (!is_list_of_ids(ids)) {
+		connection_fail(connection, "BadRequest", -EINVAL,
+				"Forget needs the parameter \"ids\", an array of stack ids");
+		return;
+	}
+	for (size_t i = 0; i < json_object_array_length(ids); i++)
+		ledger_forget(&session->ledger,
+			      json_object_get_int(json_object_array_get_idx(ids, i)));
+	connection_reply(connection, NULL, NULL, 0);
+}
+
+void method_flush(void *ctx __attribute__((unused)), struct connection *connection,
+		  json_object *parameters __attribute__((unused)))
+{
+	struct session *session = session_of(connection);
+
+	if (!session)
+		return;
+	ledger_flush(&session->ledger);
+	connection_reply(connection, NULL, NULL, 0);
+}

@@ -1,0 +1,209 @@
+/* The calls that only report: GetCounters, GetMaps and GetStatus. */
+#include "daemon/service/methods.h"
+
+#define MAX_LISTED 1000
+#define MAX_SHARED_MAPS 8
+
+static void add_to_sum(void *sums, const char *name, uint64_t value)
+{
+	json_add_number(sums, name,
+			json_object_get_int64(json_object_object_get(sums, name)) + value);
+}
+
+void session_add_counters(const struct session *session, json_object *sums)
+{
+	ledger_counters(&session->ledger, add_to_sum, sums);
+}
+
+static json_object *counters_of(const struct session *session)
+{
+	json_object *counters = json_object_new_object();
+
+	session_add_counters(session, counters);
+	return counters;
+}
+
+void method_get_counters(void *ctx __attribute__((unused)), struct connection *connection,
+			 json_object *parameters __attribute__((unused)))
+{
+	struct session *session = session_of(connection);
+	json_object *reply;
+
+	if (!session)
+		return;
+	/* So that a client which asks at its end finds the last losses in its ring too. */
+	ledger_report_lost_events(&session->ledger);
+	ledger_flush(&session->ledger);
+	reply = json_object_new_object();
+	json_object_object_add(reply, "counters", counters_of(session));
+	connection_reply(connection, reply, NULL, 0);
+}
+
+struct shared_maps {
+	json_object *indexes;
+	int fds[MAX_SHARED_MAPS];
+	size_t count;
+};
+
+static void add_map(void *ctx, const char *name, int fd)
+{
+	struct shared_maps *maps = ctx;
+
+	json_add_number(maps->indexes, name, maps->count);
+	maps->fds[maps->count++] = fd;
+}
+
+void method_get_maps(void *ctx, struct connection *connection,
+		     json_object *parameters __attribute__((unused)))
+{
+	const struct service *service = ctx;
+	struct shared_maps maps = {.indexes = json_object_new_object()};
+	json_object *reply = json_object_new_object();
+	int r = kernel_share_maps(service->kernel, add_map, &maps);
+
+	json_object_object_add(reply, "maps", maps.indexes);
+	if (r < 0) {
+		json_object_put(reply);
+		connection_fail(connection, "Failed", r, "cannot open the maps: %s", strerror(-r));
+	} else {
+		connection_reply(connection, reply, maps.fds, maps.count);
+	}
+	while (maps.count)
+		close(maps.fds[--maps.count]);
+}
+
+static json_object *add_list(json_object *status, const char *name)
+{
+	json_object *list = json_object_new_array();
+
+	json_object_object_add(status, name, list);
+	return list;
+}
+
+static json_object *add_item(json_object *list)
+{
+	json_object *item = json_object_new_object();
+
+	json_object_array_add(list, item);
+	return item;
+}
+
+static void add_entry(void *list, const char *name)
+{
+	json_object_array_add(list, json_text(name));
+}
+
+static void add_session(json_object *list, const struct session *session)
+{
+	json_object *item = add_item(list);
+
+	json_add_number(item, "id", session->index);
+	json_add_number(item, "pid", session->peer.pid);
+	json_add_number(item, "uid", session->peer.uid);
+	json_object_object_add(item, "comm", json_text(session->comm));
+	json_add_number(item, "max_stacks", session->settings.max_stacks);
+	json_add_number(item, "held", channel_held(&session->channel));
+	json_add_number(item, "backlog", session->ledger.backlog.records);
+	json_object_object_add(item, "counters", counters_of(session));
+}
+
+static void add_process(void *list, const struct process_status *process)
+{
+	json_object *item;
+
+	if (json_object_array_length(list) == MAX_LISTED)
+		return;
+	item = add_item(list);
+	json_add_number(item, "pid", process->pid);
+	json_object_object_add(item, "executable", json_text(process->executable));
+	json_add_number(item, "mappings", process->mappings);
+	json_object_object_add(item, "watched", json_object_new_boolean(process->watched));
+}
+
+static void add_binary(void *list, const struct object_status *binary)
+{
+	json_object *item = add_item(list);
+
+	json_object_object_add(item, "path", json_text(binary->path));
+	json_object_object_add(item, "build_id",
+			       json_text(binary->build_id ? binary->build_id : ""));
+	json_add_number(item, "rows", binary->rows);
+	json_add_number(item, "table_bytes", binary->table_bytes);
+	json_add_number(item, "symbol_bytes", binary->symbol_bytes);
+	if (binary->error)
+		json_object_object_add(item, "error", json_text(binary->error));
+}
+
+static int64_t binary_bytes(const void *item)
+{
+	json_object *binary = *(json_object *const *)item;
+
+	return json_object_get_int64(json_object_object_get(binary, "table_bytes")) +
+	       json_object_get_int64(json_object_object_get(binary, "symbol_bytes"));
+}
+
+static int larger_first(const void *left, const void *right)
+{
+	return (binary_bytes(left) < binary_bytes(right)) -
+	       (binary_bytes(left) > binary_bytes(right));
+}
+
+static void add_binaries(json_object *list, struct objects *objects)
+{
+	objects_list(objects, add_binary, list);
+	if (json_object_array_length(list))
+		json_object_array_sort(list, larger_first);
+	if (json_object_array_length(list) > MAX_LISTED)
+		json_object_array_del_idx(list, MAX_LISTED,
+					  json_object_array_length(list) - MAX_LISTED);
+}
+
+static void add_metric(void *status, const char *name, uint64_t value, bool is_gauge)
+{
+	add_to_sum(json_object_object_get(status, is_gauge ? "gauges" : "counters"), name, value);
+}
+
+static void add_sessions(json_object *status, const struct service *service)
+{
+	json_object *counters = json_object_object_get(status, "counters");
+	json_object *list = add_list(status, "sessions");
+	uint64_t backlog = 0;
+
+	json_object_object_foreach(service->closed_counters, name, value)
+		add_to_sum(counters, name, json_object_get_int64(value));
+	for (size_t i = 0; i < MAX_SESSIONS; i++) {
+		const struct session *session = service->sessions[i];
+
+		if (!session || !session->open)
+			continue;
+		add_session(list, session);
+		session_add_counters(session, counters);
+		backlog += session->ledger.backlog.bytes;
+	}
+	add_metric(status, "sessions", json_object_array_length(list), true);
+	add_metric(status, "backlog_bytes", backlog, true);
+	add_metric(status, "sessions_opened", service->sessions_opened, false);
+}
+
+void method_get_status(void *ctx, struct connection *connection,
+		       json_object *parameters __attribute__((unused)))
+{
+	const struct service *service = ctx;
+	json_object *status = json_object_new_object();
+
+	json_object_object_add(status, "version", json_object_new_string(STACKD_VERSION));
+	json_add_number(status, "pid", getpid());
+	json_object_object_add(status, "pin_dir", json_text(service->config->pin_dir));
+	json_object_object_add(status, "gauges", json_object_new_object());
+	json_object_object_add(status, "counters", json_object_new_object());
+	entries_list(service->entries, add_entry, add_list(status, "entries"));
+	add_sessions(status, service);
+	processes_list(service->processes, add_process, add_list(status, "processes"));
+	add_binaries(add_list(status, "binaries"), service->objects);
+
+	add_metric(status, "arena_bytes", arena_bytes(service->arena), true);
+	processes_metrics(service->processes, add_metric, status);
+	objects_metrics(service->objects, add_metric, status);
+	resolver_metrics(service->resolver, add_metric, status);
+	connection_reply(connection, status, NULL, 0);
+}

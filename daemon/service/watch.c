@@ -1,0 +1,137 @@
+/* Watch: lists the processes on a job thread, has them indexed, and replies when they are. */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "daemon/process/procfs.h"
+#include "daemon/service/methods.h"
+#include "daemon/service/peer.h"
+
+struct watch {
+	struct job job;
+	struct session *session;
+	int pid;       /* or else */
+	int cgroup_fd; /* until it is listed */
+	int error;
+	struct pid_list list;
+	size_t indexed;
+};
+
+void session_release_watch(struct session *session)
+{
+	struct watch *watch = TAKE_PTR(session->watch);
+
+	if (watch)
+		free(watch->list.pids);
+	free(watch);
+}
+
+void session_check_watch(struct session *session)
+{
+	struct watch *watch = session->watch;
+
+	if (!watch || session->busy)
+		return;
+	while (watch->indexed < watch->list.count &&
+	       processes_is_indexed(session->service->processes, watch->list.pids[watch->indexed]))
+		watch->indexed++;
+	if (watch->indexed < watch->list.count)
+		return;
+	session_release_watch(session);
+	connection_reply(session->connection, NULL, NULL, 0);
+}
+
+/* The descriptor is the client's and could be of any filesystem, so even this may block. */
+static void list_processes(struct job *job)
+{
+	struct watch *watch = CONTAINER_OF(job, struct watch, job);
+	CLEANUP(closep) int cgroup = TAKE_FD(watch->cgroup_fd);
+	struct statfs filesystem;
+
+	if (watch->pid)
+		watch->error = procfs_list_family(watch->pid, &watch->list);
+	else if (fstatfs(cgroup, &filesystem) < 0 || filesystem.f_type != CGROUP2_SUPER_MAGIC)
+		watch->error = -ENOTDIR;
+	else
+		watch->error = procfs_list_cgroup(cgroup, &watch->list);
+}
+
+static void listed(struct job *job)
+{
+	struct watch *watch = CONTAINER_OF(job, struct watch, job);
+	struct session *session = watch->session;
+	int r = watch->error;
+
+	if (!session_resume(session))
+		return;
+	for (size_t i = 0; r == 0 && i < watch->list.count; i++)
+		r = processes_watch(session->service->processes, watch->list.pids[i],
+				    session->index);
+	if (r == 0) {
+		session_check_watch(session);
+		return;
+	}
+	session_release_watch(session);
+	if (r == -ENOTDIR)
+		connection_fail(
+			session->connection, "BadRequest", r,
+			"that is not a directory of a cgroup v2 filesystem; name one below "
+			"/sys/fs/cgroup, or below /sys/fs/cgroup/unified in a hybrid layout");
+	else
+		connection_fail(session->connection, "Failed", r, "cannot list the processes: %s",
+				strerror(-r));
+}
+
+/* Answers the call if it fails. */
+static int pid_to_watch(struct connection *connection, int pidfd)
+{
+	int pid = peer_pid_of_pidfd(pidfd);
+
+	if (pid == -ESRCH)
+		connection_fail(connection, "Failed", pid, "the process has exited");
+	else if (pid == -EREMOTE)
+		connection_fail(
+			connection, "Failed", pid,
+			"the process is outside the daemon's pid namespace; run stackd in a "
+			"namespace that contains it");
+	else if (pid < 0)
+		connection_fail(connection, "BadRequest", pid,
+				"\"pidfd\" must be a descriptor from pidfd_open()");
+	return pid;
+}
+
+void method_watch(void *ctx __attribute__((unused)), struct connection *connection,
+		  json_object *parameters)
+{
+	struct session *session = session_of(connection);
+	CLEANUP(closep) int cgroup_copy = -1;
+	int pidfd = -1, cgroup = -1, pid = 0;
+
+	if (!session || connection_get_fd(connection, parameters, "pidfd", &pidfd) < 0 ||
+	    connection_get_fd(connection, parameters, "cgroup", &cgroup) < 0)
+		return;
+	if ((pidfd < 0) == (cgroup < 0)) {
+		connection_fail(connection, "BadRequest", -EINVAL,
+				"Watch needs either \"pidfd\" or \"cgroup\"");
+		return;
+	}
+	if (pidfd >= 0)
+		pid = pid_to_watch(connection, pidfd);
+	else
+		cgroup_copy = fcntl(cgroup, F_DUPFD_CLOEXEC, 0);
+	if (pid < 0)
+		return;
+	session->watch = pid || cgroup_copy >= 0 ? malloc(sizeof(*session->watch)) : NULL;
+	if (!session->watch) {
+		connection_fail(connection, "Failed", -errno,
+				"the daemon is out of memory or descriptors");
+		return;
+	}
+	*session->watch = (struct watch){
+		.job = {.run = list_processes, .done = listed},
+		.session = session,
+		.pid = pid,
+		.cgroup_fd = TAKE_FD(cgroup_copy),
+	};
+	session_submit(session, &session->watch->job);
+}

@@ -1,0 +1,150 @@
+/* The walks that the kernel side handed over. Each waits until the code on its stack is indexed. */
+#include <utlist.h>
+
+#include "daemon/stacks/stages.h"
+
+struct deferred_walk {
+	struct deferred_walk *prev, *next;
+	struct ledger *ledger;
+	struct raw_snapshot record;
+	struct walk_start start;
+	struct snapshot snapshot;
+	struct image *image;
+	size_t bytes;
+
+	/* What it last waited for, to be asked again before the whole walk is repeated. */
+	bool blocked;
+	bool blocked_on_full;
+	uint64_t blocked_pc;
+};
+
+static int find_code(void *ctx, uint64_t pc, bool want_full, struct host_code *out)
+{
+	struct deferred_walk *deferred = ctx;
+	int found = deferred->image
+			    ? image_find_code(deferred->image, pc, deferred->record.header.time_ns,
+					      want_full, out)
+			    : STACKD_END_PROCESS_UNKNOWN;
+
+	deferred->blocked = found == HOST_CODE_PENDING;
+	deferred->blocked_on_full = want_full;
+	deferred->blocked_pc = pc;
+	return found;
+}
+
+/* Returns false if it must wait. */
+static bool try_walk(struct resolver *resolver, struct deferred_walk *deferred)
+{
+	const struct session_entry *session = &deferred->ledger->channel->entry;
+	struct host_source source = {{snapshot_read, &deferred->snapshot}, find_code, deferred};
+	struct walk *walk = &resolver->walk;
+	struct host_code code;
+	int r = deferred->image ? image_prepare(deferred->image) : 0;
+
+	if (r == -EINPROGRESS ||
+	    (deferred->blocked && find_code(deferred, deferred->blocked_pc,
+					    deferred->blocked_on_full, &code) == HOST_CODE_PENDING))
+		return false;
+	memcpy(walk->limits.key, session->key, sizeof(session->key));
+	walk->limits.max_depth = session->max_depth;
+	walk->limits.skip = deferred->record.skip;
+	walk->start = deferred->start;
+	if (r == -EPERM)
+		host_walk_kernel_only(walk, STACKD_END_EXCLUDED);
+	else if (!host_walk(walk, &source))
+		return false;
+	if (walk->end == STACKD_END_STACK_UNREADABLE && deferred->snapshot.read_beyond)
+		walk->end = STACKD_END_SNAPSHOT_TRUNCATED;
+	return true;
+}
+
+static bool try_finish(struct resolver *resolver, struct deferred_walk *deferred)
+{
+	const struct raw_header *header = &deferred->record.header;
+	const struct walk *walk = &resolver->walk;
+	struct walked_stack stack;
+
+	if (!try_walk(resolver, deferred))
+		return false;
+	stack = (struct walked_stack){
+		.ledger = deferred->ledger,
+		.id = header->id,
+		.canonical_id = ledger_enter(deferred->ledger, header->id, walk->hash, true),
+		.end = walk->end,
+		.frame_count = walk->frame_count,
+		.time_ns = header->time_ns,
+	};
+	naming_add(resolver, &stack, walk->frames);
+	return true;
+}
+
+static void refund(struct resolver *resolver, const struct raw_snapshot *record)
+{
+	struct activity *activity = kernel_activity(resolver->context.kernel, record->header.pid);
+
+	__atomic_fetch_sub(&activity->snapshot_pages, record->pages, __ATOMIC_RELAXED);
+}
+
+static void deferred_free(struct resolver *resolver, struct deferred_walk *deferred)
+{
+	DL_DELETE(resolver->walks, deferred);
+	resolver->waiting_stacks--;
+	resolver->waiting_bytes -= deferred->bytes;
+	refund(resolver, &deferred->record);
+	image_end_walk(deferred->image);
+	snapshot_release(&deferred->snapshot);
+	free(deferred);
+}
+
+void deferred_add(struct resolver *resolver, struct ledger *ledger,
+		  const struct raw_snapshot *record, struct snapshot *snapshot)
+{
+	struct deferred_walk *deferred =
+		ledger && !snapshot->damaged ? malloc(sizeof(*deferred)) : NULL;
+
+	if (!deferred) {
+		if (ledger)
+			ledger_lose(ledger, record->header.id);
+		refund(resolver, record);
+		snapshot_release(snapshot);
+		return;
+	}
+	*deferred = (struct deferred_walk){
+		.ledger = ledger,
+		.record = *record,
+		.start = *(const struct walk_start *)(record + 1),
+		.snapshot = *snapshot,
+		.image = processes_begin_walk(resolver->context.processes, record->header.pid,
+					      record->header.time_ns),
+		.bytes = sizeof(*deferred) + snapshot->data.capacity,
+	};
+	DL_APPEND(resolver->walks, deferred);
+	resolver->waiting_stacks++;
+	resolver->waiting_bytes += deferred->bytes;
+	if (try_finish(resolver, deferred)) {
+		deferred_free(resolver, deferred);
+	} else if (resolver->waiting_bytes > RESOLVER_MAX_WAITING) {
+		ledger_lose(ledger, record->header.id);
+		deferred_free(resolver, deferred);
+	}
+}
+
+void deferred_retry(struct resolver *resolver)
+{
+	struct deferred_walk *deferred, *next;
+
+	DL_FOREACH_SAFE(resolver->walks, deferred, next) {
+		if (try_finish(resolver, deferred))
+			deferred_free(resolver, deferred);
+	}
+}
+
+void deferred_drop(struct resolver *resolver, const struct ledger *ledger)
+{
+	struct deferred_walk *deferred, *next;
+
+	DL_FOREACH_SAFE(resolver->walks, deferred, next) {
+		if (deferred->ledger == ledger)
+			deferred_free(resolver, deferred);
+	}
+}

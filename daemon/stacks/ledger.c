@@ -1,0 +1,207 @@
+#include "daemon/stacks/ledger.h"
+
+#include <uthash.h>
+
+#define FIRST_RETRY_MS 2
+#define LAST_RETRY_MS 256
+
+/* So that a long backlog doesn't keep the event loop to itself. */
+#define BLOCKS_A_TURN 16
+
+struct held_id {
+	UT_hash_handle hh;
+	uint32_t id;
+	__u64 hash[2];
+};
+
+static void flush(struct ledger *ledger)
+{
+	bool moved = false;
+
+	for (int i = 0; ledger->backlog.records; i++) {
+		struct bytes records;
+		size_t size;
+
+		if (i == BLOCKS_A_TURN) {
+			timer_start(&ledger->soon, 0);
+			return;
+		}
+		records = backlog_peek(&ledger->backlog);
+		size = records.size ? channel_deliver(ledger->channel, records) : 0;
+		if (size)
+			backlog_pop(&ledger->backlog, size);
+		moved |= size > 0;
+		if (!size || size < records.size)
+			break;
+	}
+	if (moved)
+		ledger->retry_ms = FIRST_RETRY_MS;
+	else if (ledger->retry_ms < LAST_RETRY_MS)
+		ledger->retry_ms *= 2;
+	if (ledger->backlog.records)
+		timer_start(&ledger->retry, ledger->retry_ms);
+}
+
+void ledger_flush(struct ledger *ledger)
+{
+	timer_stop(&ledger->retry);
+	flush(ledger);
+}
+
+static void flush_soon(struct timer *timer)
+{
+	flush(CONTAINER_OF(timer, struct ledger, soon));
+}
+
+static void flush_again(struct timer *timer)
+{
+	flush(CONTAINER_OF(timer, struct ledger, retry));
+}
+
+int ledger_init(struct ledger *ledger, sd_event *event, struct channel *channel, bool lines)
+{
+	int r;
+
+	*ledger = (struct ledger){.channel = channel, .lines = lines, .retry_ms = FIRST_RETRY_MS};
+	r = timer_init_immediate(&ledger->soon, event, flush_soon);
+	return r < 0 ? r : timer_init(&ledger->retry, event, flush_again);
+}
+
+void ledger_release(struct ledger *ledger)
+{
+	struct held_id *held = ledger->held;
+
+	HASH_CLEAR(hh, ledger->held);
+	while (held) {
+		struct held_id *next = held->hh.next;
+
+		free(held);
+		held = next;
+	}
+	backlog_release(&ledger->backlog);
+	timer_release(&ledger->soon);
+	timer_release(&ledger->retry);
+}
+
+static int post(struct ledger *ledger, const struct record_header *record)
+{
+	/* While the ring is full a new record changes nothing. */
+	if (!ledger->retry.running)
+		timer_start(&ledger->soon, 0);
+	return backlog_push(&ledger->backlog,
+			    (struct bytes){(const uint8_t *)record, record->size});
+}
+
+static int post_loss(struct ledger *ledger, enum stackd_loss_kind kind,
+		     enum stackd_loss_cause cause, uint32_t first_id, uint64_t count)
+{
+	struct record_loss loss = {
+		.header = {sizeof(loss), RECORD_LOSS, RECORD_VERSION},
+		.kind = kind,
+		.cause = cause,
+		.first_id = first_id,
+		.count = count,
+	};
+
+	return post(ledger, &loss.header);
+}
+
+static struct held_id *find_held(const struct ledger *ledger, uint32_t id)
+{
+	struct held_id *held;
+
+	HASH_FIND(hh, ledger->held, &id, sizeof(id), held);
+	return held;
+}
+
+/* Out of memory, the id merely can't be given back. */
+static struct held_id *hold(struct ledger *ledger, uint32_t id)
+{
+	struct held_id *held = calloc(1, sizeof(*held));
+
+	if (held) {
+		held->id = id;
+		HASH_ADD(hh, ledger->held, id, sizeof(held->id), held);
+	}
+	return held;
+}
+
+uint32_t ledger_enter(struct ledger *ledger, uint32_t id, const __u64 hash[2], bool walked_here)
+{
+	uint32_t canonical = channel_find_id(ledger->channel, hash);
+	struct held_id *held = hold(ledger, id);
+
+	if (held)
+		memcpy(held->hash, hash, sizeof(held->hash));
+	if (canonical)
+		return canonical;
+	/* From now on the kernel side gives this id too, once it can walk the stack itself. */
+	if (walked_here)
+		channel_remember_id(ledger->channel, hash, id);
+	return id;
+}
+
+void ledger_resolve(struct ledger *ledger, const struct record_stack *record)
+{
+	if (ledger->backlog.bytes > LEDGER_MAX_BACKLOG || post(ledger, &record->header) < 0) {
+		ledger_lose(ledger, record->id);
+		return;
+	}
+	ledger->resolved++;
+	ledger->incomplete += record->end != STACKD_END_COMPLETE;
+}
+
+void ledger_lose(struct ledger *ledger, uint32_t id)
+{
+	const struct held_id *held = find_held(ledger, id);
+
+	if (held)
+		channel_forget_id(ledger->channel, held->hash, id);
+	else
+		hold(ledger, id);
+	ledger->lost_stacks++;
+	post_loss(ledger, STACKD_LOST_STACKS, STACKD_LOSS_DAEMON_MEMORY, id, 1);
+}
+
+void ledger_forget(struct ledger *ledger, uint32_t id)
+{
+	struct held_id *held = find_held(ledger, id);
+
+	/* A client that gives ids back unread must not make the backlog grow for ever. */
+	if (!held || ledger->backlog.records > 2 * (size_t)ledger->channel->entry.max_stacks)
+		return;
+	channel_forget_id(ledger->channel, held->hash, id);
+	channel_release_id(ledger->channel);
+	HASH_DEL(ledger->held, held);
+	free(held);
+}
+
+void ledger_report_lost_events(struct ledger *ledger)
+{
+	struct call_counters counters;
+
+	/* One report will do for all that is lost until the client reads again. */
+	if (ledger->retry.running || channel_counters(ledger->channel, &counters) < 0 ||
+	    counters.lost_events == ledger->reported_lost_events)
+		return;
+	if (post_loss(ledger, STACKD_LOST_EVENTS, STACKD_LOSS_CLIENT_SLOW, 0,
+		      counters.lost_events - ledger->reported_lost_events) == 0)
+		ledger->reported_lost_events = counters.lost_events;
+}
+
+int ledger_counters(const struct ledger *ledger,
+		    void (*visit)(void *ctx, const char *name, uint64_t value), void *ctx)
+{
+	struct call_counters counters;
+	int r = channel_counters(ledger->channel, &counters);
+
+	if (r < 0)
+		return r;
+#define VISIT_COUNTER(name) visit(ctx, #name, counters.name);
+	CALL_COUNTERS(VISIT_COUNTER)
+#undef VISIT_COUNTER
+	visit(ctx, "resolved", ledger->resolved);
+	visit(ctx, "incomplete", ledger->incomplete);
+	visit(ctx, "lost_stacks", ledger->lost_stacks);
+	return 0;
+}

@@ -1,0 +1,203 @@
+/* Names the frames of finished walks, and makes their records. */
+#include <utlist.h>
+
+#include "daemon/stacks/stages.h"
+
+struct unnamed_frame {
+	uint64_t ip;
+	uint32_t flags;
+	bool settled; /* named, or beyond naming */
+	struct module *module;
+	const struct object_names *names;
+};
+
+struct unnamed_stack {
+	struct unnamed_stack *prev, *next;
+	struct walked_stack walked;
+	uint32_t first_unsettled;
+	struct unnamed_frame frames[];
+};
+
+static size_t stack_size(uint32_t frame_count)
+{
+	return sizeof(struct unnamed_stack) + frame_count * sizeof(struct unnamed_frame);
+}
+
+/* The instruction that the frame is in. The one after a call can belong to another function. */
+static uint64_t code_address(const struct unnamed_frame *frame)
+{
+	return frame->ip - (frame->flags & FRAME_RETURN ? 1 : 0);
+}
+
+static int find_kernel_symbol(const struct resolver *resolver, const struct unnamed_stack *stack,
+			      const struct unnamed_frame *frame, struct kernel_symbol *out)
+{
+	return kernel_symbols_find(resolver->context.kernel_symbols, code_address(frame),
+				   stack->walked.time_ns, out);
+}
+
+static bool settle(const struct resolver *resolver, const struct unnamed_stack *stack,
+		   struct unnamed_frame *frame)
+{
+	const struct module *module = frame->module;
+	struct kernel_symbol symbol;
+	int r = 0;
+
+	if (frame->settled)
+		return true;
+	if (frame->flags & FRAME_KERNEL)
+		r = find_kernel_symbol(resolver, stack, frame, &symbol);
+	else if (module && module->object)
+		r = object_names(module->object, code_address(frame) - module->bias,
+				 stack->walked.ledger->lines, &frame->names);
+	frame->settled = r != -EINPROGRESS;
+	return frame->settled;
+}
+
+/* Asks for all missing names at once, so that they travel together. Returns whether all are there.
+ */
+static bool settle_all(const struct resolver *resolver, struct unnamed_stack *stack)
+{
+	uint32_t count = stack->walked.frame_count, first = count;
+
+	for (uint32_t i = stack->first_unsettled; i < count; i++) {
+		if (!settle(resolver, stack, &stack->frames[i]) && first == count)
+			first = i;
+	}
+	stack->first_unsettled = first;
+	return first == count;
+}
+
+/* Returns false if the kernel's symbols are being read again. */
+static bool add_kernel_frame(struct resolver *resolver, const struct unnamed_stack *stack,
+			     const struct unnamed_frame *frame)
+{
+	struct plain_frame plain = {
+		.kind = STACKD_FRAME_KERNEL, .ip = frame->ip, .address = frame->ip};
+	struct kernel_symbol symbol = {0};
+
+	if (find_kernel_symbol(resolver, stack, frame, &symbol) == -EINPROGRESS)
+		return false;
+	plain.function = symbol.function;
+	plain.module = symbol.module;
+	plain.build_id = symbol.build_id;
+	plain.offset = symbol.function ? frame->ip - symbol.function_start : 0;
+	record_builder_add_frame(resolver->builder, &plain);
+	return true;
+}
+
+static void add_native_frame(struct resolver *resolver, const struct unnamed_frame *frame)
+{
+	const struct object_names *names = frame->names;
+	const struct module *module = frame->module;
+	uint16_t flags = frame->flags & FRAME_GUESSED ? RECORD_FRAME_GUESSED : 0;
+	struct plain_frame plain = {.kind = STACKD_FRAME_NATIVE, .ip = frame->ip, .flags = flags};
+
+	if (module)
+		plain.module = module->path;
+	if (module && module->object) {
+		plain.address = frame->ip - module->bias;
+		plain.build_id = object_build_id(module->object);
+	}
+	if (!names)
+		record_builder_add_frame(resolver->builder, &plain);
+	for (uint32_t i = 0; names && i < names->count; i++) {
+		bool inlined = i + 1 < names->count;
+
+		plain.function = names->symbols[i].function;
+		plain.file = names->symbols[i].file;
+		plain.line = names->symbols[i].line;
+		plain.flags = flags | (inlined ? RECORD_FRAME_INLINED : 0);
+		plain.offset =
+			plain.function && !inlined ? plain.address - names->function_start : 0;
+		record_builder_add_frame(resolver->builder, &plain);
+	}
+}
+
+static bool try_post(struct resolver *resolver, struct unnamed_stack *stack)
+{
+	const struct walked_stack *walked = &stack->walked;
+	const struct record_stack *record;
+
+	if (!settle_all(resolver, stack))
+		return false;
+	record_builder_begin(resolver->builder, walked->id, walked->canonical_id, walked->end);
+	for (uint32_t i = 0; i < walked->frame_count; i++) {
+		if (!(stack->frames[i].flags & FRAME_KERNEL))
+			add_native_frame(resolver, &stack->frames[i]);
+		else if (!add_kernel_frame(resolver, stack, &stack->frames[i]))
+			return false;
+	}
+	record = record_builder_finish(resolver->builder);
+	resolver->ends[record->end % RESOLVER_ENDS]++;
+	ledger_resolve(walked->ledger, record);
+	return true;
+}
+
+static void stack_free(struct resolver *resolver, struct unnamed_stack *stack)
+{
+	DL_DELETE(resolver->unnamed, stack);
+	resolver->waiting_stacks--;
+	resolver->waiting_bytes -= stack_size(stack->walked.frame_count);
+	for (uint32_t i = 0; i < stack->walked.frame_count; i++) {
+		if (stack->frames[i].names)
+			object_names_unref(stack->frames[i].names);
+		module_unref(stack->frames[i].module);
+	}
+	free(stack);
+}
+
+void naming_add(struct resolver *resolver, const struct walked_stack *walked,
+		const struct walk_frame *frames)
+{
+	struct processes *processes = resolver->context.processes;
+	struct unnamed_stack *stack = calloc(1, stack_size(walked->frame_count));
+
+	if (!stack) {
+		ledger_lose(walked->ledger, walked->id);
+		return;
+	}
+	stack->walked = *walked;
+	for (uint32_t i = 0; i < walked->frame_count; i++) {
+		stack->frames[i].ip = frames[i].ip;
+		stack->frames[i].flags = frames[i].flags;
+		stack->frames[i].module = module_ref(processes_module(processes, frames[i].module));
+	}
+	/* perf's records also announce BPF programs. */
+	if (walked->frame_count && (frames[0].flags & FRAME_KERNEL))
+		processes_catch_up(processes, walked->time_ns);
+
+	DL_APPEND(resolver->unnamed, stack);
+	resolver->waiting_stacks++;
+	resolver->waiting_bytes += stack_size(walked->frame_count);
+	if (try_post(resolver, stack)) {
+		stack_free(resolver, stack);
+	} else if (resolver->waiting_bytes > RESOLVER_MAX_WAITING) {
+		ledger_lose(walked->ledger, walked->id);
+		stack_free(resolver, stack);
+	}
+}
+
+void naming_retry(struct resolver *resolver)
+{
+	struct unnamed_stack *stack, *next;
+
+	DL_FOREACH_SAFE(resolver->unnamed, stack, next) {
+		/* While the first name is missing, the others need not be looked at. */
+		if (stack->first_unsettled < stack->walked.frame_count &&
+		    !settle(resolver, stack, &stack->frames[stack->first_unsettled]))
+			continue;
+		if (try_post(resolver, stack))
+			stack_free(resolver, stack);
+	}
+}
+
+void naming_drop(struct resolver *resolver, const struct ledger *ledger)
+{
+	struct unnamed_stack *stack, *next;
+
+	DL_FOREACH_SAFE(resolver->unnamed, stack, next) {
+		if (stack->walked.ledger == ledger)
+			stack_free(resolver, stack);
+	}
+}

@@ -1,0 +1,158 @@
+#include <bpf/libbpf.h>
+#include <sys/epoll.h>
+
+#include "daemon/stacks/stages.h"
+
+/* So that a flood of records doesn't keep the event loop to itself. */
+#define RECORDS_A_TURN 256
+
+/* How long a call may be preempted between taking its time and committing its record. */
+#define HORIZON_SLACK_NS NS_PER_SEC
+
+DEFINE_CLEANUP(struct resolver *, resolver_free)
+
+/* A session that has closed can still have records in the ring. */
+static struct ledger *find_session(const struct resolver *resolver, uint64_t token)
+{
+	struct ledger *ledger = resolver->sessions[token % MAX_SESSIONS];
+
+	return ledger && ledger->channel->entry.token == token ? ledger : NULL;
+}
+
+static void take_stack(struct resolver *resolver, struct ledger *ledger,
+		       const struct raw_stack *record)
+{
+	struct walked_stack stack = {
+		.ledger = ledger,
+		.id = record->header.id,
+		.canonical_id = ledger_enter(ledger, record->header.id, record->hash, false),
+		.end = record->end,
+		.frame_count = record->frame_count,
+		.time_ns = record->header.time_ns,
+	};
+
+	naming_add(resolver, &stack, (const struct walk_frame *)(record + 1));
+}
+
+static int on_record(void *ctx, void *data, size_t size)
+{
+	struct resolver *resolver = ctx;
+	const struct raw_header *header = data;
+	struct ledger *ledger = find_session(resolver, header->token);
+	struct snapshot *lane = &resolver->lanes[header->lane % resolver->lane_count];
+
+	resolver->last_record_ns = header->time_ns;
+	if (header->type == RAW_PAGE) {
+		snapshot_add_page(lane, data, size);
+	} else if (header->type == RAW_SNAPSHOT) {
+		struct snapshot snapshot = snapshot_finish(lane, data);
+
+		deferred_add(resolver, ledger, data, &snapshot);
+	} else if (ledger) {
+		take_stack(resolver, ledger, data);
+	}
+	/* libbpf stops at an error, and counts the record as read. */
+	return --resolver->records_left ? 0 : -EAGAIN;
+}
+
+/* Returns whether it got to the end. */
+static bool consume(struct resolver *resolver)
+{
+	resolver->records_left = RECORDS_A_TURN;
+	return ring_buffer__consume(resolver->ring) >= 0;
+}
+
+static int on_readable(sd_event_source *source __attribute__((unused)),
+		       int fd __attribute__((unused)), uint32_t events __attribute__((unused)),
+		       void *userdata)
+{
+	consume(userdata);
+	return 0;
+}
+
+uint64_t resolver_horizon(struct resolver *resolver)
+{
+	uint64_t now = now_ns();
+	uint64_t horizon = consume(resolver) ? now : resolver->last_record_ns;
+
+	return horizon > HORIZON_SLACK_NS ? horizon - HORIZON_SLACK_NS : 0;
+}
+
+static void retry_all(struct timer *timer)
+{
+	struct resolver *resolver = CONTAINER_OF(timer, struct resolver, retry);
+
+	naming_retry(resolver);
+	deferred_retry(resolver);
+}
+
+void resolver_retry(struct resolver *resolver)
+{
+	if (resolver->waiting_stacks)
+		timer_start(&resolver->retry, 0);
+}
+
+int resolver_new(const struct resolver_context *context, struct resolver **out)
+{
+	CLEANUP(resolver_freep) struct resolver *resolver = calloc(1, sizeof(*resolver));
+	int cpus = libbpf_num_possible_cpus(), r;
+
+	if (!resolver || cpus < 0)
+		return resolver ? cpus : -ENOMEM;
+	resolver->context = *context;
+	resolver->lanes = calloc((size_t)cpus * STACKD_SLOTS_PER_CPU, sizeof(*resolver->lanes));
+	if (!resolver->lanes)
+		return -ENOMEM;
+	resolver->lane_count = (size_t)cpus * STACKD_SLOTS_PER_CPU;
+	resolver->ring = ring_buffer__new(context->kernel->raw_ring_fd, on_record, resolver, NULL);
+	if (!resolver->ring)
+		return -errno;
+	r = record_builder_new(&resolver->builder);
+	if (r >= 0)
+		r = timer_init_immediate(&resolver->retry, context->event, retry_all);
+	if (r >= 0)
+		r = sd_event_add_io(context->event, &resolver->source, context->kernel->raw_ring_fd,
+				    EPOLLIN, on_readable, resolver);
+	if (r < 0)
+		return r;
+	*out = TAKE_PTR(resolver);
+	return 0;
+}
+
+void resolver_free(struct resolver *resolver)
+{
+	if (!resolver)
+		return;
+	sd_event_source_disable_unref(resolver->source);
+	timer_release(&resolver->retry);
+	record_builder_free(resolver->builder);
+	ring_buffer__free(resolver->ring);
+	for (size_t i = 0; i < resolver->lane_count; i++)
+		snapshot_release(&resolver->lanes[i]);
+	free(resolver->lanes);
+	free(resolver);
+}
+
+void resolver_add_session(struct resolver *resolver, struct ledger *ledger)
+{
+	resolver->sessions[ledger->channel->index] = ledger;
+}
+
+void resolver_remove_session(struct resolver *resolver, struct ledger *ledger)
+{
+	resolver->sessions[ledger->channel->index] = NULL;
+	deferred_drop(resolver, ledger);
+	naming_drop(resolver, ledger);
+}
+
+void resolver_metrics(const struct resolver *resolver,
+		      void (*visit)(void *ctx, const char *name, uint64_t value, bool is_gauge),
+		      void *ctx)
+{
+	visit(ctx, "waiting_stacks", resolver->waiting_stacks, true);
+	visit(ctx, "waiting_bytes", resolver->waiting_bytes, true);
+#define VISIT_END(constant, value, name, meaning) \
+	visit(ctx, "end_" name, resolver->ends[value], false);
+	STACKD_ENDS(VISIT_END)
+#undef VISIT_END
+}

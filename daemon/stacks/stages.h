@@ -1,0 +1,55 @@
+/* The inside of daemon/stacks: the resolver, and the two stages at which a stack can wait. */
+#pragma once
+
+#include "daemon/stacks/resolver.h"
+#include "daemon/stacks/snapshot.h"
+#include "proto/record_codec.h"
+
+/* For the stacks that wait at either stage. Past it they are reported as lost. */
+#define RESOLVER_MAX_WAITING (512 * MIB)
+
+/* Room for every enum stackd_end, of later releases too. */
+#define RESOLVER_ENDS 64
+
+struct resolver {
+	struct resolver_context context;
+	struct ring_buffer *ring;
+	sd_event_source *source;
+	struct timer retry;
+	struct ledger *sessions[MAX_SESSIONS];
+	struct snapshot *lanes;
+	size_t lane_count;
+	uint32_t records_left; /* in this turn */
+	uint64_t last_record_ns;
+
+	struct deferred_walk *walks;
+	struct unnamed_stack *unnamed;
+	size_t waiting_stacks;
+	size_t waiting_bytes;
+
+	struct walk walk;
+	struct record_builder *builder;
+	uint64_t ends[RESOLVER_ENDS];
+};
+
+/* A finished walk. */
+struct walked_stack {
+	struct ledger *ledger;
+	uint32_t id;
+	uint32_t canonical_id;
+	uint32_t end;
+	uint32_t frame_count;
+	uint64_t time_ns;
+};
+
+/* In deferred.c. Takes the snapshot. */
+void deferred_add(struct resolver *resolver, struct ledger *ledger,
+		  const struct raw_snapshot *record, struct snapshot *snapshot);
+void deferred_retry(struct resolver *resolver);
+void deferred_drop(struct resolver *resolver, const struct ledger *ledger);
+
+/* In naming.c. */
+void naming_add(struct resolver *resolver, const struct walked_stack *stack,
+		const struct walk_frame *frames);
+void naming_retry(struct resolver *resolver);
+void naming_drop(struct resolver *resolver, const struct ledger *ledger);

@@ -1,0 +1,138 @@
+#include "daemon/unwind/host_walk.h"
+
+#define WALK_FUNCTION static
+#define WALK_HOLDER struct walk
+
+/* The walker's callbacks are given only the walk. Walks don't nest, so one of these will do. */
+static _Thread_local struct {
+	const struct host_source *source;
+	struct host_code code; /* at the current pc */
+	bool full;
+} host;
+
+static bool walk_read(struct walk *walk __attribute__((unused)), __u64 address, __u64 *out)
+{
+	uint64_t word;
+
+	if (!host.source->memory.read(host.source->memory.ctx, address, &word))
+		return false;
+	*out = word;
+	return true;
+}
+
+static void walk_find(struct walk *walk, __u64 pc)
+{
+	int found;
+
+	host.code = (struct host_code){0};
+	found = host.source->find(host.source->ctx, pc, host.full, &host.code);
+	walk->module = host.code.module;
+	walk->rule_bits = 0;
+	if (found == HOST_CODE_PENDING)
+		walk->end = WALK_NEEDS_CODE;
+	else if (found != HOST_CODE_FOUND)
+		walk->end = found;
+	else if (host.code.table.size)
+		walk->rule = cfi_table_rule(host.code.table, pc - host.code.bias);
+}
+
+#include "bpf/walk.h"
+
+#define FRAME_REGS (1U << ARCH_REG_PC | 1U << ARCH_REG_SP | 1U << ARCH_REG_FP)
+
+/* After a step by a compact rule, which knows other registers only from a signal context. */
+static void regs_from_walk(struct walk *walk, struct cfi_regs *regs)
+{
+	regs->known = FRAME_REGS;
+	for (uint32_t reg = 0; walk->context != WALK_CONTEXT_NONE && reg < ARCH_REG_COUNT; reg++) {
+		__u64 value;
+
+		if (walk->context == WALK_CONTEXT_START)
+			value = walk->start.regs[reg];
+		else if (!walk_read(walk, walk->context + arch_signal_offset(reg), &value))
+			continue;
+		regs->value[reg] = value;
+		regs->known |= 1U << reg;
+	}
+	regs->value[ARCH_REG_PC] = walk->pc;
+	regs->value[ARCH_REG_SP] = walk->sp;
+	regs->value[ARCH_REG_FP] = walk->fp;
+}
+
+static void step_by_full_cfi(struct walk *walk, struct cfi_regs *regs)
+{
+	enum cfi_step step = CFI_STEP_NO_ROW;
+
+	if (!walk_record(walk))
+		return;
+	/* The compact table also knows outermost frames that the CFI doesn't mark. */
+	if (host.code.full.size && walk->rule.kind != RULE_END)
+		step = cfi_step(host.code.full, walk_code_address(walk) - host.code.bias,
+				host.code.bias, &host.source->memory, regs);
+	switch (step) {
+	case CFI_STEP_CALLER:
+	case CFI_STEP_INTERRUPTED:
+		walk->fp = regs->value[ARCH_REG_FP];
+		walk_advance(walk, regs->value[ARCH_REG_PC], regs->value[ARCH_REG_SP],
+			     step == CFI_STEP_CALLER ? FRAME_RETURN : 0);
+		regs->value[ARCH_REG_PC] = walk->pc;
+		break;
+	case CFI_STEP_NO_ROW:
+		walk_apply(walk);
+		regs_from_walk(walk, regs);
+		break;
+	case CFI_STEP_END:
+		walk->end = STACKD_END_COMPLETE;
+		break;
+	case CFI_STEP_UNREADABLE:
+		walk->end = STACKD_END_STACK_UNREADABLE;
+		break;
+	default:
+		walk->end = STACKD_END_BAD_FRAME;
+	}
+}
+
+static void begin(struct walk *walk)
+{
+	walk_begin(walk);
+	for (uint64_t i = 0; i < walk->start.kernel_count && i < WALK_MAX_KERNEL; i++)
+		walk_kernel_frame(walk, i);
+}
+
+void host_walk_kernel_only(struct walk *walk, enum stackd_end end)
+{
+	begin(walk);
+	if (walk->end == WALK_RUNNING)
+		walk->end = end;
+	walk_finish(walk);
+}
+
+static void run(struct walk *walk, bool full)
+{
+	struct cfi_regs regs = {0};
+
+	host.full = full;
+	begin(walk);
+	regs_from_walk(walk, &regs);
+	for (int i = 0; i < WALK_MAX_STEPS && walk->end == WALK_RUNNING; i++) {
+		if (full)
+			step_by_full_cfi(walk, &regs);
+		else
+			walk_step(walk);
+	}
+}
+
+bool host_walk(struct walk *walk, const struct host_source *source)
+{
+	host.source = source;
+	run(walk, false);
+	if (walk->end == WALK_NEEDS_FULL)
+		run(walk, true);
+	host.source = NULL;
+	if (walk->end == WALK_NEEDS_CODE)
+		return false;
+	if (walk->end == WALK_NEEDS_FULL)
+		walk->end = STACKD_END_BAD_FRAME;
+	walk_finish(walk);
+	return true;
+}
