@@ -24,8 +24,7 @@ static int add_row(void *ctx, uint64_t start, uint64_t end, const struct cfi_row
 
 	if (r < 0)
 		return r;
-	if (table_builder_crowded(&compiler->builder) &&
-	    !pool_has(&compiler->builder.rules, &rule, sizeof(rule)))
+	if (!table_builder_has_room(&compiler->builder, rule))
 		rule = (struct unwind_rule){.kind = RULE_DEFER};
 	compiler->stats.rows++;
 	compiler->stats.deferred_rows += rule.kind == RULE_DEFER;

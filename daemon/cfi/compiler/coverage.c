@@ -5,7 +5,7 @@
 
 #include "daemon/cfi/compile.h"
 
-#define DIGIT_BITS 10
+#define DIGIT_BITS 13
 #define DIGITS (1U << DIGIT_BITS)
 
 _Static_assert(IMAGE_MAX_SECTION <= UINT32_MAX, "an FDE's offset has 32 bits");
@@ -17,7 +17,7 @@ void pieces_release(struct pieces *pieces)
 }
 
 /* Adds the part of `piece` that is between two addresses, if any is. */
-static int add_clipped(struct pieces *pieces, struct piece piece, uint64_t from, uint64_t to)
+static inline int add_clipped(struct pieces *pieces, struct piece piece, uint64_t from, uint64_t to)
 {
 	int r;
 

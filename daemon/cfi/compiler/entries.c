@@ -12,7 +12,7 @@ struct entry {
 	uint64_t cie_offset;
 };
 
-static uint64_t read_number(struct cursor *cursor, uint8_t encoding)
+static inline uint64_t read_number(struct cursor *cursor, uint8_t encoding)
 {
 	switch (encoding & ENCODING_FORMAT) {
 	case DW_EH_PE_uleb128:
@@ -81,7 +81,7 @@ uint64_t read_code_address(struct cursor *cursor, const struct frame_section *se
 }
 
 /* Takes one entry, less its length. */
-static struct bytes take_entry(struct cursor *cursor, bool *is_64_bit)
+static inline struct bytes take_entry(struct cursor *cursor, bool *is_64_bit)
 {
 	uint64_t length = cursor_unsigned(cursor, 4);
 
@@ -98,7 +98,7 @@ uint64_t entry_end(struct bytes section, uint64_t offset)
 	return cursor.failed ? 0 : section.size - cursor.left;
 }
 
-static bool entry_open(struct frame_section *section, uint64_t offset, struct entry *entry)
+static inline bool entry_open(struct frame_section *section, uint64_t offset, struct entry *entry)
 {
 	struct cursor cursor = cursor_from(section->data.bytes, offset);
 	bool is_64_bit;

@@ -58,14 +58,18 @@ static inline struct cfi_rule *edit(struct interpreter *in, struct cfi_rule *rul
 	return rule;
 }
 
-static inline void set_rule(struct interpreter *in, uint64_t reg, struct cfi_rule rule)
+/* Rules are filled in where they lie: copying one that was just built stalls the processor. */
+static inline struct cfi_rule *reset_rule(struct interpreter *in, uint64_t reg, enum cfi_how how)
 {
 	uint8_t column = column_of(in, reg);
+	struct cfi_rule *rule = &in->untracked;
 
-	if (column == ARCH_REG_COUNT)
-		return;
-	in->changed_columns |= 1U << column;
-	*edit(in, &in->row.regs[column]) = rule;
+	if (column < ARCH_REG_COUNT) {
+		in->changed_columns |= 1U << column;
+		rule = edit(in, &in->row.regs[column]);
+	}
+	*rule = (struct cfi_rule){.how = how};
+	return rule;
 }
 
 static void restore_rule(struct interpreter *in, uint64_t reg)
@@ -73,7 +77,7 @@ static void restore_rule(struct interpreter *in, uint64_t reg)
 	uint8_t column = column_of(in, reg);
 
 	if (column < ARCH_REG_COUNT)
-		set_rule(in, column, in->initial.regs[column]);
+		*reset_rule(in, column, CFI_SAME) = in->initial.regs[column];
 }
 
 static int64_t read_factored(struct interpreter *in, bool is_signed)
@@ -88,11 +92,10 @@ static uint8_t read_register(struct interpreter *in)
 	return (uint8_t)MIN(reg, ARCH_REG_COUNT);
 }
 
-static void read_expression(struct interpreter *in, enum cfi_how how, struct cfi_rule *rule)
+static void read_expression(struct interpreter *in, struct cfi_rule *rule)
 {
 	struct bytes expression = cursor_block(&in->code);
 
-	rule->how = how;
 	rule->expression = expression.data;
 	rule->expression_size = (uint32_t)expression.size;
 }
@@ -101,42 +104,40 @@ static void read_expression(struct interpreter *in, enum cfi_how how, struct cfi
 static void run_register_rule(struct interpreter *in, uint8_t op)
 {
 	uint64_t reg = cursor_uleb(&in->code);
-	struct cfi_rule rule = {0};
 
 	switch (op) {
 	case DW_CFA_same_value:
+		reset_rule(in, reg, CFI_SAME);
 		break;
 	case DW_CFA_undefined:
-		rule.how = CFI_UNDEFINED;
+		reset_rule(in, reg, CFI_UNDEFINED);
 		break;
 	case DW_CFA_offset_extended:
 	case DW_CFA_offset_extended_sf:
-		rule.how = CFI_AT_OFFSET;
-		rule.offset = read_factored(in, op == DW_CFA_offset_extended_sf);
+		reset_rule(in, reg, CFI_AT_OFFSET)->offset =
+			read_factored(in, op == DW_CFA_offset_extended_sf);
 		break;
 	case DW_CFA_GNU_negative_offset_extended:
-		rule.how = CFI_AT_OFFSET;
-		rule.offset = (int64_t)(0 - (uint64_t)read_factored(in, false));
+		reset_rule(in, reg, CFI_AT_OFFSET)->offset =
+			(int64_t)(0 - (uint64_t)read_factored(in, false));
 		break;
 	case DW_CFA_val_offset:
 	case DW_CFA_val_offset_sf:
-		rule.how = CFI_IS_OFFSET;
-		rule.offset = read_factored(in, op == DW_CFA_val_offset_sf);
+		reset_rule(in, reg, CFI_IS_OFFSET)->offset =
+			read_factored(in, op == DW_CFA_val_offset_sf);
 		break;
 	case DW_CFA_register:
-		rule.how = CFI_IS_REGISTER;
-		rule.reg = read_register(in);
+		reset_rule(in, reg, CFI_IS_REGISTER)->reg = read_register(in);
 		break;
 	case DW_CFA_expression:
-		read_expression(in, CFI_AT_EXPRESSION, &rule);
+		read_expression(in, reset_rule(in, reg, CFI_AT_EXPRESSION));
 		break;
 	case DW_CFA_val_expression:
-		read_expression(in, CFI_IS_EXPRESSION, &rule);
+		read_expression(in, reset_rule(in, reg, CFI_IS_EXPRESSION));
 		break;
 	default:
 		cursor_fail(&in->code);
 	}
-	set_rule(in, reg, rule);
 }
 
 static inline void set_cfa_register(struct interpreter *in)
@@ -176,7 +177,8 @@ static inline void run_rule(struct interpreter *in, uint8_t op)
 		edit(in, cfa)->offset = read_factored(in, true);
 		break;
 	case DW_CFA_def_cfa_expression:
-		read_expression(in, CFI_IS_EXPRESSION, edit(in, cfa));
+		edit(in, cfa)->how = CFI_IS_EXPRESSION;
+		read_expression(in, cfa);
 		break;
 	case DW_CFA_restore_extended:
 		restore_rule(in, cursor_uleb(&in->code));
@@ -214,9 +216,7 @@ static inline uint64_t run_instruction(struct interpreter *in)
 	case DW_CFA_advance_loc:
 		return operand * align;
 	case DW_CFA_offset:
-		set_rule(in, operand,
-			 (struct cfi_rule){.how = CFI_AT_OFFSET,
-					   .offset = read_factored(in, false)});
+		reset_rule(in, operand, CFI_AT_OFFSET)->offset = read_factored(in, false);
 		return 0;
 	case DW_CFA_restore:
 		restore_rule(in, operand);

@@ -14,6 +14,7 @@ struct interpreter {
 	struct fde fde;
 	struct cursor code;
 	struct cfi_row row, adjusted;
+	struct cfi_rule untracked; /* takes the rules of all other registers */
 
 	/* The row that a CIE sets up, which the next FDE most likely shares, and what differs. */
 	struct cfi_row initial;

@@ -44,6 +44,12 @@ static inline bool table_builder_crowded(const struct table_builder *builder)
 	return builder->rules.count >= TABLE_MAX_RULES - TABLE_SPARE_RULES;
 }
 
+static inline bool table_builder_has_room(const struct table_builder *builder,
+					  struct unwind_rule rule)
+{
+	return !table_builder_crowded(builder) || pool_has(&builder->rules, &rule, sizeof(rule));
+}
+
 /* Appends the table, whose size is a multiple of 8. */
 int table_builder_finish(struct table_builder *builder, struct buffer *out);
 void table_builder_release(struct table_builder *builder);

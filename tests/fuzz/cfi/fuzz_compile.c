@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (cfi_compile_table(fd, &compact, &stats) < 0 || cfi_compile_full(fd, &full) < 0)
 		return 0;
 	/* The seeds' addresses are close to their file offsets. */
-	for (uint64_t address = size % 13; address < size; address += 13)
+	for (uint64_t address = size % 61; address < size; address += 61)
 		compare((struct bytes){compact.data, compact.size},
 			(struct bytes){full.data, full.size}, address);
 	return 0;

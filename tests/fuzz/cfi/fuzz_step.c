@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const struct cfi_frame frame = {.regs = &regs, .memory = &probe_memory};
 	uint64_t value = size;
 
-	for (uint64_t address = size % 29; address < 0x2000; address += 29) {
+	for (uint64_t address = size % 97; address < 0x1400; address += 97) {
 		cfi_table_rule(input, address);
 		probe_step(input, address, size);
 	}

@@ -45,7 +45,7 @@ static struct unwind_rule classify_plt(struct cursor *code, int64_t offset)
 	return make_rule(RULE_PLT, offset, threshold);
 }
 
-static struct unwind_rule classify_register(unsigned int reg, int64_t offset)
+static inline struct unwind_rule classify_register(unsigned int reg, int64_t offset)
 {
 	if (reg == X86_SP || reg == X86_BP)
 		return make_rule(reg == X86_SP ? RULE_SP : RULE_FP, offset, 0);
@@ -71,7 +71,7 @@ static struct unwind_rule classify_expression(struct cursor code)
 	return make_rule(reg == X86_SP ? RULE_SP_DEREF : RULE_FP_DEREF, offset, addend);
 }
 
-static struct unwind_rule classify_cfa(const struct cfi_rule *cfa)
+static inline struct unwind_rule classify_cfa(const struct cfi_rule *cfa)
 {
 	if (cfa->how == CFI_IS_REGISTER)
 		return classify_register(cfa->reg, cfa->offset);
