@@ -105,12 +105,12 @@ static int reply_to_open(struct session *session)
 	const struct kernel *kernel = session->service->kernel;
 	const struct channel *channel = &session->channel;
 	CLEANUP(closep) int slots = map_reopen_read_only(kernel->call_slots_fd);
-	CLEANUP(closep) int ids = map_reopen_read_only(channel->ids.fd);
-	const int fds[] = {channel->ring_fd, slots, ids};
+	/* The kernel maps only a writable descriptor. These two are the session's own. */
+	const int fds[] = {channel->ring_fd, slots, channel->ids.fd};
 	json_object *reply;
 
-	if (slots < 0 || ids < 0)
-		return slots < 0 ? slots : ids;
+	if (slots < 0)
+		return slots;
 	reply = json_object_new_object();
 	json_add_number(reply, "token", channel->entry.token);
 	json_add_number(reply, "daemon_pid", kernel->global_pid);

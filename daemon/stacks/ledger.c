@@ -126,6 +126,11 @@ static struct held_id *hold(struct ledger *ledger, uint32_t id)
 	return held;
 }
 
+bool ledger_is_overdrawn(const struct ledger *ledger)
+{
+	return HASH_COUNT(ledger->held) > ledger->channel->entry.max_stacks;
+}
+
 uint32_t ledger_enter(struct ledger *ledger, uint32_t id, const __u64 hash[2], bool walked_here)
 {
 	uint32_t canonical = channel_find_id(ledger->channel, hash);

@@ -28,6 +28,9 @@ struct ledger {
 int ledger_init(struct ledger *ledger, sd_event *event, struct channel *channel, bool lines);
 void ledger_release(struct ledger *ledger);
 
+/* Only a client that has written to its id counter can hold more than max_stacks. */
+bool ledger_is_overdrawn(const struct ledger *ledger);
+
 /* Enters an id with its stack's hash, and returns the id that stands for all equal stacks. */
 uint32_t ledger_enter(struct ledger *ledger, uint32_t id, const __u64 hash[2], bool walked_here);
 

@@ -16,7 +16,9 @@ static struct ledger *find_session(const struct resolver *resolver, uint64_t tok
 {
 	struct ledger *ledger = resolver->sessions[token % MAX_SESSIONS];
 
-	return ledger && ledger->channel->entry.token == token ? ledger : NULL;
+	if (!ledger || ledger->channel->entry.token != token)
+		return NULL;
+	return ledger_is_overdrawn(ledger) ? NULL : ledger;
 }
 
 static void take_stack(struct resolver *resolver, struct ledger *ledger,
