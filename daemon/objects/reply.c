@@ -46,40 +46,61 @@ int reply_description(struct bytes payload, struct worker_description *out)
 	return 0;
 }
 
-static bool array_fits(struct bytes table, uint64_t offset, uint64_t count, size_t size,
-		       size_t alignment)
+static bool array_fits(struct bytes table, uint64_t offset, uint64_t count, size_t size)
 {
-	return offset % alignment == 0 && offset + count * size <= table.size;
+	return offset % size == 0 && offset + count * size <= table.size;
 }
 
-/* Readers bound every index by the header's counts, so this keeps them inside the table. */
+static uint32_t element(struct bytes table, uint64_t offset, uint64_t index, size_t size)
+{
+	const uint8_t *at = table.data + offset + index * size;
+
+	return size == 1 ? *at : size == 2 ? *(const uint16_t *)at : *(const uint32_t *)at;
+}
+
+static bool index_is_sound(struct bytes table, const struct table_header *header)
+{
+	uint32_t previous = 0;
+
+	for (uint64_t span = 0; span <= header->span_count; span++) {
+		uint32_t rows = element(table, header->index_offset, span, sizeof(__u32));
+
+		if (rows < previous || rows > header->row_count)
+			return false;
+		previous = rows;
+	}
+	return true;
+}
+
+static bool rules_exist(struct bytes table, const struct table_header *header, size_t low_size)
+{
+	for (uint64_t row = 0; row < header->row_count; row++) {
+		uint32_t key = element(table, header->keys_offset, row, sizeof(__u16));
+		uint32_t high = key & ((1U << TABLE_KEY_RULE_BITS) - 1);
+
+		if ((high << (8 * low_size) | element(table, header->low_offset, row, low_size)) >=
+		    header->rule_count)
+			return false;
+	}
+	return true;
+}
+
+/* The kernel side keeps all tables in one memory, so no lookup may stray outside this one. */
 int reply_check_table(struct bytes payload)
 {
-	struct table_header header;
+	const struct table_header *header = (const void *)payload.data;
 	size_t low_size;
 
-	if (payload.size < sizeof(header))
+	if (payload.size < sizeof(*header))
 		return -EBADMSG;
-	memcpy(&header, payload.data, sizeof(header));
-	low_size = header.wide ? sizeof(__u16) : sizeof(__u8);
-	if (!array_fits(payload, header.rules_offset, header.rule_count, sizeof(struct unwind_rule),
-			_Alignof(struct unwind_rule)) ||
-	    !array_fits(payload, header.index_offset, header.span_count + 1ULL, sizeof(__u32),
-			sizeof(__u32)) ||
-	    !array_fits(payload, header.keys_offset, header.row_count, sizeof(__u16),
-			sizeof(__u16)) ||
-	    !array_fits(payload, header.low_offset, header.row_count, low_size, low_size))
+	low_size = header->wide ? sizeof(__u16) : sizeof(__u8);
+	if (!array_fits(payload, header->rules_offset, header->rule_count, sizeof(__u64)) ||
+	    !array_fits(payload, header->index_offset, header->span_count + 1ULL, sizeof(__u32)) ||
+	    !array_fits(payload, header->keys_offset, header->row_count, sizeof(__u16)) ||
+	    !array_fits(payload, header->low_offset, header->row_count, low_size))
 		return -EBADMSG;
-
-	for (uint64_t span = 0; span <= header.span_count; span++) {
-		__u32 rows;
-
-		memcpy(&rows, payload.data + header.index_offset + span * sizeof(rows),
-		       sizeof(rows));
-		if (rows > header.row_count)
-			return -EBADMSG;
-	}
-	return 0;
+	return index_is_sound(payload, header) && rules_exist(payload, header, low_size) ? 0
+											 : -EBADMSG;
 }
 
 static const void *take(struct bytes *from, size_t size)

@@ -8,7 +8,7 @@
 /* A reply's error as one of a few that callers expect, or 0. */
 int reply_error(int64_t error);
 
-/* These return -EBADMSG for anything that is not well-formed. */
+/* These return -EBADMSG for anything that is not well-formed. A payload comes from malloc(). */
 int reply_description(struct bytes payload, struct worker_description *out);
 int reply_check_table(struct bytes payload);
 

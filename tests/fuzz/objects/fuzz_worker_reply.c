@@ -1,0 +1,75 @@
+/* Decodes the input as each kind of reply from a worker, and uses whatever is accepted. */
+#include "bpf/table.h"
+#include "daemon/objects/reply.h"
+#include "daemon/symbols/symbolizer.h"
+
+#define MAX_LOOKUPS 256
+
+/* The kernel side's search, without the bounds check that the daemon's own has. */
+struct table_source {
+	struct bytes table;
+};
+
+static const void *table_load(const struct table_source *source, __u64 offset, __u64 size)
+{
+	if (offset + size > source->table.size)
+		abort();
+	return source->table.data + offset;
+}
+
+#include "bpf/table_search.h"
+
+static void try_description(struct bytes payload)
+{
+	struct worker_description description;
+	const struct elf_description *elf = &description.elf;
+	char id[BUILD_ID_TEXT_SIZE];
+
+	if (reply_description(payload, &description) < 0)
+		return;
+	build_id_format(&elf->build_id, id);
+	build_id_format(&elf->altlink_build_id, id);
+	if (strlen(elf->debuglink) >= sizeof(elf->debuglink) ||
+	    strlen(elf->altlink) >= sizeof(elf->altlink) || elf->segment_count > ELF_MAX_SEGMENTS)
+		abort();
+}
+
+static void try_table(struct bytes payload)
+{
+	const struct table_header *header = (const void *)payload.data;
+	const struct table_source source = {payload};
+
+	if (reply_check_table(payload) < 0)
+		return;
+	for (uint64_t i = 0; i < MAX_LOOKUPS; i++)
+		table_search(&source, header->base + i * 1023);
+}
+
+static void check_name(const char *name)
+{
+	if (name && strlen(name) >= SYMBOLIZER_MAX_NAME)
+		abort();
+}
+
+static void try_names(struct bytes payload)
+{
+	const struct object_names *names;
+
+	while (reply_take_names(&payload, &names) == 0) {
+		for (uint32_t i = 0; i < names->count; i++) {
+			check_name(names->symbols[i].function);
+			check_name(names->symbols[i].file);
+		}
+		object_names_unref(names);
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const struct bytes payload = {data, size};
+
+	try_description(payload);
+	try_table(payload);
+	try_names(payload);
+	return 0;
+}

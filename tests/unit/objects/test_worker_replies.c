@@ -1,0 +1,114 @@
+/* Replies that only a worker that was taken over would send. */
+#include "bpf/table.h"
+#include "daemon/objects/reply.h"
+#include "daemon/symbols/symbolizer.h"
+#include "tests/unit/objects/rig.h"
+
+#define BYTES_OF(value) ((struct bytes){(const uint8_t *)&(value), sizeof(value)})
+
+#define ASSERT_REFUSED(check, sound, change)                      \
+	do {                                                      \
+		__typeof__(sound) bad = sound;                    \
+		bad.change;                                       \
+		assert_int_equal(check(BYTES_OF(bad)), -EBADMSG); \
+	} while (0)
+
+static int check_description(struct bytes payload)
+{
+	return reply_description(payload, &(struct worker_description){0});
+}
+
+static int check_names(struct bytes payload)
+{
+	const struct object_names *names = NULL;
+	int r = reply_take_names(&payload, &names);
+
+	object_names_unref(names);
+	return r;
+}
+
+static void test_errors_that_would_confuse_callers(void **state)
+{
+	(void)state;
+	assert_int_equal(reply_error(-EINPROGRESS), -EINVAL);
+	assert_int_equal(reply_error(-ECANCELED), -EINVAL);
+	assert_int_equal(reply_error(INT64_MIN), -EINVAL);
+	assert_int_equal(reply_error(-ESTALE), -ESTALE);
+}
+
+static void test_descriptions(void **state)
+{
+	struct worker_description sound = {0};
+
+	(void)state;
+	memset(sound.elf.debuglink, 'x', sizeof(sound.elf.debuglink) - 1);
+	assert_int_equal(check_description(BYTES_OF(sound)), 0);
+	assert_int_equal(check_description(BYTES_OF(sound.elf)), -EBADMSG);
+	ASSERT_REFUSED(check_description, sound, elf.segment_count = ELF_MAX_SEGMENTS + 1);
+	ASSERT_REFUSED(check_description, sound, elf.build_id.size = ELF_MAX_BUILD_ID + 1);
+	ASSERT_REFUSED(check_description, sound, elf.altlink_build_id.size = UINT32_MAX);
+	ASSERT_REFUSED(check_description, sound, elf.debuglink[255] = 'x');
+}
+
+static void test_tables(void **state)
+{
+	const struct table {
+		struct table_header header;
+		__u64 rules[2];
+		__u32 index[3];
+		__u16 keys[2];
+		__u8 low[8];
+	} sound = {
+		.header = {.span_count = 2,
+			   .row_count = 2,
+			   .rule_count = 2,
+			   .rules_offset = offsetof(struct table, rules),
+			   .index_offset = offsetof(struct table, index),
+			   .keys_offset = offsetof(struct table, keys),
+			   .low_offset = offsetof(struct table, low)},
+		.index = {0, 1, 2},
+		.low = {1, 0},
+	};
+	struct table table = sound;
+
+	(void)state;
+	assert_int_equal(reply_check_table(BYTES_OF(table)), 0);
+	assert_int_equal(reply_check_table(BYTES_OF(table.header.base)), -EBADMSG);
+	ASSERT_REFUSED(reply_check_table, table, header.span_count = UINT32_MAX);
+	ASSERT_REFUSED(reply_check_table, table, header.row_count = 9);
+	ASSERT_REFUSED(reply_check_table, table, header.rules_offset += 4);
+	ASSERT_REFUSED(reply_check_table, table, index[0] = 2);
+	ASSERT_REFUSED(reply_check_table, table, index[2] = 3);
+	ASSERT_REFUSED(reply_check_table, table, keys[0] = 1);
+	ASSERT_REFUSED(reply_check_table, table, low[1] = 2);
+}
+
+static void test_names(void **state)
+{
+	struct {
+		struct worker_names names;
+		struct worker_symbol symbol;
+		char strings[8];
+	} sound = {{.count = 1}, {.function_size = 4, .file_size = 4}, "fun\0f.c"};
+
+	(void)state;
+	assert_int_equal(check_names(BYTES_OF(sound)), 0);
+	assert_int_equal(check_names(BYTES_OF(sound.names)), -EBADMSG);
+	ASSERT_REFUSED(check_names, sound, names.count = 0);
+	ASSERT_REFUSED(check_names, sound, names.count = 2);
+	ASSERT_REFUSED(check_names, sound, names.count = SYMBOLIZER_MAX_INLINES + 1);
+	ASSERT_REFUSED(check_names, sound, symbol.file_size = 5);
+	ASSERT_REFUSED(check_names, sound, strings[3] = 'x');
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_errors_that_would_confuse_callers),
+		cmocka_unit_test(test_descriptions),
+		cmocka_unit_test(test_tables),
+		cmocka_unit_test(test_names),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
