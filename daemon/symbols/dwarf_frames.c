@@ -54,11 +54,34 @@ static void find_chain(const Dwarf_Die *function, uint64_t address, struct chain
 			break;
 }
 
-static const char *string_of(Dwarf_Die *die, unsigned int name)
+/* Steps from an inlined call to its function, or from a definition to its declaration. */
+static bool follow_reference(Dwarf_Die *die)
 {
 	Dwarf_Attribute attribute;
+	Dwarf_Die next;
 
-	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+	if (!dwarf_attr(die, DW_AT_abstract_origin, &attribute) &&
+	    !dwarf_attr(die, DW_AT_specification, &attribute))
+		return false;
+	if (!dwarf_formref_die(&attribute, &next))
+		return false;
+	*die = next;
+	return true;
+}
+
+/* As dwarf_attr_integrate(), which would not check the DIEs, and would open split units. */
+static const char *string_of(const Dwarf_Die *first, unsigned int name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Die die = *first;
+
+	for (int i = 0; i < MAX_REFERENCES; i++) {
+		if (dwarf_attr(&die, name, &attribute))
+			return die_is_whole(&die) ? dwarf_formstring(&attribute) : NULL;
+		if (!follow_reference(&die))
+			break;
+	}
+	return NULL;
 }
 
 static bool number_of(Dwarf_Die *die, unsigned int name, Dwarf_Word *out)
@@ -71,17 +94,9 @@ static bool number_of(Dwarf_Die *die, unsigned int name, Dwarf_Word *out)
 /* Only the declaration is inside its namespace or class. */
 static Dwarf_Die declaration_of(Dwarf_Die die)
 {
-	Dwarf_Attribute attribute;
-	Dwarf_Die next;
-
-	for (int i = 0; i < MAX_REFERENCES; i++) {
-		if (!dwarf_attr(&die, DW_AT_abstract_origin, &attribute) &&
-		    !dwarf_attr(&die, DW_AT_specification, &attribute))
+	for (int i = 0; i < MAX_REFERENCES; i++)
+		if (!follow_reference(&die))
 			break;
-		if (!dwarf_formref_die(&attribute, &next))
-			break;
-		die = next;
-	}
 	return die;
 }
 

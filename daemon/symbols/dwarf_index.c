@@ -32,6 +32,18 @@ struct dwarf_index {
 	uint64_t bytes;
 };
 
+static int pass_attribute(Dwarf_Attribute *attribute, void *ctx)
+{
+	(void)attribute;
+	(void)ctx;
+	return DWARF_CB_OK;
+}
+
+bool die_is_whole(Dwarf_Die *die)
+{
+	return die->addr && dwarf_getattrs(die, pass_attribute, NULL, 0) == 1;
+}
+
 /* Linkers move the code that they discard to address 0, from where it can overlap real code. */
 static int add_die_ranges(struct ranges *ranges, Dwarf_Die *die, uint64_t *discarded_end)
 {
@@ -55,8 +67,10 @@ static int index_unit_ranges(struct dwarf_index *index)
 
 	/* Asking for a skeleton's split unit, the last argument, would make libdw open files. */
 	while (dwarf_get_units(index->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
-		int r = die.addr ? add_die_ranges(&index->unit_ranges, &die, &discarded_end) : 0;
+		int r = 0;
 
+		if (die_is_whole(&die))
+			r = add_die_ranges(&index->unit_ranges, &die, &discarded_end);
 		if (r < 0)
 			return r;
 	}
@@ -77,28 +91,25 @@ static uint64_t section_bytes(const struct elf_file *file)
 	return bytes;
 }
 
-static bool holds_strings(const char *section)
-{
-	return !strstr(section, "debug_str_offsets") &&
-	       (strstr(section, "debug_str") || strstr(section, "debug_line_str") ||
-		strstr(section, "debug_info"));
-}
-
-/* libdw hands out strings unchecked, so the sections that hold them are made to end in a NUL. */
-static void trim_open_strings(const struct elf_file *file)
+/* libdw 0.188 hands out strings unchecked, so its copies of their sections are made to end in NUL.
+ */
+static void terminate_strings(const struct elf_file *file)
 {
 	GElf_Shdr section;
 	const char *name;
 
 	for (size_t i = 0; (name = elf_file_next_section(file, &i, &section));) {
+		bool is_indexed = strstr(name, "debug_str") && !strstr(name, "debug_str_offsets");
 		Elf_Data *data;
 
-		if (!holds_strings(name))
+		if (!is_indexed && !strstr(name, "debug_line_str"))
 			continue;
 		data = elf_getdata(elf_getscn(file->elf, i), NULL);
-		while (data && data->d_buf && data->d_size &&
-		       ((char *)data->d_buf)[data->d_size - 1])
-			data->d_size--;
+		if (!data || !data->d_buf || !data->d_size)
+			continue;
+		((char *)data->d_buf)[data->d_size - 1] = '\0';
+		/* Through DW_FORM_strx, it also accepts an offset that equals the size. */
+		data->d_size -= is_indexed;
 	}
 }
 
@@ -112,7 +123,7 @@ static Dwarf *open_dwarf(int fd, Dwarf_OOM out_of_memory, struct elf_file *file)
 	if (!dwarf)
 		return NULL;
 	dwarf_new_oom_handler(dwarf, out_of_memory);
-	trim_open_strings(file);
+	terminate_strings(file);
 	return dwarf;
 }
 

@@ -35,3 +35,6 @@ int dwarf_index_find(struct dwarf_index *index, uint64_t address, struct dwarf_p
 int dwarf_index_scope(struct dwarf_index *index, Dwarf_Die *die, Dwarf_Die *out);
 
 uint64_t dwarf_index_bytes(const struct dwarf_index *index);
+
+/* Whether all attributes end within the unit. libdw does not check the one that it is asked for. */
+bool die_is_whole(Dwarf_Die *die);
