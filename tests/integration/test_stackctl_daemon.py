@@ -29,8 +29,8 @@ def temporary(scratch):
 
 
 def test_private_daemon_is_found_in_any_prefix_and_removed(scratch, temporary):
-    for name, folder in (("stackctl", "bin"), ("stackd", "sbin")):
-        (scratch / folder).mkdir()
+    for name, folder in (("stackctl", "bin"), ("stackd", "sbin"), ("stackd-worker", "sbin")):
+        (scratch / folder).mkdir(exist_ok=True)
         shutil.copy(machine.BIN / name, scratch / folder)
     (scratch / "link").symlink_to("bin/stackctl")
     arguments = [f"uprobe:{target()}:mark", "-f", "folded", "--", target(), "once"]

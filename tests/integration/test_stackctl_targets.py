@@ -43,14 +43,19 @@ def test_command_leaves_out_other_processes(marks, spawn, scratch):
     assert [event.value for event in events] == [1]
 
 
-def test_libraries_are_indexed_before_the_command_runs(daemon):
+def test_libraries_are_indexed_before_the_command_runs(daemon, spawn, scratch):
     library = workloads.build_text("void f(void) {}", flags=["-shared"], name="libearly.so")
-    source = "#include <unistd.h>\nvoid f(void); int main(void) { f(); }"
-    program = workloads.build_text(source, libraries=[library])
-    # With no hit there is no other cause to index anything.
-    assert trace(daemon, "tracepoint:syscalls:sys_enter_getpgid", "--", program) == []
-    indexed = {binary["build_id"] for binary in daemon.status()["binaries"] if binary["rows"]}
-    assert indexed >= {elf.build_id(path) for path in (program, library, workloads.LIBC)}
+    program = workloads.build_text("void f(void); int main(void) { f(); }", libraries=[library])
+    wanted = {elf.build_id(path) for path in (program, library, workloads.LIBC)}
+    # Opening the output is stackctl's last step before the command runs, and a FIFO holds it there.
+    os.mkfifo(scratch / "events.json")
+    probe = "tracepoint:syscalls:sys_enter_getpgid"
+    Tracer(spawn, scratch, probe, "--socket", daemon.socket, "--", program)
+
+    def indexed():
+        return {binary["build_id"] for binary in daemon.status()["binaries"] if binary["rows"]}
+
+    machine.wait_until(lambda: indexed() >= wanted, "the command's files to be indexed")
 
 
 def test_hot_probe_from_the_start_loses_nothing(daemon):
