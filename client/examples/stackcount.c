@@ -1,4 +1,5 @@
 /* Prints the stacks that called a function, once the process ends or Ctrl-C is pressed. */
+#include <bpf/bpf.h>
 #include <err.h>
 #include <poll.h>
 #include <signal.h>
@@ -46,6 +47,23 @@ static void print_stack(struct stackd *sd, int id, __u64 count)
 	stackd_stack_put(stack);
 }
 
+/* A stack can get further ids while its process is being indexed. */
+static void merge_equal_stacks(struct stackd *sd, int counts)
+{
+	for (int id, *key = NULL; !bpf_map_get_next_key(counts, key, &id); key = &id) {
+		const struct stackd_stack *stack = stackd_lookup(sd, id, 30000);
+		__u64 count, total = 0, zero = 0;
+
+		if (stack && !bpf_map_lookup_elem(counts, &id, &count)) {
+			bpf_map_update_elem(counts, &id, &zero, BPF_ANY);
+			bpf_map_lookup_elem(counts, &stack->canonical_id, &total);
+			total += count;
+			bpf_map_update_elem(counts, &stack->canonical_id, &total, BPF_ANY);
+		}
+		stackd_stack_put(stack);
+	}
+}
+
 static void on_interrupt(int number)
 {
 	signal(number, SIG_DFL);
@@ -77,10 +95,11 @@ int main(int argc, char **argv)
 	poll(&exited, 1, -1);
 	stackcount_bpf__detach(skel);
 
-	struct bpf_map *counts = skel->maps.counts;
+	int counts = bpf_map__fd(skel->maps.counts);
 	__u64 count;
-	for (int id, *key = NULL; !bpf_map__get_next_key(counts, key, &id, sizeof(id)); key = &id)
-		if (!bpf_map__lookup_elem(counts, &id, sizeof(id), &count, sizeof(count), 0))
+	merge_equal_stacks(sd, counts);
+	for (int id, *key = NULL; !bpf_map_get_next_key(counts, key, &id); key = &id)
+		if (!bpf_map_lookup_elem(counts, &id, &count) && count)
 			print_stack(sd, id, count);
 	stackd_close(sd);
 	stackcount_bpf__destroy(skel);

@@ -106,22 +106,22 @@ def test_example_builds_through_the_cmake_package(installed_daemon, prefix, env,
     assert_example_works(build / "stackcount", env, shared=target == "stackd")
 
 
-def test_example_traces_a_pid_until_it_is_interrupted(installed_daemon, env, spawn):
+@pytest.mark.parametrize("ending", ["exit", "interrupt"])
+def test_example_traces_a_pid(installed_daemon, env, spawn, ending):
     program = workloads.build("chain.c")
     piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    for ending in ("exit", "interrupt"):
-        traced = spawn([program, 3])
-        argv = [machine.BIN / "stackcount", program, "leaf", traced.pid]
-        tracer = spawn(argv, held=False, env=env, **piped)
-        assert f"tracing process {traced.pid}" in tracer.stderr.readline()
-        if ending == "exit":
-            traced.run()
-            assert_counts_chain(tracer.run(), program)
-        else:
-            with open(f"/proc/{tracer.pid}/wchan") as wchan:
-                machine.wait_until(lambda: wchan.seek(0) or "poll" in wchan.read(), "its wait")
-            tracer.send_signal(signal.SIGINT)
-            assert tracer.run() == ""
+    traced = spawn([program, 3])
+    argv = [machine.BIN / "stackcount", program, "leaf", traced.pid]
+    tracer = spawn(argv, held=False, env=env, **piped)
+    assert f"tracing process {traced.pid}" in tracer.stderr.readline()
+    if ending == "exit":
+        traced.run()
+        assert_counts_chain(tracer.run(), program)
+    else:
+        with open(f"/proc/{tracer.pid}/wchan") as wchan:
+            machine.wait_until(lambda: wchan.seek(0) or "poll" in wchan.read(), "its wait")
+        tracer.send_signal(signal.SIGINT)
+        assert tracer.run() == ""
 
 
 def test_libraries_export_exactly_the_api(prefix):
@@ -156,7 +156,7 @@ def test_header_serves_c99_and_cxx(env, scratch, compiler):
         int main(void) { return !(stackd_bind(NULL, NULL) < 0 && *stackd_last_error()); }
     """
     flags = [*STRICT, "-pedantic", "-", *pkg_config(env, "--cflags", "--libs")]
-    machine.run([*compiler.split(), *flags, "-o", scratch / "program"], input=source)
+    machine.run([*compiler.split(), *flags, "-o", scratch / "program"], input=source + "\n")
     machine.run([scratch / "program"])
 
 
@@ -166,6 +166,7 @@ def test_bpf_header_follows_either_set_of_types(installed_daemon, env, scratch, 
     (scratch / "vmlinux.h").write_text(machine.run(dump).stdout)
     (scratch / "program.c").write_text(BPF_PROGRAM % types)
     flags = [*STRICT, *pkg_config(env, "--cflags"), "-idirafter", "/usr/include/x86_64-linux-gnu"]
+    flags.append("-Wno-missing-declarations")  # newer kernels' vmlinux.h has unnamed members
     machine.run(["clang", "-target", "bpf", "-g", "-O2", *flags, "-c", "program.c"], cwd=scratch)
     argv = [machine.BIN / "library_load", scratch / "program.o", "plcb", "plain", "sleepable"]
     assert machine.run(argv, env=env).stdout.split() == ["ok"] * 4
