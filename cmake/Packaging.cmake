@@ -26,8 +26,13 @@ install(CODE "
 # Only the package has this component: a plain installation writes nothing outside its prefix.
 install(FILES packaging/config.json DESTINATION /etc/stackd COMPONENT deb EXCLUDE_FROM_ALL)
 install(CODE "
+	if(NOT DEFINED ENV{DESTDIR})
+		message(FATAL_ERROR \"The component deb is only for cpack\")
+	endif()
 	file(GLOB pages \"\$ENV{DESTDIR}/usr/${CMAKE_INSTALL_MANDIR}/man*/*.[1-8]\")
-	execute_process(COMMAND gzip -9n \${pages} COMMAND_ERROR_IS_FATAL ANY)"
+	execute_process(COMMAND gzip -9n \${pages} COMMAND_ERROR_IS_FATAL ANY)
+	# Folders would otherwise keep the builder's umask.
+	execute_process(COMMAND chmod -R go=u,go-w \"\$ENV{DESTDIR}\" COMMAND_ERROR_IS_FATAL ANY)"
 	COMPONENT deb EXCLUDE_FROM_ALL)
 set(CPACK_INSTALL_CMAKE_PROJECTS
 	${PROJECT_BINARY_DIR} ${PROJECT_NAME} ALL /
@@ -36,8 +41,6 @@ set(CPACK_INSTALL_CMAKE_PROJECTS
 set(CPACK_GENERATOR DEB)
 set(CPACK_SET_DESTDIR ON)
 set(CPACK_INSTALL_PREFIX /usr)
-set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
-	OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_PACKAGE_CONTACT "The stackd project")
