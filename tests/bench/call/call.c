@@ -1,0 +1,152 @@
+/*
+ * The cost of a warm stackd_get_stackid() beside bpf_get_stackid(), on the same frames of this
+ * program, which has frame pointers for the helper's sake. Each figure is the best of many short
+ * rounds, taken in turn, less that of a program that does neither. It needs a running daemon.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <stackd/stackd.h>
+
+#include "bench_call.skel.h"
+#include "call.h"
+
+#define ROUNDS 300
+#define CALLS 500
+#define HELPER_MAX_FRAMES 127
+
+/* With its return address and saved registers a frame has about 160 bytes: 5 kB for 32. */
+#define FRAME_BYTES 128
+
+/* The leaf, main() and the C runtime's three. */
+#define OTHER_FRAMES 5
+
+static struct bench_call_bpf *skeleton;
+static double best_ns[BENCH_MODES];
+static long ids[BENCH_MODES];
+
+static double now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
+/* The system call is made here: libc's wrapper has no frame pointer. */
+static __attribute__((noinline)) void measure(void)
+{
+	for (int round = 0; round < ROUNDS * BENCH_MODES; round++) {
+		int mode = round % BENCH_MODES;
+		double start, each;
+
+		skeleton->bss->mode = mode;
+		start = now_ns();
+		for (int i = 0; i < CALLS; i++) {
+			long number = SYS_getppid;
+
+			__asm__ volatile("syscall" : "+a"(number) : : "rcx", "r11", "memory");
+		}
+		each = (now_ns() - start) / CALLS;
+		ids[mode] = skeleton->bss->last_id;
+		if (round < BENCH_MODES || each < best_ns[mode])
+			best_ns[mode] = each;
+	}
+	skeleton->bss->mode = BENCH_EMPTY;
+}
+
+/* 128 distinct functions, each of which calls the next. */
+static void (*const steps[128])(int left);
+
+#define DEFINE_STEP(n)                                           \
+	static __attribute__((noinline)) void step_##n(int left) \
+	{                                                        \
+		volatile char local[FRAME_BYTES];                \
+                                                                 \
+		local[0] = (char)0##n;                           \
+		if (left > 1)                                    \
+			steps[0##n + 1](left - 1);               \
+		else                                             \
+			measure();                               \
+		(void)local[0];                                  \
+	}
+#define LIST_STEP(n) step_##n,
+#define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
+#define THIRTY_TWO(X, a, b, c, d) EIGHT(X, a) EIGHT(X, b) EIGHT(X, c) EIGHT(X, d)
+#define STEPS(X)                      \
+	THIRTY_TWO(X, 00, 01, 02, 03) \
+	THIRTY_TWO(X, 04, 05, 06, 07) THIRTY_TWO(X, 10, 11, 12, 13) THIRTY_TWO(X, 14, 15, 16, 17)
+
+STEPS(DEFINE_STEP)
+static void (*const steps[128])(int left) = {STEPS(LIST_STEP)};
+
+/* Returns stackd's cost as a share of the helper's, or -1 if the two saw different stacks. */
+static double report(struct stackd *sd)
+{
+	const struct stackd_stack *stack = stackd_lookup(sd, ids[BENCH_STACKD], 10000);
+	double helper = best_ns[BENCH_HELPER] - best_ns[BENCH_EMPTY];
+	double ours = best_ns[BENCH_STACKD] - best_ns[BENCH_EMPTY];
+	__u32 key = ids[BENCH_HELPER];
+	__u64 ips[HELPER_MAX_FRAMES] = {0};
+	size_t same = 0;
+
+	bpf_map__lookup_elem(skeleton->maps.helper_stacks, &key, sizeof(key), ips, sizeof(ips), 0);
+	while (stack && same < stack->frame_count && same < HELPER_MAX_FRAMES &&
+	       stackd_stack_frame(stack, same)->ip == ips[same])
+		same++;
+	/* The helper can't get through libc to the last two. */
+	if (!stack || stack->end != STACKD_END_COMPLETE || same + 2 < stack->frame_count) {
+		(void)fprintf(stderr, "the two stacks differ after %zu frames\n", same);
+		return -1;
+	}
+	printf("%6zu %13zu %9.0f %9.0f %6.2f\n", stack->frame_count, same, helper, ours,
+	       ours / helper);
+	stackd_stack_put(stack);
+	return ours / helper;
+}
+
+static struct stackd *start(void)
+{
+	struct stackd *sd = stackd_connect(NULL);
+	struct stat space;
+
+	skeleton = bench_call_bpf__open();
+	if (!sd || !skeleton || stat("/proc/self/ns/pid", &space) < 0)
+		return NULL;
+	skeleton->rodata->namespace_device = major(space.st_dev) << 20 | minor(space.st_dev);
+	skeleton->rodata->namespace_inode = space.st_ino;
+	skeleton->rodata->own_pid = getpid();
+	if (bench_call_bpf__load(skeleton) < 0 || stackd_bind(sd, skeleton->obj) < 0 ||
+	    stackd_watch_pid(sd, getpid()) < 0 || bench_call_bpf__attach(skeleton) < 0)
+		return NULL;
+	return sd;
+}
+
+int main(void)
+{
+	static const int depths[] = {8, 32, 127};
+	struct stackd *sd = start();
+	int status = EXIT_SUCCESS;
+
+	if (!sd) {
+		(void)fprintf(stderr, "cannot start: %s\n", stackd_last_error());
+		return EXIT_FAILURE;
+	}
+	puts("frames helper_frames helper_ns stackd_ns  ratio");
+	for (size_t i = 0; i < sizeof(depths) / sizeof(*depths); i++) {
+		double ratio;
+
+		steps[0](depths[i] - OTHER_FRAMES);
+		ratio = report(sd);
+		if (ratio < 0 || (depths[i] == 32 && ratio > 1))
+			status = EXIT_FAILURE;
+	}
+	bench_call_bpf__destroy(skeleton);
+	stackd_close(sd);
+	return status;
+}
