@@ -106,6 +106,9 @@ struct objects {
 	struct table_memory memory;
 	struct objects_hooks hooks;
 	bool closing;
+	/* No tick follows objects_trim(), so objects that were busy then go as they finish. */
+	bool trimming;
+	sd_event_source *trim_again;
 
 	struct disk *disk;
 	struct file_view *host_view;

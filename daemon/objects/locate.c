@@ -111,7 +111,7 @@ static int examine(const struct search *search, int resolved, bool still_mapped,
 	if (changed_since_mapping(search, &out->facts, still_mapped))
 		return -ESTALE;
 	if (is_held_version(search, &out->facts))
-		return 0;
+		return generation_differs(search, search->held_generation) ? -ESTALE : 0;
 
 	fd = safe_reopen(place);
 	if (fd < 0)

@@ -43,6 +43,8 @@ void object_unref(struct object *object)
 	object->objects->unused_count++;
 	object->unused_ns = now_ns();
 	file_view_unref(TAKE_PTR(object->view));
+	if (object->objects->trimming)
+		sd_event_source_set_enabled(object->objects->trim_again, SD_EVENT_ONESHOT);
 }
 
 static void unlist_version(struct object *object)

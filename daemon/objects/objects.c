@@ -21,6 +21,16 @@ static uint64_t max_open_files(void)
 	return limit.rlim_cur > DISK_FIRST_FD ? (limit.rlim_cur - DISK_FIRST_FD) / 4 * 3 : 0;
 }
 
+static int on_trim_again(sd_event_source *source, void *userdata)
+{
+	struct objects *objects = userdata;
+
+	(void)source;
+	if (objects->trimming)
+		objects_trim(objects);
+	return 0;
+}
+
 static int open_host(struct objects *objects)
 {
 	struct file_view *init = view_new(objects->disk, 1, NULL);
@@ -57,6 +67,8 @@ int objects_new(sd_event *event, struct jobs *jobs, const struct objects_setting
 	if (r >= 0)
 		r = names_init(objects, event);
 	if (r >= 0)
+		r = sd_event_add_defer(event, &objects->trim_again, on_trim_again, objects);
+	if (r >= 0)
 		r = open_host(objects);
 	if (r >= 0)
 		r = objects_configure(objects, settings);
@@ -86,6 +98,7 @@ void objects_free(struct objects *objects)
 	file_view_unref(objects->host_view);
 	if (objects->disk)
 		disk_unref(objects->disk);
+	sd_event_source_disable_unref(objects->trim_again);
 	worker_program_close(&objects->program);
 	buffer_release(&objects->debug_dirs);
 	free(objects);
@@ -180,11 +193,13 @@ static void tidy(struct objects *objects, bool all)
 
 void objects_tick(struct objects *objects)
 {
+	objects->trimming = false;
 	tidy(objects, false);
 }
 
 void objects_trim(struct objects *objects)
 {
+	objects->trimming = true;
 	tidy(objects, true);
 }
 

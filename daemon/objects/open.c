@@ -235,6 +235,7 @@ struct object_request *objects_open(struct objects *objects, const struct object
 	}
 	DL_APPEND(objects->requests, request);
 	objects->counters.opens++;
+	objects->trimming = false;
 	start_search(request);
 	return request;
 }

@@ -74,6 +74,8 @@ static void use_symbolizer(struct member *member, uint64_t symbolizer)
 {
 	int index = symbolizer_index(member, symbolizer);
 
+	if (index < 0 && member->symbolizers[WORKER_MAX_SYMBOLIZERS - 1])
+		member->must_forget = true;
 	memmove(member->symbolizers + 1, member->symbolizers,
 		(size_t)(index < 0 ? WORKER_MAX_SYMBOLIZERS - 1 : index) * sizeof(symbolizer));
 	member->symbolizers[0] = symbolizer;
@@ -96,27 +98,29 @@ void workers_forget(struct workers *workers, uint64_t symbolizer)
 	}
 }
 
-static void send_request(struct member *member, struct worker_request *request,
-			 struct disk_file *const files[WORKER_FILE_COUNT])
+static void send_forget(struct member *member)
 {
-	int fds[WORKER_FILE_COUNT];
+	struct worker_request request = {.op = WORKER_FORGET};
 
-	for (int i = 0; i < WORKER_FILE_COUNT; i++)
-		fds[i] = files && files[i] ? files[i]->fd : -1;
-	if (request->symbolizer)
-		use_symbolizer(member, request->symbolizer);
-	memcpy(request->keep, member->symbolizers, sizeof(request->keep));
+	memcpy(request.keep, member->symbolizers, sizeof(request.keep));
 	member->must_forget = false;
-	worker_send(&member->worker, request, fds, member->pool->timeout_ms);
+	worker_send(&member->worker, &request, (int[WORKER_FILE_COUNT]){-1, -1, -1},
+		    member->pool->timeout_ms);
 }
 
 static void assign(struct member *member, struct task *task)
 {
+	int fds[WORKER_FILE_COUNT];
+
 	DL_DELETE(member->pool->waiting, task);
 	member->task = task;
 	member->device = task_device(task);
 	member->pool->status->tasks++;
-	send_request(member, &task->request, task->files);
+	if (task->request.symbolizer)
+		use_symbolizer(member, task->request.symbolizer);
+	for (int i = 0; i < WORKER_FILE_COUNT; i++)
+		fds[i] = task->files[i] ? task->files[i]->fd : -1;
+	worker_send(&member->worker, &task->request, fds, member->pool->timeout_ms);
 }
 
 static void on_replied(struct worker *worker)
@@ -303,7 +307,7 @@ static void add_worker_for(struct workers *workers, const struct task *task, uin
 		fail_to_start(workers, r);
 }
 
-static void tend_idle(struct workers *workers, bool forget)
+static void tend_idle(struct workers *workers)
 {
 	struct member *member;
 
@@ -312,8 +316,8 @@ static void tend_idle(struct workers *workers, bool forget)
 			continue;
 		if (member->outdated)
 			worker_kill(&member->worker);
-		else if (forget && member->must_forget)
-			send_request(member, &(struct worker_request){.op = WORKER_FORGET}, NULL);
+		else if (member->must_forget)
+			send_forget(member);
 	}
 }
 
@@ -322,7 +326,7 @@ static void dispatch(struct workers *workers)
 	struct task *task, *next, *unplaced = NULL, *impossible = NULL;
 	uint64_t now = now_ns();
 
-	tend_idle(workers, false);
+	tend_idle(workers);
 	DL_FOREACH_SAFE(workers->waiting, task, next) {
 		struct member *member = NULL;
 		enum placement placement = place(workers, task, now, &member);
@@ -337,7 +341,6 @@ static void dispatch(struct workers *workers)
 			break;
 		}
 	}
-	tend_idle(workers, true);
 	if (unplaced)
 		add_worker_for(workers, unplaced, now);
 	if (workers->waiting) {

@@ -92,13 +92,14 @@ static int answer(struct worker_request *request, const int fds[WORKER_FILE_COUN
 
 	if (request->op == WORKER_DOWNLOAD)
 		return download_debug_file(&request->build_id);
-	naming_keep_only(request->keep, ARRAY_SIZE(request->keep));
-	if (request->op == WORKER_FORGET)
+	if (request->op == WORKER_FORGET) {
+		naming_keep_only(request->keep, ARRAY_SIZE(request->keep));
 		return 0;
+	}
 
 	r = parse(request, fds, stats, out);
 	/* What was kept for other files must not count against this one. */
-	if (r == -ENOMEM && naming_keep_only(NULL, 0)) {
+	if (r == -ENOMEM && naming_free_memory()) {
 		buffer_release(out);
 		r = parse(request, fds, stats, out);
 	}

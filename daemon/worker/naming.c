@@ -7,7 +7,7 @@
 
 struct kept {
 	uint64_t id;
-	struct symbolizer *symbolizer;
+	struct symbolizer *symbolizer; /* NULL if its memory was needed */
 	int fds[WORKER_FILE_COUNT];
 	struct file_stamp stamps[WORKER_FILE_COUNT]; /* from before the symbolizer read them */
 	struct kept *prev, *next;
@@ -21,44 +21,53 @@ void naming_set_limit(uint64_t bytes)
 	memory_limit = bytes;
 }
 
-static void drop(struct kept *kept)
+static bool unload(struct kept *kept)
 {
-	DL_DELETE(all_kept, kept);
-	if (kept->symbolizer)
-		symbolizer_free(kept->symbolizer);
-	for (int i = 0; i < WORKER_FILE_COUNT; i++)
-		closep(&kept->fds[i]);
-	free(kept);
+	if (!kept->symbolizer)
+		return false;
+	symbolizer_free(TAKE_PTR(kept->symbolizer));
+	return true;
 }
 
-unsigned naming_keep_only(const uint64_t *ids, size_t count)
+void naming_keep_only(const uint64_t *ids, size_t count)
 {
 	struct kept *kept, *next;
-	unsigned dropped = 0;
 
 	DL_FOREACH_SAFE(all_kept, kept, next) {
 		size_t i = 0;
 
 		while (i < count && ids[i] != kept->id)
 			i++;
-		if (i == count) {
-			drop(kept);
-			dropped++;
-		}
+		if (i < count)
+			continue;
+		DL_DELETE(all_kept, kept);
+		unload(kept);
+		for (int file = 0; file < WORKER_FILE_COUNT; file++)
+			closep(&kept->fds[file]);
+		free(kept);
 	}
-	return dropped;
+}
+
+bool naming_free_memory(void)
+{
+	struct kept *kept;
+	bool freed = false;
+
+	DL_FOREACH(all_kept, kept)
+		freed |= unload(kept);
+	return freed;
 }
 
 /* The most recent one stays, whatever its size. */
 static void enforce_limit(void)
 {
-	struct kept *kept, *next;
+	struct kept *kept;
 	uint64_t total = 0;
 
-	DL_FOREACH_SAFE(all_kept, kept, next) {
-		total += symbolizer_bytes(kept->symbolizer);
+	DL_FOREACH(all_kept, kept) {
+		total += kept->symbolizer ? symbolizer_bytes(kept->symbolizer) : 0;
 		if (total > memory_limit && kept != all_kept)
-			drop(kept);
+			unload(kept);
 	}
 }
 
@@ -82,8 +91,7 @@ static int make_symbolizer(struct kept *kept)
 		.alt_fd = kept->fds[WORKER_FILE_ALT],
 	};
 
-	if (kept->symbolizer)
-		symbolizer_free(TAKE_PTR(kept->symbolizer));
+	unload(kept);
 	for (int i = 0; i < WORKER_FILE_COUNT; i++)
 		if (kept->fds[i] >= 0)
 			file_stamp_read(kept->fds[i], &kept->stamps[i]);
@@ -167,7 +175,7 @@ int naming_answer(const struct worker_request *request, const int fds[WORKER_FIL
 		return -ENOMEM;
 	r = name_addresses(kept, request, out);
 	if (r < 0)
-		drop(kept);
+		unload(kept);
 	enforce_limit();
 	return r;
 }

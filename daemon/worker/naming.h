@@ -12,5 +12,11 @@ void naming_set_limit(uint64_t bytes);
 int naming_answer(const struct worker_request *request, const int fds[WORKER_FILE_COUNT],
 		  struct buffer *out);
 
-/* Drops every symbolizer that is not listed. Returns how many went. */
-unsigned naming_keep_only(const uint64_t *ids, size_t count);
+/* Frees every symbolizer. Returns whether there was one. */
+bool naming_free_memory(void);
+
+/*
+ * Drops every symbolizer that is not listed. Only this closes their files, which can stall, so that
+ * a request for another file never gets the blame.
+ */
+void naming_keep_only(const uint64_t *ids, size_t count);

@@ -30,7 +30,7 @@ enum worker_op {
 	WORKER_FULL_TABLE, /* gives the full table */
 	WORKER_NAMES,	   /* gives a struct worker_names for each address */
 	WORKER_LINES,	   /* the same, with lines and inlined functions */
-	WORKER_FORGET,	   /* only applies `keep` */
+	WORKER_FORGET,	   /* drops every symbolizer that is not in `keep` */
 	WORKER_DOWNLOAD,   /* puts the debug file of `build_id` in the cache */
 };
 
@@ -61,7 +61,7 @@ struct worker_request {
 	uint64_t max_reply;
 	struct worker_expectation expected;
 	uint64_t symbolizer; /* names one set of files; never 0, and never reused */
-	uint64_t keep[WORKER_MAX_SYMBOLIZERS]; /* every other symbolizer is to be dropped */
+	uint64_t keep[WORKER_MAX_SYMBOLIZERS];
 	struct elf_build_id build_id;
 	uint32_t address_count;
 	uint64_t addresses[WORKER_MAX_ADDRESSES];

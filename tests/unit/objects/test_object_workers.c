@@ -211,6 +211,19 @@ static void test_a_worker_that_cannot_start_is_no_files_fault(void **state)
 	assert_int_equal(metric("bad_files"), 0);
 }
 
+static void test_trimming_also_takes_what_was_busy(void **state)
+{
+	struct object *object = open_ok(mapped(ALPHA));
+	struct bytes full;
+
+	(void)state;
+	object_full_table(object, &full);
+	rig_unref(object);
+	objects_trim(rig.objects);
+	RUN_UNTIL(metric("binaries") + metric("workers") + metric("open_files") ==
+		  1); /* the vDSO */
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -221,6 +234,7 @@ int main(void)
 		RIG_TEST(test_a_slow_worker_holds_up_nothing_else),
 		RIG_TEST(test_a_worker_that_overruns_is_killed),
 		RIG_TEST(test_a_worker_that_cannot_start_is_no_files_fault),
+		RIG_TEST(test_trimming_also_takes_what_was_busy),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
