@@ -66,19 +66,32 @@ WALK_FUNCTION int find_mapping(const struct process_entry *process, __u64 addres
 	return true;
 }
 
-/* Copies a process's entry. Returns whether it has one that still holds. */
+/* Copies a process's entry. Returns whether it has one, which may be out of date. */
 static __always_inline bool find_process(const struct task_struct *task, __u32 pid,
 					 struct process_entry *out)
 {
 	const struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
-	const struct activity *now = array_at(&activity, pid % ACTIVITY_SLOTS);
 
-	if (!entry || !now)
+	if (!entry)
 		return false;
 	*out = *entry;
 	barrier();
-	return out->check == process_entry_check(out, pid) && out->epoch == now->epoch &&
+	return out->check == process_entry_check(out, pid) &&
 	       task->group_leader->start_time <= out->known_ns;
+}
+
+static __always_inline bool is_up_to_date(const struct process_entry *process, __u32 pid)
+{
+	const struct activity *now = array_at(&activity, pid % ACTIVITY_SLOTS);
+
+	return now && process->epoch == now->epoch;
+}
+
+WALK_FUNCTION int find_role(__u32 module, __u64 address)
+{
+	const struct attachment *attachment = bpf_map_lookup_elem(&attachments, &module);
+
+	return attachment ? (int)runtime_role_at(&attachment->facts, address) : 0;
 }
 
 static __always_inline struct cached_rule *cache_entry(__u64 key)
@@ -102,6 +115,7 @@ WALK_FUNCTION int find_uncached(struct scratch *work, __u64 pc)
 		return 0;
 	walk = &work->walk;
 	walk->module = 0;
+	walk->role = 0;
 	walk->rule_bits = 0;
 	if (!find_mapping(&work->process, pc, &mapping)) {
 		/* mremap() moves code without a record, so the daemon looks at /proc once. */
@@ -119,12 +133,17 @@ WALK_FUNCTION int find_uncached(struct scratch *work, __u64 pc)
 		return 0;
 	}
 
+	if (work->process.runtimes[0])
+		walk->role = find_role(mapping.module, pc - mapping.bias);
+
 	key = work->process.cache_key ^ pc;
 	entry = cache_entry(key);
 	if (entry) {
+		__u64 module = (__u64)walk->role << 32 | walk->module;
+
 		entry->rule = walk->rule_bits;
-		entry->module = walk->module;
-		entry->check = cache_check(key, walk->rule_bits, walk->module);
+		entry->module = module;
+		entry->check = cache_check(key, walk->rule_bits, module);
 	}
 	return 0;
 }
@@ -141,6 +160,7 @@ static __always_inline void walk_find(struct walk *walk, __u64 pc)
 		if (entry->check == cache_check(key, rule, module)) {
 			walk->rule_bits = rule;
 			walk->module = module;
+			walk->role = module >> 32;
 			return;
 		}
 	}

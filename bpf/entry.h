@@ -7,7 +7,24 @@
 #include "snapshot.h"
 #include "window.h"
 
+static __always_inline bool walk_runtime(struct walk *walk);
+
 #include "walk.h"
+
+#include "runtimes/collectors.h"
+#include "runtimes/steps.h"
+
+WALK_FUNCTION int step_by_runtime(struct scratch *work)
+{
+	struct capture *capture = work ? call_capture(work) : NULL;
+
+	return capture && runtimes_step(&work->walk, capture);
+}
+
+static __always_inline bool walk_runtime(struct walk *walk)
+{
+	return step_by_runtime((struct scratch *)walk);
+}
 
 #define KNOWN_FLAGS                                                                              \
 	(BPF_F_SKIP_FIELD_MASK | BPF_F_USER_STACK | BPF_F_FAST_STACK_CMP | BPF_F_REUSE_STACKID | \
@@ -39,7 +56,8 @@ WALK_FUNCTION int walk_user_frames(struct scratch *work)
 }
 
 /* Returns WALK_RUNNING if the user stack can be walked here, else as capture_user(). */
-WALK_FUNCTION int prepare_user_walk(struct scratch *work, const struct control *daemon)
+WALK_FUNCTION int prepare_user_walk(struct scratch *work, const struct control *daemon,
+				    __u32 wants_labels)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	int state;
@@ -53,6 +71,11 @@ WALK_FUNCTION int prepare_user_walk(struct scratch *work, const struct control *
 	if (!work->header.pid)
 		return STACKD_END_PROCESS_UNKNOWN;
 	if (!find_process(task, work->header.pid, &work->process))
+		return WALK_NEEDS_CODE;
+	/* Also for a snapshot: a process that has just loaded a library still has its runtime. */
+	if (work->process.runtimes[0])
+		collect_runtimes(work, wants_labels);
+	if (!is_up_to_date(&work->process, work->header.pid))
 		return WALK_NEEDS_CODE;
 	return work->process.flags & PROCESS_EXCLUDED ? STACKD_END_EXCLUDED : WALK_RUNNING;
 }
@@ -131,14 +154,18 @@ static __always_inline long serve_slot(void *ctx, const struct stackd_slot *slot
 	work->walk.limits.max_depth = session->max_depth;
 	work->walk.limits.skip = flags & BPF_F_SKIP_FIELD_MASK;
 	work->walk.start.kernel_count = 0;
+	work->walk.start.labels_hash = 0;
+	work->collected = false;
 
 	if (!(flags & ~KNOWN_FLAGS)) {
 		bool wants_user = flags & (BPF_F_USER_STACK | STACKD_F_MIXED);
 
 		if (ctx && (!wants_user || (flags & STACKD_F_MIXED)))
 			capture_kernel(ctx, &work->walk.start);
-		result = identify_stack(work, session,
-					wants_user ? prepare_user_walk(work, daemon) : -EFAULT);
+		result = identify_stack(
+			work, session,
+			wants_user ? prepare_user_walk(work, daemon, (flags & STACKD_F_LABELS) != 0)
+				   : -EFAULT);
 	}
 	count_result(work, result);
 	if (result > 0 && slot->op == STACKD_OP_EMIT)

@@ -26,8 +26,8 @@ static __always_inline void code_changed(struct task_struct *task, __u64 start, 
 	if (!pid || !now)
 		return;
 	/* A JIT that flips its pages between writable and executable changes nothing for us. */
-	if (end && find_process(task, pid, &process) && find_mapping(&process, start, &known) &&
-	    known.state == MAPPING_ANONYMOUS &&
+	if (end && find_process(task, pid, &process) && is_up_to_date(&process, pid) &&
+	    find_mapping(&process, start, &known) && known.state == MAPPING_ANONYMOUS &&
 	    end <= known.start + (__u64)known.pages * WALK_PAGE_SIZE)
 		return;
 	__sync_fetch_and_add(&now->epoch, 1);

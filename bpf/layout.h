@@ -9,10 +9,12 @@
 #include <stackd/abi.h>
 
 #include "proto/records.h"
+#include "runtimes/capture.h"
 #include "walk_state.h"
 
 #define MAX_SESSIONS 128 /* a token's low bits are its session's index */
 #define MAX_PROCESSES 65536
+#define MAX_ATTACHMENTS 16384
 
 _Static_assert((MAX_SESSIONS & (MAX_SESSIONS - 1)) == 0, "used as a mask");
 
@@ -100,6 +102,8 @@ struct process_entry {
 	__u32 mappings;	 /* a place */
 	__u32 mapping_count;
 	__u32 flags;
+	__u32 runtimes[RUNTIMES_PER_PROCESS]; /* modules with an attachment; the first 0 ends them
+					       */
 	__u64 check;
 };
 
@@ -127,7 +131,7 @@ struct activity {
 struct cached_rule {
 	__u64 check; /* over the key, the pc and both values, since entries tear */
 	__u64 rule;
-	__u64 module;
+	__u64 module; /* below the role */
 	__u64 padding;
 };
 

@@ -12,6 +12,7 @@ struct scratch {
 	struct process_entry process;
 	__u64 window_limit; /* offsets below this have a whole word in `window` */
 	__u32 session;
+	__u32 collected; /* whether the slot's `struct collection` belongs to this call */
 	union {
 		struct raw_header header;
 		struct raw_stack stack;
@@ -24,6 +25,18 @@ struct scratch {
 };
 
 _Static_assert(sizeof(struct scratch) <= 32768, "the most that a per-CPU value can hold");
+
+/* The same for the runtimes. */
+struct collection {
+	struct capture capture;
+	__u32 attachment_module; /* of the runtime that is collecting */
+	__u32 wants_labels;
+	__u64 pc, sp; /* of the leaf */
+	struct raw_note note;
+	__u64 memory[512]; /* for the state of its loops, and for what it reads */
+};
+
+_Static_assert(sizeof(struct collection) <= 32768, "the most that a per-CPU value can hold");
 
 #define ARRAY_MAP(name, map_type, flags, count, value_type) \
 	struct {                                            \
@@ -53,6 +66,7 @@ _Static_assert(sizeof(struct scratch) <= 32768, "the most that a per-CPU value c
 ARRAY_MAP(control, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, 1, struct control);
 ARRAY_MAP(call_slots, BPF_MAP_TYPE_PERCPU_ARRAY, 0, 1, struct stackd_slots);
 ARRAY_MAP(scratch, BPF_MAP_TYPE_PERCPU_ARRAY, 0, STACKD_SLOTS_PER_CPU, struct scratch);
+ARRAY_MAP(collections, BPF_MAP_TYPE_PERCPU_ARRAY, 0, STACKD_SLOTS_PER_CPU, struct collection);
 ARRAY_MAP(sessions, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, MAX_SESSIONS, struct session_entry);
 ARRAY_MAP(call_counters, BPF_MAP_TYPE_PERCPU_ARRAY, 0, MAX_SESSIONS, struct call_counters);
 ARRAY_MAP(activity, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, ACTIVITY_SLOTS, struct activity);
@@ -79,6 +93,14 @@ struct {
 	__type(key, __u32);
 	__type(value, struct process_entry);
 } processes SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_ATTACHMENTS);
+	__type(key, __u32);
+	__type(value, struct attachment);
+} attachments SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -108,6 +130,17 @@ const volatile bool interrupts_uprobes;
 static __always_inline void *array_at(void *map, __u32 index)
 {
 	return bpf_map_lookup_elem(map, &index);
+}
+
+static __always_inline struct collection *lane_collection(const struct scratch *work)
+{
+	return array_at(&collections, work->header.lane % STACKD_SLOTS_PER_CPU);
+}
+
+/* What the runtimes have collected for this call, or NULL. */
+static __always_inline struct capture *call_capture(const struct scratch *work)
+{
+	return work->collected ? (struct capture *)lane_collection(work) : NULL;
 }
 
 /* The verifier checks a global function once, whoever calls it and however often. */

@@ -34,6 +34,7 @@ enum raw_type {
 	RAW_STACK,
 	RAW_PAGE,
 	RAW_SNAPSHOT,
+	RAW_NOTE,
 };
 
 struct raw_header {
@@ -45,12 +46,21 @@ struct raw_header {
 	__u64 time_ns;
 };
 
-/* Followed by `frame_count` of struct walk_frame. */
+/* Followed by `frame_count` of struct walk_frame, and then the labels. */
 struct raw_stack {
 	struct raw_header header;
 	__u64 hash[2];
 	__u32 end;
 	__u32 frame_count;
+	__u32 labels_size;
+	__u32 labels_cut;
+};
+
+/* From a runtime to its own part of the daemon. `data` is cut to what is used. */
+struct raw_note {
+	struct raw_header header;
+	__u64 module;
+	__u8 data[6144];
 };
 
 /* `data` is cut to reach from `address` to the end of its page. */
@@ -60,16 +70,17 @@ struct raw_page {
 	__u8 data[WALK_PAGE_SIZE];
 };
 
+#define SNAPSHOT_RANGES 4
+
 struct raw_range {
 	__u64 start, end;
 };
 
-/* Followed by struct walk_start. */
+/* Followed by struct walk_start, and then by what is used of struct capture, if anything. */
 struct raw_snapshot {
 	struct raw_header header;
-	/* What was looked at: the stack, and the one that a handler on a signal stack interrupted.
-	 */
-	struct raw_range ranges[2];
+	/* What was looked at: the stack, a signal stack, and a runtime's other stack. */
+	struct raw_range ranges[SNAPSHOT_RANGES];
 	__u32 pages; /* charged to the process */
 	__u32 skip;
 };

@@ -75,8 +75,9 @@ static __always_inline int take_id(struct scratch *work, const struct session_en
 /* Sends the finished walk under a new id, and returns that. */
 WALK_FUNCTION int report_stack(struct scratch *work, const struct session_entry *session)
 {
+	const struct capture *capture = work ? call_capture(work) : NULL;
 	struct bpf_dynptr record;
-	__u64 size;
+	__u64 size, labels_size;
 	int id;
 
 	if (!work || !session)
@@ -85,8 +86,12 @@ WALK_FUNCTION int report_stack(struct scratch *work, const struct session_entry 
 		return -ENOSPC;
 	size = work->walk.frame_count * sizeof(struct walk_frame);
 	barrier_var(size);
-	if (size > sizeof(work->walk.frames))
+	labels_size = capture ? capture->labels_size : 0;
+	barrier_var(labels_size);
+	if (size > sizeof(work->walk.frames) || labels_size > CAPTURE_LABELS_SIZE)
 		return -EFAULT;
+	work->stack.labels_size = labels_size;
+	work->stack.labels_cut = capture && capture->labels_cut;
 	work->header.type = RAW_STACK;
 	work->header.time_ns = bpf_ktime_get_ns();
 	work->stack.hash[0] = work->walk.hash[0];
@@ -94,7 +99,8 @@ WALK_FUNCTION int report_stack(struct scratch *work, const struct session_entry 
 	work->stack.end = work->walk.end;
 	work->stack.frame_count = work->walk.frame_count;
 
-	id = bpf_ringbuf_reserve_dynptr(&raw_ring, sizeof(work->stack) + size, 0, &record)
+	id = bpf_ringbuf_reserve_dynptr(&raw_ring, sizeof(work->stack) + size + labels_size, 0,
+					&record)
 		     ? -ENOMEM
 		     : take_id(work, session);
 	if (id < 0) {
@@ -103,6 +109,9 @@ WALK_FUNCTION int report_stack(struct scratch *work, const struct session_entry 
 	}
 	bpf_dynptr_write(&record, 0, &work->stack, sizeof(work->stack), 0);
 	bpf_dynptr_write(&record, sizeof(work->stack), work->walk.frames, size, 0);
+	if (capture)
+		bpf_dynptr_write(&record, sizeof(work->stack) + size, (void *)capture->labels,
+				 labels_size, 0);
 	remember_id(work, session->cell_mask);
 	bpf_ringbuf_submit_dynptr(&record, 0);
 	return id;

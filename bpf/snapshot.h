@@ -30,7 +30,7 @@ WALK_FUNCTION int snapshot_page(struct scratch *work, __u32 range_index, __u64 l
 
 	if (!work)
 		return true;
-	range = &work->snapshot.ranges[range_index & 1];
+	range = &work->snapshot.ranges[range_index % SNAPSHOT_RANGES];
 	process = array_at(&activity, work->header.pid % ACTIVITY_SLOTS);
 	if (!process || range->end >= limit || work->snapshot.pages >= SNAPSHOT_MAX_PAGES)
 		return true;
@@ -68,7 +68,7 @@ WALK_FUNCTION int snapshot_range(struct scratch *work, __u32 range_index, __u64 
 
 	if (!work)
 		return 0;
-	range = &work->snapshot.ranges[range_index & 1];
+	range = &work->snapshot.ranges[range_index % SNAPSHOT_RANGES];
 	range->start = (sp - ARCH_RED_ZONE) & ~(sizeof(__u64) - 1);
 	range->end = range->start;
 	bpf_loop(SNAPSHOT_MAX_SPAN, snapshot_page_step, &loop, 0);
@@ -109,16 +109,17 @@ static long find_interrupted_stack(__u32 index, void *data)
 WALK_FUNCTION int snapshot_stacks(struct scratch *work)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
+	const struct capture *capture;
 	__u64 sp;
 
 	if (!work)
 		return 0;
+	capture = call_capture(work);
 	work->header.type = RAW_PAGE;
 	work->header.time_ns = bpf_ktime_get_ns();
 	work->window.header = work->header;
 	work->snapshot.pages = 0;
-	work->snapshot.ranges[0] = (struct raw_range){};
-	work->snapshot.ranges[1] = (struct raw_range){};
+	__builtin_memset(work->snapshot.ranges, 0, sizeof(work->snapshot.ranges));
 
 	sp = work->walk.start.regs[ARCH_REG_SP];
 	if (sp - task->sas_ss_sp < task->sas_ss_size) {
@@ -128,15 +129,22 @@ WALK_FUNCTION int snapshot_stacks(struct scratch *work)
 		sp = work->walk.sp;
 	}
 	if (sp)
-		snapshot_range(work, 0, sp, stack_limit(task, sp));
+		snapshot_range(work, 0, sp,
+			       capture && capture->stack_end > sp ? capture->stack_end
+								  : stack_limit(task, sp));
+	if (capture && capture->other_sp)
+		snapshot_range(work, 2, capture->other_sp, capture->other_stack_end);
 	return 0;
 }
 
 /* Returns a new id for a stack that the daemon will walk. */
 WALK_FUNCTION int report_snapshot(struct scratch *work, const struct session_entry *session)
 {
+	const __u64 fixed_size = sizeof(work->snapshot) + sizeof(work->walk.start);
+	struct capture *capture = work ? call_capture(work) : NULL;
 	struct activity *process;
 	struct bpf_dynptr record;
+	__u64 capture_size = 0;
 	int id;
 
 	if (!work || !session)
@@ -154,8 +162,15 @@ WALK_FUNCTION int report_snapshot(struct scratch *work, const struct session_ent
 	work->snapshot.pages++; /* this record */
 	work->snapshot.skip = work->walk.limits.skip;
 
-	id = bpf_ringbuf_reserve_dynptr(
-		     &raw_ring, sizeof(work->snapshot) + sizeof(work->walk.start), 0, &record)
+	if (capture)
+		capture_size = offsetof(struct capture, frames) +
+			       capture->frame_count * sizeof(struct walk_frame);
+	barrier_var(capture_size);
+	if (capture_size > sizeof(*capture))
+		return -EFAULT;
+	work->snapshot.pages += capture_size / WALK_PAGE_SIZE;
+
+	id = bpf_ringbuf_reserve_dynptr(&raw_ring, fixed_size + capture_size, 0, &record)
 		     ? -ENOMEM
 		     : take_id(work, session);
 	if (id < 0) {
@@ -165,6 +180,8 @@ WALK_FUNCTION int report_snapshot(struct scratch *work, const struct session_ent
 	bpf_dynptr_write(&record, 0, &work->snapshot, sizeof(work->snapshot), 0);
 	bpf_dynptr_write(&record, sizeof(work->snapshot), &work->walk.start,
 			 sizeof(work->walk.start), 0);
+	if (capture)
+		bpf_dynptr_write(&record, fixed_size, capture, capture_size, 0);
 	__sync_fetch_and_add(&process->snapshot_pages, work->snapshot.pages);
 	bpf_ringbuf_submit_dynptr(&record, 0);
 	count(work, deferred);

@@ -7,7 +7,9 @@
  *	bool walk_read(struct walk *walk, __u64 address, __u64 *out)
  *		reads a word of the thread's stack;
  *	void walk_find(struct walk *walk, __u64 pc)
- *		sets `rule` and `module`, or sets `end` and `module`;
+ *		sets `rule`, `module` and `role`, or sets `end` and `module`;
+ *	bool walk_runtime(struct walk *walk)
+ *		only declared first, since it calls runtimes_step() of runtimes/steps.h;
  *	WALK_FUNCTION
  *		how to declare a function that the verifier should check once, on its own;
  *	WALK_HOLDER
@@ -21,7 +23,8 @@
 #include "hash.h"
 #include "walk_state.h"
 
-#define WALK_MAX_STEPS (WALK_MAX_FRAMES + WALK_MAX_SKIP + 1)
+/* Not every step of a runtime records a frame. */
+#define WALK_MAX_STEPS (2 * (WALK_MAX_FRAMES + WALK_MAX_SKIP))
 
 /* Signal stacks and coroutines make the stack pointer jump back. A cycle does it without end. */
 #define WALK_MAX_SWITCHES 16
@@ -44,6 +47,7 @@ WALK_INLINE void walk_begin(struct walk *walk)
 	walk->skip = walk->limits.skip;
 	walk->frame_count = 0;
 	walk->switches = 0;
+	walk->flaw = STACKD_END_COMPLETE;
 	hash_begin(walk->hash, walk->limits.key);
 }
 
@@ -51,7 +55,10 @@ WALK_INLINE void walk_finish(struct walk *walk)
 {
 	if (walk->end == WALK_RUNNING)
 		walk->end = STACKD_END_MAX_DEPTH;
-	hash_add(walk->hash, walk->limits.key, walk->frame_count, ~(__u64)walk->end);
+	else if (walk->end == STACKD_END_COMPLETE)
+		walk->end = walk->flaw;
+	hash_add(walk->hash, walk->limits.key, walk->frame_count ^ walk->start.labels_hash,
+		 ~(__u64)walk->end);
 }
 
 WALK_INLINE void walk_push(struct walk *walk, __u64 ip, __u32 module, __u32 flags)
@@ -253,16 +260,19 @@ WALK_FUNCTION int walk_last_frame(struct walk *walk)
 	return 0;
 }
 
-/* Finds the current frame's code and records the frame. Returns whether the walk goes on. */
+/* Finds the current frame's code and records the frame. Returns whether to apply its rule. */
 WALK_INLINE bool walk_record(struct walk *walk)
 {
-	__u32 flags = walk->flags;
+	__u32 flags;
 
 	walk_find(walk, walk_code_address(walk));
 	if (walk->end != WALK_RUNNING) {
 		walk_last_frame(walk);
 		return false;
 	}
+	if (walk->role && walk_runtime(walk))
+		return false;
+	flags = walk->flags;
 	/* The kernel made this return address up: no call comes before it. */
 	if (walk->rule.kind == RULE_SIGNAL && walk->context == WALK_CONTEXT_NONE)
 		flags &= ~FRAME_RETURN;

@@ -37,6 +37,7 @@ struct walk_start {
 	__u32 return_count;
 	__u64 trampoline; /* what the kernel put in the replaced slots */
 	struct walk_return returns[WALK_MAX_RETURNS];
+	__u64 labels_hash;  /* 0 without labels */
 	__u64 kernel_count; /* frames that come before the user's */
 	__u64 kernel[WALK_MAX_KERNEL];
 };
@@ -68,6 +69,8 @@ struct walk {
 	};
 	__u32 module;
 	__u32 switches; /* steps that went to a lower stack address */
+	__u32 role;	/* see runtime_role_at() */
+	__u32 flaw;	/* the enum stackd_end that stands in for STACKD_END_COMPLETE */
 
 	struct walk_limits limits;
 	struct walk_start start;

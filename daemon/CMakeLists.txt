@@ -1,4 +1,4 @@
-foreach(part IN ITEMS base cfi symbols objects worker unwind kernel process stacks config service
+foreach(part IN ITEMS base cfi symbols objects worker unwind kernel process runtimes stacks config service
 		systemd)
 	add_subdirectory(${part})
 endforeach()

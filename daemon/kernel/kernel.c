@@ -240,6 +240,17 @@ void kernel_withdraw_process(struct kernel *kernel, uint32_t pid)
 	bpf_map_delete_elem(bpf_map__fd(kernel->object->maps.processes), &pid);
 }
 
+int kernel_attach_runtime(struct kernel *kernel, const struct attachment *attachment)
+{
+	return bpf_map_update_elem(bpf_map__fd(kernel->object->maps.attachments),
+				   &attachment->module, attachment, BPF_ANY);
+}
+
+void kernel_detach_runtime(struct kernel *kernel, uint32_t module)
+{
+	bpf_map_delete_elem(bpf_map__fd(kernel->object->maps.attachments), &module);
+}
+
 int kernel_share_maps(struct kernel *kernel, void (*visit)(void *ctx, const char *name, int fd),
 		      void *ctx)
 {

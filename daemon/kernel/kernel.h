@@ -47,6 +47,9 @@ int kernel_sync_hook(struct kernel *kernel);
 int kernel_publish_process(struct kernel *kernel, uint32_t pid, struct process_entry *entry);
 void kernel_withdraw_process(struct kernel *kernel, uint32_t pid);
 
+int kernel_attach_runtime(struct kernel *kernel, const struct attachment *attachment);
+void kernel_detach_runtime(struct kernel *kernel, uint32_t module);
+
 static inline struct activity *kernel_activity(const struct kernel *kernel, uint32_t pid)
 {
 	return &kernel->activity[pid % ACTIVITY_SLOTS];

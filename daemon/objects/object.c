@@ -305,6 +305,11 @@ const char *object_build_id(const struct object *object)
 	return object->build_id[0] ? object->build_id : NULL;
 }
 
+const struct runtime_facts *object_runtime(const struct object *object)
+{
+	return object->description.runtime.runtime ? &object->description.runtime : NULL;
+}
+
 int object_bias(const struct object *object, uint64_t start, uint64_t offset, uint64_t *out)
 {
 	const struct elf_description *elf = &object->description.elf;

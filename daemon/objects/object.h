@@ -16,6 +16,7 @@ struct objects;
 struct object;
 struct object_request;
 struct file_view;
+struct runtime_facts;
 
 struct objects_settings {
 	uint64_t memory_budget; /* for tables and names together */
@@ -96,6 +97,9 @@ void object_unref(struct object *object);
 /* Hexadecimal, or NULL. */
 const char *object_build_id(const struct object *object);
 
+/* The runtime that the file holds, or NULL. */
+const struct runtime_facts *object_runtime(const struct object *object);
+
 /* What the loader added to ELF virtual addresses, for a mapping of `offset` at `start`. */
 int object_bias(const struct object *object, uint64_t start, uint64_t offset, uint64_t *out);
 
@@ -130,6 +134,11 @@ struct object_names {
  */
 int object_names(struct object *object, uint64_t address, bool lines,
 		 const struct object_names **out);
+
+/* Names from elsewhere, with their strings copied. Returns NULL if out of memory. */
+const struct object_names *object_names_new(uint64_t function_start,
+					    const struct object_symbol *symbol);
+const struct object_names *object_names_ref(const struct object_names *names);
 void object_names_unref(const struct object_names *names);
 
 struct object_status {

@@ -40,7 +40,10 @@ int reply_description(struct bytes payload, struct worker_description *out)
 	if (elf->segment_count > ELF_MAX_SEGMENTS || elf->build_id.size > ELF_MAX_BUILD_ID ||
 	    elf->altlink_build_id.size > ELF_MAX_BUILD_ID ||
 	    !memchr(elf->debuglink, '\0', sizeof(elf->debuglink)) ||
-	    !memchr(elf->altlink, '\0', sizeof(elf->altlink)))
+	    !memchr(elf->altlink, '\0', sizeof(elf->altlink)) ||
+	    description.runtime.runtime >= RUNTIME_LIMIT ||
+	    description.runtime.range_count > RUNTIME_MAX_RANGES ||
+	    !memchr(description.runtime.version, '\0', sizeof(description.runtime.version)))
 		return -EBADMSG;
 	*out = description;
 	return 0;
@@ -171,6 +174,39 @@ int reply_take_names(struct bytes *payload, const struct object_names **out)
 	take_symbols(&symbols, header.count, shared->symbols);
 	*out = &shared->names;
 	return 0;
+}
+
+static size_t text_size(const char *text)
+{
+	return text ? strlen(text) + 1 : 0;
+}
+
+static const char *put_text(char **at, const char *text)
+{
+	size_t size = text_size(text);
+
+	*at += size;
+	return text ? memcpy(*at - size, text, size) : NULL;
+}
+
+const struct object_names *object_names_new(uint64_t function_start,
+					    const struct object_symbol *symbol)
+{
+	size_t size = sizeof(struct shared_names) + sizeof(*symbol) + text_size(symbol->function) +
+		      text_size(symbol->file);
+	struct shared_names *shared = malloc(size);
+	char *texts;
+
+	if (!shared)
+		return NULL;
+	texts = (char *)(shared->symbols + 1);
+	shared->names = (struct object_names){function_start, 1, shared->symbols};
+	shared->references = 1;
+	shared->size = (uint32_t)size;
+	shared->symbols[0] = *symbol;
+	shared->symbols[0].function = put_text(&texts, symbol->function);
+	shared->symbols[0].file = put_text(&texts, symbol->file);
+	return &shared->names;
 }
 
 const struct object_names *object_names_ref(const struct object_names *names)

@@ -15,5 +15,4 @@ int reply_check_table(struct bytes payload);
 /* Takes one address's names off the front of `payload`, and returns a reference to a copy. */
 int reply_take_names(struct bytes *payload, const struct object_names **out);
 
-const struct object_names *object_names_ref(const struct object_names *names);
 size_t object_names_size(const struct object_names *names);

@@ -57,6 +57,16 @@ uint32_t region_state(struct image *image, struct region *region, uint32_t *plac
 	return r < 0 ? state_after_failure(r) : MAPPING_TABLE;
 }
 
+const struct runtime_facts *allowed_runtime(const struct image *image, const struct module *module)
+{
+	if (!module || !module->facts)
+		return NULL;
+	return config_allows_runtime(image->processes->context.config,
+				     runtime_by_number(module->facts->runtime)->name)
+		       ? module->facts
+		       : NULL;
+}
+
 int image_prepare(struct image *image)
 {
 	int r = image_learn(image);
@@ -99,6 +109,7 @@ int image_find_code(struct image *image, uint64_t pc, uint64_t time_ns, bool wan
 	if (region->module) {
 		out->module = region->module->number;
 		out->bias = region->module->bias;
+		out->runtime = allowed_runtime(image, region->module);
 	}
 	if (state == MAPPING_PENDING)
 		return HOST_CODE_PENDING;

@@ -104,6 +104,9 @@ int image_rescan(struct image *image);
  */
 uint32_t region_state(struct image *image, struct region *region, uint32_t *place, bool *loading);
 
+/* The facts of the module's runtime if the configuration allows it, or NULL. Takes NULL. */
+const struct runtime_facts *allowed_runtime(const struct image *image, const struct module *module);
+
 /* In publish.c. */
 void image_index(struct image *image);
 void image_changed(struct image *image);

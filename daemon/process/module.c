@@ -30,7 +30,7 @@ struct module *modules_intern(struct modules *modules, struct object *object, ui
 	}
 
 	if (object)
-		object_ref(object);
+		module->facts = object_runtime(object_ref(object));
 	module->modules = modules;
 	module->references = 1;
 	do
@@ -49,6 +49,46 @@ struct module *modules_find(const struct modules *modules, uint32_t number)
 	return module;
 }
 
+int module_attach(struct module *module)
+{
+	struct attachment attachment;
+	int r;
+
+	if (module->attached)
+		return 0;
+	attachment = (struct attachment){module->bias, module->number, module->generation,
+					 *module->facts};
+	r = kernel_attach_runtime(module->modules->kernel, &attachment);
+	module->attached = r == 0;
+	return r;
+}
+
+void module_detach(struct module *module)
+{
+	if (module->attached)
+		kernel_detach_runtime(module->modules->kernel, module->number);
+	module->attached = false;
+}
+
+void module_forget_notes(struct module *module)
+{
+	module->generation++;
+	if (!module->attached)
+		return;
+	module->attached = false;
+	if (module_attach(module) < 0)
+		kernel_detach_runtime(module->modules->kernel, module->number);
+}
+
+static void release_runtime(struct module *module)
+{
+	const struct runtime *runtime = runtime_by_number(module->facts->runtime);
+
+	module_detach(module);
+	if (runtime->release)
+		runtime->release(module);
+}
+
 struct module *module_ref(struct module *module)
 {
 	if (module)
@@ -60,6 +100,8 @@ void module_unref(struct module *module)
 {
 	if (!module || --module->references)
 		return;
+	if (module->facts)
+		release_runtime(module);
 	HASH_DELETE(by_number, module->modules->by_number, module);
 	HASH_DELETE(by_identity, module->modules->by_identity, module);
 	if (module->object)

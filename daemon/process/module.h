@@ -7,9 +7,11 @@
 
 #include <uthash.h>
 
-#include "daemon/objects/object.h"
+#include "daemon/kernel/kernel.h"
+#include "daemon/runtimes/runtime.h"
 
 struct modules {
+	struct kernel *kernel;
 	struct module *by_number;
 	struct module *by_identity;
 	uint32_t last_number;
@@ -21,6 +23,11 @@ struct module {
 	uint32_t references;
 	uint32_t number;
 	bool table_was_loaded; /* after an eviction only a walk that needs it loads it again */
+
+	const struct runtime_facts *facts; /* of the runtime that it holds, or NULL */
+	void *runtime_state;
+	bool attached;
+	uint32_t generation;
 
 	/* The identity: everything from here on. */
 	struct object *object; /* NULL if the file could not be opened as ELF */
@@ -34,6 +41,13 @@ struct module *modules_intern(struct modules *modules, struct object *object, ui
 
 /* Returns no new reference, and NULL for a number that is not in use. */
 struct module *modules_find(const struct modules *modules, uint32_t number);
+
+/* Tells the kernel side of the module's runtime, if that has not been done. */
+int module_attach(struct module *module);
+void module_detach(struct module *module);
+
+/* Has the kernel side send again all the notes that it has sent for the module's runtime. */
+void module_forget_notes(struct module *module);
 
 /* Both take NULL. */
 struct module *module_ref(struct module *module);

@@ -16,8 +16,10 @@ int processes_new(const struct processes_context *context, struct processes **ou
 	if (!processes)
 		return -ENOMEM;
 	processes->context = *context;
-	processes->opener = (struct region_opener){
-		.objects = context->objects, .opened = region_opened, .ctx = processes};
+	processes->opener = (struct region_opener){.objects = context->objects,
+						   .modules = {.kernel = context->kernel},
+						   .opened = region_opened,
+						   .ctx = processes};
 	if (getrandom(&processes->cache_seed, sizeof(processes->cache_seed), 0) < 0)
 		return -errno;
 	r = timer_init_immediate(&processes->publisher, context->event, publish_dirty);

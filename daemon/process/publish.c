@@ -39,7 +39,27 @@ void image_withdraw(struct image *image)
 	image->published = false;
 }
 
-static void describe(struct image *image, struct mapping *list, bool *loading)
+/* Past RUNTIMES_PER_PROCESS a runtime is attached, but collects nothing. */
+static void attach_runtime(const struct image *image, struct module *module,
+			   struct process_entry *entry)
+{
+	if (!allowed_runtime(image, module)) {
+		if (module)
+			module_detach(module);
+		return;
+	}
+	if (module_attach(module) < 0)
+		return;
+	for (size_t i = 0; i < RUNTIMES_PER_PROCESS; i++) {
+		if (!entry->runtimes[i] || entry->runtimes[i] == module->number) {
+			entry->runtimes[i] = module->number;
+			return;
+		}
+	}
+}
+
+static void describe(struct image *image, struct mapping *list, struct process_entry *entry,
+		     bool *loading)
 {
 	for (size_t i = 0; i < image->space.now.count; i++) {
 		const struct span *span = &image->space.now.list[i];
@@ -49,6 +69,7 @@ static void describe(struct image *image, struct mapping *list, bool *loading)
 		mapping->start = span->start;
 		mapping->pages = pages < UINT32_MAX ? pages : UINT32_MAX;
 		mapping->state = region_state(image, span->region, &mapping->table, loading);
+		attach_runtime(image, span->region->module, entry);
 		if (span->region->module) {
 			mapping->module = span->region->module->number;
 			mapping->bias = span->region->module->bias;
@@ -56,21 +77,21 @@ static void describe(struct image *image, struct mapping *list, bool *loading)
 	}
 }
 
-static int store(struct image *image, struct bytes list, uint32_t flags)
+/* `entry` has its flags and runtimes. */
+static int store(struct image *image, struct bytes list, struct process_entry entry)
 {
 	const struct processes_context *context = &image->processes->context;
-	struct process_entry entry = {
-		.cache_key =
-			XXH3_64bits_withSeed(list.data, list.size, image->processes->cache_seed),
-		.known_ns = image->known_ns,
-		.epoch = image->next_epoch,
-		.mappings = image->entry.mappings,
-		.mapping_count = list.size / sizeof(struct mapping),
-		.flags = flags,
-	};
-	bool new_list = !image->published || entry.cache_key != image->entry.cache_key;
+	uint64_t seed = XXH3_64bits_withSeed(entry.runtimes, sizeof(entry.runtimes),
+					     image->processes->cache_seed);
+	bool new_list;
 	int r;
 
+	entry.cache_key = XXH3_64bits_withSeed(list.data, list.size, seed);
+	entry.known_ns = image->known_ns;
+	entry.epoch = image->next_epoch;
+	entry.mappings = image->entry.mappings;
+	entry.mapping_count = list.size / sizeof(struct mapping);
+	new_list = !image->published || entry.cache_key != image->entry.cache_key;
 	if (!new_list && entry.epoch == image->entry.epoch && entry.flags == image->entry.flags)
 		return 0;
 	r = new_list ? arena_put(context->arena, list, NULL, &entry.mappings) : 0;
@@ -90,14 +111,15 @@ static int store_mappings(struct image *image, bool *loading)
 {
 	size_t count = image->space.now.count;
 	CLEANUP(freep) struct mapping *list = calloc(count + 1, sizeof(*list));
+	struct process_entry entry = {0};
 
 	if (!list)
 		return -ENOMEM;
 	if (count > 2 * image->scanned_spans + SPANS_BETWEEN_SCANS)
 		image_rescan(image);
-	describe(image, list, loading);
-	return store(image, (struct bytes){(const uint8_t *)list, count * sizeof(*list)},
-		     image->scanned ? PROCESS_SETTLED : 0);
+	entry.flags = image->scanned ? PROCESS_SETTLED : 0;
+	describe(image, list, &entry, loading);
+	return store(image, (struct bytes){(const uint8_t *)list, count * sizeof(*list)}, entry);
 }
 
 /* Returns whether more is to come. */
@@ -107,7 +129,8 @@ static bool publish(struct image *image)
 	int r = image_prepare(image);
 
 	if (r == -EPERM)
-		r = store(image, (struct bytes){0}, PROCESS_EXCLUDED);
+		r = store(image, (struct bytes){0},
+			  (struct process_entry){.flags = PROCESS_EXCLUDED});
 	else if (r == 0 && image->complete)
 		r = store_mappings(image, &loading);
 	if (r < 0)

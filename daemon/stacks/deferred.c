@@ -16,6 +16,9 @@ struct deferred_walk {
 	bool blocked;
 	bool blocked_on_full;
 	uint64_t blocked_pc;
+
+	size_t capture_size;
+	uint8_t capture[];
 };
 
 static int find_code(void *ctx, uint64_t pc, bool want_full, struct host_code *out)
@@ -36,7 +39,10 @@ static int find_code(void *ctx, uint64_t pc, bool want_full, struct host_code *o
 static bool try_walk(struct resolver *resolver, struct deferred_walk *deferred)
 {
 	const struct session_entry *session = &deferred->ledger->channel->entry;
-	struct host_source source = {{snapshot_read, &deferred->snapshot}, find_code, deferred};
+	struct host_source source = {{snapshot_read, &deferred->snapshot},
+				     find_code,
+				     deferred,
+				     deferred->capture_size ? &resolver->capture : NULL};
 	struct walk *walk = &resolver->walk;
 	struct host_code code;
 	int r = deferred->image ? image_prepare(deferred->image) : 0;
@@ -49,6 +55,7 @@ static bool try_walk(struct resolver *resolver, struct deferred_walk *deferred)
 	walk->limits.max_depth = session->max_depth;
 	walk->limits.skip = deferred->record.skip;
 	walk->start = deferred->start;
+	memcpy(&resolver->capture, deferred->capture, deferred->capture_size);
 	if (r == -EPERM)
 		host_walk_kernel_only(walk, STACKD_END_EXCLUDED);
 	else if (!host_walk(walk, &source))
@@ -74,6 +81,11 @@ static bool try_finish(struct resolver *resolver, struct deferred_walk *deferred
 		.frame_count = walk->frame_count,
 		.time_ns = header->time_ns,
 	};
+	if (deferred->capture_size && walk->end != STACKD_END_EXCLUDED) {
+		stack.labels =
+			(struct bytes){resolver->capture.labels, resolver->capture.labels_size};
+		stack.labels_cut = resolver->capture.labels_cut;
+	}
 	naming_add(resolver, &stack, walk->frames);
 	return true;
 }
@@ -97,10 +109,12 @@ static void deferred_free(struct resolver *resolver, struct deferred_walk *defer
 }
 
 void deferred_add(struct resolver *resolver, struct ledger *ledger,
-		  const struct raw_snapshot *record, struct snapshot *snapshot)
+		  const struct raw_snapshot *record, size_t size, struct snapshot *snapshot)
 {
+	const struct walk_start *start = (const struct walk_start *)(record + 1);
+	size_t capture_size = size - sizeof(*record) - sizeof(*start);
 	struct deferred_walk *deferred =
-		ledger && !snapshot->damaged ? malloc(sizeof(*deferred)) : NULL;
+		ledger && !snapshot->damaged ? malloc(sizeof(*deferred) + capture_size) : NULL;
 
 	if (!deferred) {
 		if (ledger)
@@ -112,12 +126,14 @@ void deferred_add(struct resolver *resolver, struct ledger *ledger,
 	*deferred = (struct deferred_walk){
 		.ledger = ledger,
 		.record = *record,
-		.start = *(const struct walk_start *)(record + 1),
+		.start = *start,
 		.snapshot = *snapshot,
 		.image = processes_begin_walk(resolver->context.processes, record->header.pid,
 					      record->header.time_ns),
-		.bytes = sizeof(*deferred) + snapshot->data.capacity,
+		.bytes = sizeof(*deferred) + capture_size + snapshot->data.capacity,
+		.capture_size = capture_size,
 	};
+	memcpy(deferred->capture, start + 1, capture_size);
 	DL_APPEND(resolver->walks, deferred);
 	resolver->waiting_stacks++;
 	resolver->waiting_bytes += deferred->bytes;

@@ -18,9 +18,17 @@ struct unnamed_stack {
 	struct unnamed_frame frames[];
 };
 
-static size_t stack_size(uint32_t frame_count)
+/* The labels follow the frames. */
+static size_t stack_size(const struct walked_stack *walked)
 {
-	return sizeof(struct unnamed_stack) + frame_count * sizeof(struct unnamed_frame);
+	return sizeof(struct unnamed_stack) + walked->frame_count * sizeof(struct unnamed_frame) +
+	       walked->labels.size;
+}
+
+/* NULL for a kernel or native frame. */
+static const struct runtime *runtime_of(const struct unnamed_frame *frame)
+{
+	return runtime_by_number(frame_runtime(frame->flags));
 }
 
 /* The instruction that the frame is in. The one after a call can belong to another function. */
@@ -36,6 +44,21 @@ static int find_kernel_symbol(const struct resolver *resolver, const struct unna
 				   stack->walked.time_ns, out);
 }
 
+static int name_by_runtime(const struct resolver *resolver, const struct unnamed_stack *stack,
+			   struct unnamed_frame *frame)
+{
+	const struct runtime *runtime = runtime_of(frame);
+	struct module *module = frame->module;
+	struct runtime_frame question = {.frame = {frame->ip, 0, frame->flags},
+					 .time_ns = stack->walked.time_ns,
+					 .lines = stack->walked.ledger->lines};
+
+	if (!module || !module->facts || runtime_by_number(module->facts->runtime) != runtime ||
+	    !runtime->name_frame)
+		return -ENOENT;
+	return runtime->name_frame(&resolver->context.runtimes, module, &question, &frame->names);
+}
+
 static bool settle(const struct resolver *resolver, const struct unnamed_stack *stack,
 		   struct unnamed_frame *frame)
 {
@@ -47,6 +70,8 @@ static bool settle(const struct resolver *resolver, const struct unnamed_stack *
 		return true;
 	if (frame->flags & FRAME_KERNEL)
 		r = find_kernel_symbol(resolver, stack, frame, &symbol);
+	else if (runtime_of(frame))
+		r = name_by_runtime(resolver, stack, frame);
 	else if (module && module->object)
 		r = object_names(module->object, code_address(frame) - module->bias,
 				 stack->walked.ledger->lines, &frame->names);
@@ -86,17 +111,21 @@ static bool add_kernel_frame(struct resolver *resolver, const struct unnamed_sta
 	return true;
 }
 
-static void add_native_frame(struct resolver *resolver, const struct unnamed_frame *frame)
+static void add_user_frame(struct resolver *resolver, const struct unnamed_frame *frame)
 {
 	const struct object_names *names = frame->names;
 	const struct module *module = frame->module;
+	const struct runtime *runtime = runtime_of(frame);
+	bool has_ip = !runtime || runtime->frames_have_ip;
 	uint16_t flags = frame->flags & FRAME_GUESSED ? RECORD_FRAME_GUESSED : 0;
-	struct plain_frame plain = {.kind = STACKD_FRAME_NATIVE, .ip = frame->ip, .flags = flags};
+	struct plain_frame plain = {.kind = runtime ? runtime->kind : STACKD_FRAME_NATIVE,
+				    .ip = has_ip ? frame->ip : 0,
+				    .flags = flags};
 
-	if (module)
+	if (module && *module->path)
 		plain.module = module->path;
 	if (module && module->object) {
-		plain.address = frame->ip - module->bias;
+		plain.address = has_ip ? frame->ip - module->bias : 0;
 		plain.build_id = object_build_id(module->object);
 	}
 	if (!names)
@@ -108,10 +137,30 @@ static void add_native_frame(struct resolver *resolver, const struct unnamed_fra
 		plain.file = names->symbols[i].file;
 		plain.line = names->symbols[i].line;
 		plain.flags = flags | (inlined ? RECORD_FRAME_INLINED : 0);
-		plain.offset =
-			plain.function && !inlined ? plain.address - names->function_start : 0;
+		plain.offset = plain.function && has_ip && !inlined
+				       ? frame->ip - module->bias - names->function_start
+				       : 0;
 		record_builder_add_frame(resolver->builder, &plain);
 	}
+}
+
+/* A traced process chose these bytes, so a label that is not whole counts as cut. */
+static void add_labels(struct resolver *resolver, const struct walked_stack *walked)
+{
+	const char *key = (const char *)walked->labels.data, *end = key + walked->labels.size;
+
+	while (key < end) {
+		const char *key_end = memchr(key, '\0', end - key);
+		const char *value_end =
+			key_end ? memchr(key_end + 1, '\0', end - key_end - 1) : NULL;
+
+		if (!value_end)
+			break;
+		record_builder_add_label(resolver->builder, key, key_end + 1);
+		key = value_end + 1;
+	}
+	if (walked->labels_cut || key < end)
+		record_builder_cut_labels(resolver->builder);
 }
 
 static bool try_post(struct resolver *resolver, struct unnamed_stack *stack)
@@ -122,9 +171,10 @@ static bool try_post(struct resolver *resolver, struct unnamed_stack *stack)
 	if (!settle_all(resolver, stack))
 		return false;
 	record_builder_begin(resolver->builder, walked->id, walked->canonical_id, walked->end);
+	add_labels(resolver, walked);
 	for (uint32_t i = 0; i < walked->frame_count; i++) {
 		if (!(stack->frames[i].flags & FRAME_KERNEL))
-			add_native_frame(resolver, &stack->frames[i]);
+			add_user_frame(resolver, &stack->frames[i]);
 		else if (!add_kernel_frame(resolver, stack, &stack->frames[i]))
 			return false;
 	}
@@ -138,7 +188,7 @@ static void stack_free(struct resolver *resolver, struct unnamed_stack *stack)
 {
 	DL_DELETE(resolver->unnamed, stack);
 	resolver->waiting_stacks--;
-	resolver->waiting_bytes -= stack_size(stack->walked.frame_count);
+	resolver->waiting_bytes -= stack_size(&stack->walked);
 	for (uint32_t i = 0; i < stack->walked.frame_count; i++) {
 		if (stack->frames[i].names)
 			object_names_unref(stack->frames[i].names);
@@ -151,13 +201,17 @@ void naming_add(struct resolver *resolver, const struct walked_stack *walked,
 		const struct walk_frame *frames)
 {
 	struct processes *processes = resolver->context.processes;
-	struct unnamed_stack *stack = calloc(1, stack_size(walked->frame_count));
+	struct unnamed_stack *stack = calloc(1, stack_size(walked));
 
 	if (!stack) {
 		ledger_lose(walked->ledger, walked->id);
 		return;
 	}
 	stack->walked = *walked;
+	stack->walked.labels.data = (const uint8_t *)&stack->frames[walked->frame_count];
+	if (walked->labels.size)
+		memcpy(&stack->frames[walked->frame_count], walked->labels.data,
+		       walked->labels.size);
 	for (uint32_t i = 0; i < walked->frame_count; i++) {
 		stack->frames[i].ip = frames[i].ip;
 		stack->frames[i].flags = frames[i].flags;
@@ -169,7 +223,7 @@ void naming_add(struct resolver *resolver, const struct walked_stack *walked,
 
 	DL_APPEND(resolver->unnamed, stack);
 	resolver->waiting_stacks++;
-	resolver->waiting_bytes += stack_size(walked->frame_count);
+	resolver->waiting_bytes += stack_size(walked);
 	if (try_post(resolver, stack)) {
 		stack_free(resolver, stack);
 	} else if (resolver->waiting_bytes > RESOLVER_MAX_WAITING) {

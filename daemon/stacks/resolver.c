@@ -24,6 +24,7 @@ static struct ledger *find_session(const struct resolver *resolver, uint64_t tok
 static void take_stack(struct resolver *resolver, struct ledger *ledger,
 		       const struct raw_stack *record)
 {
+	const struct walk_frame *frames = (const struct walk_frame *)(record + 1);
 	struct walked_stack stack = {
 		.ledger = ledger,
 		.id = record->header.id,
@@ -31,9 +32,24 @@ static void take_stack(struct resolver *resolver, struct ledger *ledger,
 		.end = record->end,
 		.frame_count = record->frame_count,
 		.time_ns = record->header.time_ns,
+		.labels = {(const uint8_t *)(frames + record->frame_count), record->labels_size},
+		.labels_cut = record->labels_cut,
 	};
 
-	naming_add(resolver, &stack, (const struct walk_frame *)(record + 1));
+	naming_add(resolver, &stack, frames);
+}
+
+/* A note serves all sessions, whichever one's call sent it. */
+static void take_note(struct resolver *resolver, const struct raw_note *record, size_t size)
+{
+	struct module *module = processes_module(resolver->context.processes, record->module);
+	const struct runtime *runtime =
+		module && module->facts ? runtime_by_number(module->facts->runtime) : NULL;
+
+	if (runtime && runtime->take_note)
+		runtime->take_note(
+			&resolver->context.runtimes, module,
+			(struct bytes){record->data, size - offsetof(struct raw_note, data)});
 }
 
 static int on_record(void *ctx, void *data, size_t size)
@@ -49,7 +65,9 @@ static int on_record(void *ctx, void *data, size_t size)
 	} else if (header->type == RAW_SNAPSHOT) {
 		struct snapshot snapshot = snapshot_finish(lane, data);
 
-		deferred_add(resolver, ledger, data, &snapshot);
+		deferred_add(resolver, ledger, data, size, &snapshot);
+	} else if (header->type == RAW_NOTE) {
+		take_note(resolver, data, size);
 	} else if (ledger) {
 		take_stack(resolver, ledger, data);
 	}

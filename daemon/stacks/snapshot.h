@@ -13,7 +13,7 @@ struct snapshot {
 	} * pages;
 	size_t page_count, page_capacity;
 	struct buffer data;
-	struct raw_range ranges[2];
+	struct raw_range ranges[SNAPSHOT_RANGES];
 	bool damaged; /* a page was dropped for want of memory */
 	size_t last_page;
 	bool read_beyond; /* the last read that failed lay outside what the kernel looked at */

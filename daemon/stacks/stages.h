@@ -28,6 +28,7 @@ struct resolver {
 	size_t waiting_bytes;
 
 	struct walk walk;
+	struct capture capture;
 	struct record_builder *builder;
 	uint64_t ends[RESOLVER_ENDS];
 };
@@ -40,11 +41,13 @@ struct walked_stack {
 	uint32_t end;
 	uint32_t frame_count;
 	uint64_t time_ns;
+	struct bytes labels; /* as in struct capture */
+	bool labels_cut;
 };
 
 /* In deferred.c. Takes the snapshot. */
 void deferred_add(struct resolver *resolver, struct ledger *ledger,
-		  const struct raw_snapshot *record, struct snapshot *snapshot);
+		  const struct raw_snapshot *record, size_t size, struct snapshot *snapshot);
 void deferred_retry(struct resolver *resolver);
 void deferred_drop(struct resolver *resolver, const struct ledger *ledger);
 

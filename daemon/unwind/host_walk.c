@@ -27,6 +27,8 @@ static void walk_find(struct walk *walk, __u64 pc)
 	host.code = (struct host_code){0};
 	found = host.source->find(host.source->ctx, pc, host.full, &host.code);
 	walk->module = host.code.module;
+	walk->role =
+		host.code.runtime ? runtime_role_at(host.code.runtime, pc - host.code.bias) : 0;
 	walk->rule_bits = 0;
 	if (found == HOST_CODE_PENDING)
 		walk->end = WALK_NEEDS_CODE;
@@ -36,7 +38,18 @@ static void walk_find(struct walk *walk, __u64 pc)
 		walk->rule = cfi_table_rule(host.code.table, pc - host.code.bias);
 }
 
+static bool walk_runtime(struct walk *walk);
+
 #include "bpf/walk.h"
+
+#include "bpf/runtimes/steps.h"
+
+static bool walk_runtime(struct walk *walk)
+{
+	static struct capture empty;
+
+	return runtimes_step(walk, host.source->capture ? host.source->capture : &empty);
+}
 
 #define FRAME_REGS (1U << ARCH_REG_PC | 1U << ARCH_REG_SP | 1U << ARCH_REG_FP)
 
@@ -62,9 +75,13 @@ static void regs_from_walk(struct walk *walk, struct cfi_regs *regs)
 static void step_by_full_cfi(struct walk *walk, struct cfi_regs *regs)
 {
 	enum cfi_step step = CFI_STEP_NO_ROW;
+	__u64 pc = walk->pc, sp = walk->sp;
 
-	if (!walk_record(walk))
+	if (!walk_record(walk)) {
+		if (walk->pc != pc || walk->sp != sp)
+			regs_from_walk(walk, regs); /* a runtime has made the step */
 		return;
+	}
 	/* The compact table also knows outermost frames that the CFI doesn't mark. */
 	if (host.code.full.size && walk->rule.kind != RULE_END)
 		step = cfi_step(host.code.full, walk_code_address(walk) - host.code.bias,
@@ -112,6 +129,8 @@ static void run(struct walk *walk, bool full)
 	struct cfi_regs regs = {0};
 
 	host.full = full;
+	if (host.source->capture)
+		capture_rewind(host.source->capture);
 	begin(walk);
 	regs_from_walk(walk, &regs);
 	for (int i = 0; i < WALK_MAX_STEPS && walk->end == WALK_RUNNING; i++) {

@@ -4,15 +4,16 @@
  */
 #pragma once
 
-#include "bpf/walk_state.h"
+#include "bpf/runtimes/capture.h"
 #include "daemon/cfi/step.h"
 
 /* What is mapped at a pc. */
 struct host_code {
 	uint32_t module; /* copied into the frames */
 	uint64_t bias;
-	struct bytes table; /* empty for code that is not from a file */
-	struct bytes full;  /* needed only if asked for */
+	const struct runtime_facts *runtime; /* NULL for none */
+	struct bytes table;		     /* empty for code that is not from a file */
+	struct bytes full;		     /* needed only if asked for */
 };
 
 #define HOST_CODE_FOUND (-1)
@@ -26,6 +27,7 @@ struct host_source {
 	 */
 	int (*find)(void *ctx, uint64_t pc, bool want_full, struct host_code *out);
 	void *ctx;
+	struct capture *capture; /* NULL if the runtimes collected nothing */
 };
 
 /*

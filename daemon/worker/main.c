@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "daemon/cfi/compile.h"
+#include "daemon/runtimes/reader.h"
 #include "daemon/worker/download.h"
 #include "daemon/worker/file_identity.h"
 #include "daemon/worker/naming.h"
@@ -61,6 +62,8 @@ static int describe(int fd, struct worker_expectation *expected, struct buffer *
 	expected->fingerprint = description.fingerprint;
 	if (r == 0)
 		r = elf_describe(fd, &description.elf);
+	if (r == 0)
+		r = readers_recognize(fd, &description.runtime);
 	if (r < 0)
 		return r;
 	file_mapped_identity(fd, &description.mapped_device, &description.mapped_inode);

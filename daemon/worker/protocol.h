@@ -9,6 +9,7 @@
 
 #include <sys/stat.h>
 
+#include "bpf/runtimes/facts.h"
 #include "daemon/symbols/elf_description.h"
 
 #define WORKER_SOCKET_FD 3
@@ -75,6 +76,7 @@ struct worker_reply {
 
 struct worker_description {
 	struct elf_description elf;
+	struct runtime_facts runtime;
 	uint64_t fingerprint;
 	/* What the kernel reports for a mapping of the file, which stat() may not; 0 if unknown. */
 	uint64_t mapped_device;

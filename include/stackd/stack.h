@@ -18,7 +18,13 @@
 	X(PROCESS_UNKNOWN, 10, "process_unknown", "the process's mappings could not be learnt")  \
 	X(UNSUPPORTED_ABI, 11, "unsupported_abi", "the process runs 32-bit code")                \
 	X(EXCLUDED, 12, "excluded", "the daemon's configuration excludes the process")           \
-	X(IN_PROBE, 13, "in_probe", "the thread was inside the kernel's uprobe trampoline")
+	X(IN_PROBE, 13, "in_probe", "the thread was inside the kernel's uprobe trampoline")      \
+	X(RUNTIME_NOT_READY, 14, "runtime_not_ready",                                            \
+	  "the runtime was not attached yet, so its frames are missing")                         \
+	X(RUNTIME_UNSUPPORTED, 15, "runtime_unsupported",                                        \
+	  "this version of the runtime is unknown, so its frames are missing")                   \
+	X(RUNTIME_UNREADABLE, 16, "runtime_unreadable",                                          \
+	  "the runtime's own structures could not be followed")
 
 enum stackd_end {
 #define STACKD__END(constant, value, name, meaning) STACKD_END_##constant = (value),

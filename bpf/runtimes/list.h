@@ -1,0 +1,15 @@
+/* The runtimes. Each has a folder of its name here and in daemon/runtimes: see docs/runtimes.md. */
+#pragma once
+
+/* clang-format off */
+#define RUNTIMES(X) \
+	/* end of the list */
+/* clang-format on */
+
+enum runtime_number {
+	RUNTIME_NONE,
+#define RUNTIME_NUMBER(name) RUNTIME_NUMBER_##name,
+	RUNTIMES(RUNTIME_NUMBER)
+#undef RUNTIME_NUMBER
+	RUNTIME_LIMIT,
+};

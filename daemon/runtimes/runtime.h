@@ -1,0 +1,45 @@
+/* A runtime's part in the daemon. Its folder defines `const struct runtime NAME_runtime`. */
+#pragma once
+
+#include "bpf/runtimes/capture.h"
+#include "daemon/objects/object.h"
+
+struct module;
+
+/* What a runtime may use of the daemon. */
+struct runtime_context {
+	sd_event *event;
+	struct jobs *jobs;
+	struct objects *objects;
+	/* A name that was pending may be ready. */
+	void (*progressed)(void *ctx);
+	void *ctx;
+};
+
+/* One of the runtime's frames, and the circumstances of its stack. */
+struct runtime_frame {
+	struct walk_frame frame;
+	uint64_t time_ns;
+	bool lines; /* the session asked for lines and inlined frames */
+};
+
+/* Every function is optional, and runs on the event loop. State goes in `module->runtime_state`. */
+struct runtime {
+	const char *name; /* for rules in the configuration: that of its frame kind */
+	enum stackd_frame_kind kind;
+	bool frames_have_ip; /* the `ip` of its frames is an address of machine code */
+
+	/* Takes what collect_send_note() sent. A traced process has chosen every byte. */
+	void (*take_note)(const struct runtime_context *context, struct module *module,
+			  struct bytes note);
+
+	/* Names one of its frames, as object_names() does. */
+	int (*name_frame)(const struct runtime_context *context, struct module *module,
+			  const struct runtime_frame *frame, const struct object_names **out);
+
+	/* The module is about to be freed. */
+	void (*release)(struct module *module);
+};
+
+/* Returns NULL for RUNTIME_NONE and for any number that is not a runtime's. */
+const struct runtime *runtime_by_number(uint32_t number);
