@@ -173,7 +173,7 @@ static bool run_literal(struct machine *m, uint8_t op)
 	if (op >= DW_OP_lit0 && op <= DW_OP_lit31) {
 		push(m, op - DW_OP_lit0);
 	} else if (op >= DW_OP_const1u && op <= DW_OP_const8s) {
-		size_t size = (size_t)1 << ((op - DW_OP_const1u) / 2);
+		size_t size = 1U << ((op - DW_OP_const1u) / 2);
 		bool is_signed = (op - DW_OP_const1u) % 2;
 
 		push(m,

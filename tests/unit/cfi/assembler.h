@@ -14,14 +14,13 @@
 
 /* Fields that are left zero get the values that compilers use. */
 struct test_cie {
-	bool is_debug, is_64_bit;
-	uint8_t version, address_size, segment_size;
 	const char *augmentation;
 	struct bytes augmentation_data; /* what precedes the encoding, whose 'R' comes last */
-	uint8_t encoding;
+	struct bytes instructions;
 	uint64_t code_align, return_column;
 	int64_t data_align;
-	struct bytes instructions;
+	uint8_t version, encoding, address_size, segment_size;
+	bool is_debug, is_64_bit;
 
 	uint64_t offset; /* set by add_cie() */
 };

@@ -23,6 +23,8 @@ static uint64_t combine(uint8_t op, uint64_t a, uint64_t b)
 	switch (op) {
 	case DW_OP_plus:
 		return a + b;
+	case DW_OP_minus:
+		return a - b;
 	case DW_OP_mul:
 		return a * b;
 	case DW_OP_and:

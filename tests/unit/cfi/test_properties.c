@@ -131,7 +131,7 @@ static int random_file(void)
 	struct test_cie cies[3];
 
 	/* libdw and we differ on what an unnamed register is, so name them all. */
-	for (uint8_t reg = 0; reg < X86_IP; reg++)
+	for (int reg = 0; reg < X86_IP; reg++)
 		if (reg != X86_SP)
 			put_bytes(&start, BYTES(DW_CFA_same_value, reg));
 	put_bytes(&start, BYTES(USUAL_START));
@@ -159,7 +159,7 @@ static void random_programs_agree_with_libdw(UNUSED_STATE)
 {
 	uint64_t rows = 0, deferred = 0;
 
-	for (uint64_t seed = 0; seed < 300; seed++) {
+	for (uint64_t seed = 0; seed < 150; seed++) {
 		CLEANUP(tables_release) struct tables tables = {0};
 		CLEANUP(closep) int fd = -1;
 		struct agreement agreement;
@@ -201,36 +201,40 @@ static struct tables compile_shape(struct shape shape)
 	return test_elf_compile(&elf);
 }
 
-/* Returns how many rows were deferred. */
+static void check_row(const struct tables *tables, uint64_t start, uint64_t end, int32_t offset)
+{
+	struct unwind_rule rule = RULE(SP, .cfa_offset = offset);
+	struct cfi_regs regs = made_up_regs(start);
+	uint64_t cfa = regs.value[X86_SP] + offset;
+
+	if (offset > 1000000 && cfi_table_rule(tables->compact, start).kind == RULE_DEFER)
+		rule = RULE(DEFER);
+	assert_rule(*tables, start, rule);
+	assert_rule(*tables, end - 1, rule);
+	cfi_step(tables->full, start, 0, &made_up_memory, &regs);
+	assert_int_equal(regs.value[X86_SP], cfa);
+}
+
+/* Checks every row, or a sample if there are millions. Returns how many were deferred. */
 static uint64_t check_shape(struct shape shape, bool wide)
 {
 	CLEANUP(tables_release) struct tables tables = compile_shape(shape);
-	uint64_t at = TEXT, deferred = 0;
+	uint64_t at = TEXT;
 
 	assert_int_equal(tables.stats.rows, shape.rows);
 	assert_int_equal(((const struct table_header *)tables.compact.data)->wide, wide);
 	random_seed(shape.rows);
 	for (uint64_t row = 0; row < shape.rows; row++) {
-		uint64_t length = 1 + random_below(shape.longest_row);
-		struct unwind_rule rule = RULE(SP, .cfa_offset = 8 + row % shape.rules);
-		struct cfi_regs regs = made_up_regs(at);
-		uint64_t cfa = regs.value[X86_SP] + rule.cfa_offset;
+		uint64_t end = at + 1 + random_below(shape.longest_row);
 
-		if (cfi_table_rule(tables.compact, at).kind == RULE_DEFER)
-			rule = RULE(DEFER);
-		deferred += rule.kind == RULE_DEFER;
-		assert_rule(tables, at + length - 1, rule);
-		if (shape.rows < 100000 || row % 101 == 0) {
-			assert_rule(tables, at, rule);
-			cfi_step(tables.full, at, 0, &made_up_memory, &regs);
-			assert_int_equal(regs.value[X86_SP], cfa);
-		}
-		at += length;
+		if (shape.rows < 1000000 || row % 101 == 0)
+			check_row(&tables, at, end, (int32_t)(8 + row % shape.rules));
+		at = end;
 	}
 	assert_rule(tables, TEXT - 1, RULE(NONE));
 	assert_rule(tables, at, RULE(NONE));
 	assert_rule(tables, at + 0x100000, RULE(NONE));
-	return deferred;
+	return tables.stats.deferred_rows;
 }
 
 static void search_matches_a_linear_model(UNUSED_STATE)

@@ -156,7 +156,7 @@ static void overlapping_fdes(UNUSED_STATE)
 		int32_t offset[2 * SIZE] = {0};
 
 		random_seed(seed);
-		for (uint8_t i = 1; i <= COUNT; i++) {
+		for (int i = 1; i <= COUNT; i++) {
 			uint64_t is_eh = random_below(2), start = random_below(SIZE / 8) * 8;
 			uint64_t size = random_below(80), own = (is_eh * SIZE + start) * 100 + i;
 
