@@ -64,8 +64,8 @@ def test_folded_follows_from_the_files_ending(leaf, scratch):
 def test_summary_says_why_stacks_are_incomplete(leaf):
     result = leaf("--max-depth", "2", "--format", "folded")
     assert result.stdout == "middle;leaf 3\n"
-    expected = r"stackctl: 3 events, 0 lost; (\d) stacks?, \1 incomplete \(\1 max_depth\), 0 lost; "
-    assert re.fullmatch(expected + "0 calls failed\n", result.stderr)
+    expected = "stackctl: 3 events, 0 lost; 1 stack, 1 incomplete (1 max_depth), 0 lost; "
+    assert result.stderr == expected + "0 calls failed\n"
 
 
 @pytest.mark.parametrize("format", ["text", "json", "folded"])

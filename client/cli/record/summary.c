@@ -14,6 +14,9 @@ static size_t place_of(unsigned int code)
 
 void summary_add_stack(struct summary *summary, const struct stackd_stack *stack)
 {
+	/* While its process is being indexed, one stack can come under many ids. */
+	if (stack->id != stack->canonical_id)
+		return;
 	summary->stacks++;
 	if (stack->end != STACKD_END_COMPLETE)
 		summary->ends[place_of(stack->end)]++;

@@ -20,7 +20,8 @@ const struct stackd_label *__wrap_stackd_stack_label(const struct fake_stack *fa
 }
 
 static const struct fake_stack odd = {
-	.stack = {.canonical_id = 5,
+	.stack = {.id = 5,
+		  .canonical_id = 5,
 		  .end = STACKD_END_NO_MAPPING,
 		  .frame_count = 3,
 		  .label_count = 1},
@@ -128,6 +129,7 @@ static void the_summary_names_every_cause(void **state)
 
 	(void)state;
 	summary_add_stack(&summary, &odd.stack);
+	summary_add_stack(&summary, &(struct stackd_stack){.id = 6, .canonical_id = 5});
 	summary_add_stack(&summary, &(struct stackd_stack){.end = STACKD_END_COMPLETE});
 	summary_add_stack(&summary, &(struct stackd_stack){.end = 200});
 	summary_add_loss(&summary,
