@@ -42,6 +42,18 @@ from harness.client import Client  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 from harness.processes import Process  # noqa: E402
 
+# What these modules test is the same on every kernel, and a daemon takes seconds to start in a
+# guest. So their tests count as host_only, unless they have a marker that says otherwise.
+SAME_ON_EVERY_KERNEL = {
+    "test_config",
+    "test_debug_files",
+    "test_memory_budget",
+    "test_server",
+    "test_stackctl_daemon",
+    "test_stackctl_mistakes",
+    "test_stackctl_output",
+}
+
 
 def pytest_configure(config):
     if os.geteuid() != 0:
@@ -57,7 +69,14 @@ def pytest_configure(config):
 def _runs_here(item):
     if bool(item.get_closest_marker("systemd")) != machine.UNDER_SYSTEMD:
         return False
-    return not item.get_closest_marker("host_only" if machine.GUEST else "guest_only")
+    if item.get_closest_marker("guest_only"):
+        return bool(machine.GUEST)
+    if item.get_closest_marker("host_only"):
+        return not machine.GUEST
+    # A test that needs a feature may be skipped on the host, so the guests keep it.
+    if item.path.stem in SAME_ON_EVERY_KERNEL and not item.get_closest_marker("needs"):
+        return not machine.GUEST
+    return True
 
 
 def pytest_collection_modifyitems(config, items):

@@ -6,7 +6,8 @@ import time
 import pytest
 
 from harness import gdb, workloads
-from harness.probes import FAST_STACK_CMP, KERNEL, MIXED, REUSE_STACKID, USER, syscall, uprobe
+from harness.probes import FAST_STACK_CMP, KERNEL, MIXED, REUSE_STACKID, USER
+from harness.probes import syscall, tracepoint, uprobe
 
 
 @pytest.fixture
@@ -22,7 +23,9 @@ def call_with(client, spawn, chain):
         process = spawn([chain], loaded=True)
         client.follow(process.pid)
         client.watch(process.pid)
-        client.attach(syscall("getpgid", flags=flags, helper=True))
+        # On Linux 6.1 the tracepoints of single system calls have no kernel stack.
+        probe = tracepoint("raw_syscalls", "sys_enter", syscall="getpgid", flags=flags, helper=True)
+        client.attach(probe)
         process.run()
         client.detach()
         [made] = [call for call in client.calls() if call.pid == process.pid]
@@ -69,6 +72,7 @@ def test_mixed_stack_is_the_kernel_stack_then_the_user_stack(client, call_with, 
     for skip in (0, 1):
         call = call_with(MIXED | skip)
         stack = client.lookup(call.result)
+        assert call.helper
         kinds = [frame.kind for frame in stack.frames]
         assert kinds == ["kernel"] * len(call.helper) + ["native"] * len(expected)
         assert [frame.ip for frame in stack.frames[: len(call.helper)]] == call.helper
