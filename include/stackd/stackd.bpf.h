@@ -102,8 +102,13 @@ struct {
 		values, struct {
 			__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 			__uint(max_entries, 1);
-			__uint(key_size, sizeof(__u32));
-			__uint(value_size, sizeof(struct stackd_slots));
+			/*
+			 * Linux 6.1 takes only a map that, like this model, has BTF and a structure
+			 * for its value. clang 14 emits no more than the name of a named one here.
+			 */
+			__type(key, __u32);
+			__type(
+				value, struct { char bytes[sizeof(struct stackd_slots)]; });
 		});
 } stackd_slots __weak SEC(".maps");
 
