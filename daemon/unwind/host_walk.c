@@ -62,6 +62,7 @@ static void regs_from_walk(struct walk *walk, struct cfi_regs *regs)
 static void step_by_full_cfi(struct walk *walk, struct cfi_regs *regs)
 {
 	enum cfi_step step = CFI_STEP_NO_ROW;
+	__u64 sp = walk->sp;
 
 	if (!walk_record(walk))
 		return;
@@ -76,6 +77,8 @@ static void step_by_full_cfi(struct walk *walk, struct cfi_regs *regs)
 		walk_advance(walk, regs->value[ARCH_REG_PC], regs->value[ARCH_REG_SP],
 			     step == CFI_STEP_CALLER ? FRAME_RETURN : 0);
 		regs->value[ARCH_REG_PC] = walk->pc;
+		if (walk->rule.kind == RULE_SIGNAL)
+			walk->context = sp;
 		break;
 	case CFI_STEP_NO_ROW:
 		walk_apply(walk);
