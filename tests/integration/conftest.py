@@ -36,7 +36,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import features, machine  # noqa: E402
+from harness import features, machine, runtimes  # noqa: E402
 from harness.cgroups import Cgroup  # noqa: E402
 from harness.client import Client  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
@@ -55,6 +55,10 @@ SAME_ON_EVERY_KERNEL = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--runtimes", action="store_true", help="run the runtimes' version matrices")
+
+
 def pytest_configure(config):
     if os.geteuid() != 0:
         raise pytest.UsageError("the integration tests load BPF programs: run them as root")
@@ -67,6 +71,8 @@ def pytest_configure(config):
 
 
 def _runs_here(item):
+    if bool(item.get_closest_marker("runtimes")) != item.config.getoption("runtimes"):
+        return False
     if bool(item.get_closest_marker("systemd")) != machine.UNDER_SYSTEMD:
         return False
     if item.get_closest_marker("guest_only"):
@@ -84,7 +90,8 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(_runs_here, items)
     for item in items:
         if not item.get_closest_marker("timeout"):
-            item.add_marker(pytest.mark.timeout(5 * machine.TIMEOUT))
+            installing = runtimes.INSTALL_TIMEOUT if item.get_closest_marker("runtimes") else 0
+            item.add_marker(pytest.mark.timeout(5 * machine.TIMEOUT + installing))
 
 
 def pytest_runtest_setup(item):

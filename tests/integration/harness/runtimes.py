@@ -1,0 +1,44 @@
+"""Versions of language runtimes from conda-forge, installed on demand with micromamba.
+
+    @pytest.mark.runtimes
+    @pytest.mark.parametrize("version", ["3.12.11", "3.13.5"])
+    def test_version(client, version):
+        python = install(f"python={version}") / "bin" / "python"
+
+Tests with that marker run only with pytest's `--runtimes`, which deselects all others. What is
+installed stays in $STACKD_RUNTIMES, or else in the folder `runtimes` of the build.
+"""
+
+import fcntl
+import os
+import re
+import shutil
+from pathlib import Path
+
+from . import machine
+
+FOLDER = Path(os.environ.get("STACKD_RUNTIMES") or machine.BUILD / "runtimes").resolve()
+INSTALL_TIMEOUT = 900
+
+
+def _create(prefix, specs):
+    micromamba = shutil.which("micromamba")
+    assert micromamba, f"micromamba is not in PATH, and is needed to install {' '.join(specs)}"
+    shutil.rmtree(prefix, ignore_errors=True)
+    options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
+    places = ["--root-prefix", FOLDER / "micromamba", "--prefix", prefix]
+    machine.run([micromamba, "create", *options, *places, *specs], timeout=INSTALL_TIMEOUT)
+
+
+def install(*specs):
+    """The prefix that holds these packages, given as micromamba takes them."""
+    prefix = FOLDER / re.sub(r"[^\w.]+", "-", " ".join(specs))
+    finished = prefix / ".installed"
+    if not finished.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        with open(f"{prefix}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not finished.exists():
+                _create(prefix, specs)
+                finished.touch()
+    return prefix
