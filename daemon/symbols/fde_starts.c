@@ -13,7 +13,8 @@ struct entry {
 	int32_t start, fde; /* from the header's address */
 };
 
-bool fde_start_before(const struct elf_file *file, uint64_t address, uint64_t *out)
+/* Gives the FDE's own address too. */
+static bool find_fde(const struct elf_file *file, uint64_t address, uint64_t *out, uint64_t *fde)
 {
 	struct header header;
 	struct extent table;
@@ -38,10 +39,35 @@ bool fde_start_before(const struct elf_file *file, uint64_t address, uint64_t *o
 			return false;
 		if (segment.p_vaddr + entry.start <= address) {
 			*out = segment.p_vaddr + entry.start;
+			*fde = segment.p_vaddr + entry.fde;
 			low = middle + 1;
 		} else {
 			high = middle;
 		}
 	}
 	return true;
+}
+
+bool fde_start_before(const struct elf_file *file, uint64_t address, uint64_t *out)
+{
+	uint64_t fde;
+
+	return find_fde(file, address, out, &fde);
+}
+
+bool fde_range_at(const struct elf_file *file, uint64_t address, uint64_t *start, uint64_t *size)
+{
+	struct {
+		uint32_t length, cie;
+		int32_t start; /* from this field's address, in the encoding that compilers use */
+		uint32_t size;
+	} fde;
+	uint64_t fde_address = 0;
+
+	if (!find_fde(file, address, start, &fde_address) || !*start ||
+	    !elf_file_read_entry(file, elf_file_extent_at(file, fde_address), 0, &fde, sizeof(fde)))
+		return false;
+	*size = fde.size;
+	return fde_address + offsetof(__typeof__(fde), start) + fde.start == *start &&
+	       address - *start < fde.size;
 }

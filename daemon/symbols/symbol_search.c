@@ -1,0 +1,55 @@
+#include "daemon/symbols/symbol_search.h"
+
+#include "daemon/symbols/symbol_table.h"
+
+/* Every file is searched when it is opened, so a table with more names than this is passed over. */
+#define MAX_STRINGS (16 * MIB)
+
+struct search {
+	const char *strings;
+	size_t strings_size;
+	const char *const *names;
+	size_t count;
+	Elf64_Sym *out;
+};
+
+static int match_symbol(void *ctx, const void *entry, uint64_t index)
+{
+	const struct search *search = ctx;
+	const Elf64_Sym *symbol = entry;
+
+	(void)index;
+	if (symbol->st_shndx == SHN_UNDEF || symbol->st_name >= search->strings_size)
+		return 0;
+	for (size_t i = 0; i < search->count; i++) {
+		if (!strcmp(search->strings + symbol->st_name, search->names[i]))
+			search->out[i] = *symbol;
+	}
+	return 0;
+}
+
+static bool search_table(struct symbol_table table, struct search search)
+{
+	size_t size = table.strings.size;
+	char *strings = size <= MAX_STRINGS ? malloc(size + 1) : NULL;
+
+	memset(search.out, 0, search.count * sizeof(*search.out));
+	if (strings && elf_file_read(table.file, table.strings.offset, strings, size) == 0 &&
+	    memmem(strings, size, search.names[0], strlen(search.names[0]))) {
+		strings[size] = '\0';
+		search.strings = strings;
+		search.strings_size = size;
+		elf_file_scan(table.file, table.symbols, sizeof(Elf64_Sym), match_symbol, &search);
+	}
+	free(strings);
+	return search.out[0].st_shndx != SHN_UNDEF;
+}
+
+bool symbols_find(const struct elf_file *file, const char *const *names, size_t count,
+		  Elf64_Sym *out)
+{
+	struct search search = {.names = names, .count = count, .out = out};
+
+	return search_table(symbol_table_dynamic(file), search) ||
+	       search_table(symbol_table_static(file), search);
+}
