@@ -55,11 +55,33 @@ WALK_FUNCTION int walk_user_frames(struct scratch *work)
 	return 0;
 }
 
+/* Enough for a worker that has forked twice to leave its session. */
+#define FORK_MAX_GENERATIONS 3
+
+/*
+ * Copies the entry of the process that this one is a fork of. A worker can run the runtimes that
+ * it has inherited before the daemon has heard of it.
+ */
+WALK_FUNCTION int find_forebear(struct scratch *work, const struct control *daemon)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	for (int i = 0; work && daemon && i < FORK_MAX_GENERATIONS; i++) {
+		if (!(task->group_leader->flags & PF_FORKNOEXEC))
+			break;
+		task = task->real_parent;
+		if (find_process(task, process_number(task, &daemon->pids), &work->process))
+			return true;
+	}
+	return false;
+}
+
 /* Returns WALK_RUNNING if the user stack can be walked here, else as capture_user(). */
 WALK_FUNCTION int prepare_user_walk(struct scratch *work, const struct control *daemon,
 				    __u32 wants_labels)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
+	bool known;
 	int state;
 
 	if (!work || !daemon)
@@ -70,12 +92,13 @@ WALK_FUNCTION int prepare_user_walk(struct scratch *work, const struct control *
 	work->header.pid = process_number(task, &daemon->pids);
 	if (!work->header.pid)
 		return STACKD_END_PROCESS_UNKNOWN;
-	if (!find_process(task, work->header.pid, &work->process))
+	known = find_process(task, work->header.pid, &work->process);
+	if (!known && !find_forebear(work, daemon))
 		return WALK_NEEDS_CODE;
 	/* Also for a snapshot: a process that has just loaded a library still has its runtime. */
 	if (work->process.runtimes[0])
 		collect_runtimes(work, wants_labels);
-	if (!is_up_to_date(&work->process, work->header.pid))
+	if (!known || !is_up_to_date(&work->process, work->header.pid))
 		return WALK_NEEDS_CODE;
 	return work->process.flags & PROCESS_EXCLUDED ? STACKD_END_EXCLUDED : WALK_RUNNING;
 }

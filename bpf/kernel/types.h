@@ -82,6 +82,7 @@ struct task_struct {
 	unsigned int in_execve : 1;
 	int pid;
 	int tgid;
+	struct task_struct *real_parent;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	__u64 start_time;
@@ -110,5 +111,6 @@ struct trace_event_raw_mmap_lock {
 
 #pragma clang attribute pop
 
+#define PF_FORKNOEXEC 0x00000040
 #define PF_KTHREAD 0x00200000
 #define VM_EXEC 0x4
