@@ -1,0 +1,113 @@
+/*
+ * Puts each group of Python frames before the native frame of its call of the eval function.
+ *
+ * The innermost call has no group while it is in its prologue or epilogue. From 3.11 the markers'
+ * addresses show that. Before, only the count does: a walk that meets one call more than there are
+ * groups goes back to the first call, and leaves that one without.
+ */
+#pragma once
+
+#include "layout.h"
+
+/* Bits of the part's `state`. */
+#define PYTHON_IN_GROUP 1
+#define PYTHON_PAST_FIRST_CALL 2
+#define PYTHON_CAN_RETRY 4
+
+/* The walk at the first call. It lives in the part's words. */
+struct python_retry {
+	__u64 pc, sp, fp, context, hash[2];
+	__u32 flags, skip, frame_count, switches;
+} __attribute__((may_alias));
+
+_Static_assert(sizeof(struct python_retry) <= (CAPTURE_WORDS - PYTHON_WORD_RETRY) * sizeof(__u64),
+	       "it fits");
+
+#define PYTHON_COPY_WALK(to, from)                       \
+	do {                                             \
+		(to)->pc = (from)->pc;                   \
+		(to)->sp = (from)->sp;                   \
+		(to)->fp = (from)->fp;                   \
+		(to)->context = (from)->context;         \
+		(to)->hash[0] = (from)->hash[0];         \
+		(to)->hash[1] = (from)->hash[1];         \
+		(to)->flags = (from)->flags;             \
+		(to)->skip = (from)->skip;               \
+		(to)->frame_count = (from)->frame_count; \
+		(to)->switches = (from)->switches;       \
+	} while (0)
+
+WALK_INLINE struct python_retry *python_retry_of(struct capture_part *part)
+{
+	return (struct python_retry *)&part->words[PYTHON_WORD_RETRY];
+}
+
+/* Whether an address on the C stack is known to belong to a caller of the current frame. */
+WALK_INLINE bool python_is_callers(const struct walk *walk, __u64 address)
+{
+	if (walk->rule.kind == RULE_SP)
+		return address >= walk->sp + walk->rule.cfa_offset;
+	return walk->rule.kind == RULE_FP && address >= walk->fp + walk->rule.cfa_offset;
+}
+
+/* For a call that has no group. Returns whether the walk has gone back. */
+WALK_INLINE bool python_lacks_group(struct walk *walk, struct capture_part *part)
+{
+	if (part->state & PYTHON_CAN_RETRY) {
+		PYTHON_COPY_WALK(walk, python_retry_of(part));
+		part->next_frame = part->first_frame;
+		part->state = PYTHON_IN_GROUP | PYTHON_PAST_FIRST_CALL; /* an empty one */
+		return true;
+	}
+	if (part->state & PYTHON_PAST_FIRST_CALL)
+		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
+	part->state |= PYTHON_PAST_FIRST_CALL;
+	return false;
+}
+
+/* `marker` is that of the next group, or NULL. */
+WALK_INLINE bool python_enter_call(struct walk *walk, const struct capture *capture,
+				   struct capture_part *part, const struct walk_frame *marker)
+{
+	if (part->words[PYTHON_WORD_END] == STACKD_END_RUNTIME_UNREADABLE)
+		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
+	if (!marker || python_is_callers(walk, marker->ip))
+		return python_lacks_group(walk, part);
+	/* The walk has passed the group's call without knowing it for the eval function. */
+	if (marker->ip && marker->ip < walk->sp)
+		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
+	/* Other runtimes' steps could not be taken back. */
+	if (!part->state && part->words[PYTHON_WORD_COUNTED] &&
+	    part->words[PYTHON_WORD_END] == STACKD_END_COMPLETE && capture->part_count == 1) {
+		PYTHON_COPY_WALK(python_retry_of(part), walk);
+		part->state = PYTHON_CAN_RETRY;
+	}
+	part->state |= PYTHON_IN_GROUP | PYTHON_PAST_FIRST_CALL;
+	part->next_frame++;
+	return true;
+}
+
+WALK_INLINE bool python_step(struct walk *walk, struct capture *capture, struct capture_part *part,
+			     __u32 role __attribute__((unused)))
+{
+	const struct walk_frame *next;
+
+	if (!part) {
+		walk_flaw(walk, STACKD_END_RUNTIME_NOT_READY);
+		return false;
+	}
+	next = capture_peek(capture, part);
+	if (!next && part->words[PYTHON_WORD_END] == STACKD_END_MAX_DEPTH) {
+		walk->end = STACKD_END_MAX_DEPTH;
+		return true;
+	}
+	if (!(part->state & PYTHON_IN_GROUP))
+		return python_enter_call(walk, capture, part, next);
+	if (!next || frame_detail(next->flags) == PYTHON_MARKER) {
+		part->state &= ~PYTHON_IN_GROUP;
+		return false;
+	}
+	walk_push(walk, next->ip, next->module, next->flags);
+	part->next_frame++;
+	return true;
+}

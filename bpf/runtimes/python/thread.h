@@ -1,0 +1,72 @@
+/*
+ * Finds the current thread's PyThreadState, whether or not the thread holds the GIL. CPython keeps
+ * it under a pthread key. Where that can't be read, the interpreters' lists are searched.
+ */
+#pragma once
+
+#include "arch/x86_64/glibc.h"
+#include "memory.h"
+
+#define PYTHON_MAX_THREADS 4096
+
+/* What the collector's loops are given. Nothing in it changes. */
+struct python_loop {
+	struct python_work *work;
+	const struct python_facts *facts;
+	struct collection *collection;
+	const struct attachment *attachment;
+};
+
+static long python_search_step(__u32 index __attribute__((unused)), void *data)
+{
+	const struct python_loop *loop = data;
+	const struct python_layout *layout = &loop->facts->layout;
+	struct python_work *work = loop->work;
+
+	if (work->thread) {
+		if (python_read(work->thread + layout->thread_id) == work->self)
+			return 1;
+		work->thread = python_read(work->thread + layout->thread_next);
+		return 0;
+	}
+	if (!work->interpreter)
+		return 1;
+	work->thread = python_read(work->interpreter + layout->interpreter_threads);
+	work->interpreter = python_read(work->interpreter + layout->interpreter_next);
+	return 0;
+}
+
+static __always_inline bool python_is_own_thread(const struct python_work *work,
+						 const struct python_layout *layout)
+{
+	return python_read(work->thread + layout->thread_id) == work->self;
+}
+
+/* Returns whether the key gave an answer, which for a thread that Python doesn't know is none. */
+static __always_inline bool python_thread_by_key(struct python_work *work,
+						 const struct python_facts *facts, __u64 runtime)
+{
+	/* A Py_tss_t: an int that says whether it is initialized, and the key. */
+	__u64 tss = python_read(runtime + facts->layout.runtime_thread_key), key = tss >> 32;
+
+	if (!facts->uses_glibc || (__u32)tss != 1 || key >= GLIBC_FIRST_KEYS)
+		return false;
+	work->thread = python_read(work->self + GLIBC_KEY_VALUE(key));
+	return !work->thread || python_is_own_thread(work, &facts->layout);
+}
+
+/* Sets `thread`, and returns whether there is one. */
+static __always_inline bool python_find_thread(struct python_loop *loop)
+{
+	const struct python_layout *layout = &loop->facts->layout;
+	__u64 runtime = loop->attachment->bias + loop->facts->runtime;
+	struct python_work *work = loop->work;
+
+	work->self = arch_pthread_self();
+	if (python_thread_by_key(work, loop->facts, runtime))
+		return work->thread;
+	work->thread = 0;
+	work->interpreter = python_read(runtime + layout->runtime_interpreters);
+	bpf_loop(PYTHON_MAX_THREADS, python_search_step, loop, 0);
+	return python_is_own_thread(work, layout);
+}
