@@ -49,7 +49,6 @@ SAME_ON_EVERY_KERNEL = {
     "test_debug_files",
     "test_memory_budget",
     "test_server",
-    "test_stackctl_daemon",
     "test_stackctl_mistakes",
     "test_stackctl_output",
 }
