@@ -12,7 +12,7 @@
 #include "daemon/base/jobs.h"
 #include "daemon/base/util.h"
 
-/* Files of traced processes are kept from this descriptor up. See worker_spawn(). */
+/* Files of traced processes are kept from this descriptor up. See spawn.c. */
 #define DISK_FIRST_FD 128
 
 struct disk;

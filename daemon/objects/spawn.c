@@ -12,10 +12,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "daemon/base/log.h"
+#include "daemon/objects/disk.h"
 #include "daemon/worker/protocol.h"
 
 #define WORKER_NAME "stackd-worker"
@@ -74,7 +76,12 @@ __attribute__((no_sanitize("address"))) static int child_main(void *userdata)
 	const struct launch *launch = userdata;
 	int fd = launch->program->fd, slot = launch->program->slot;
 
-	if (syscall(SYS_close_range, (fd > slot ? fd : slot) + 1, ~0U, CLOSE_RANGE_UNSHARE) == 0 &&
+	/*
+	 * The kernel copies descriptors in blocks of 64 and closes the excess on the spot, while we
+	 * wait. So the cut is at a block's edge, and the rest is left for the exec to close.
+	 */
+	if (syscall(SYS_close_range, MAX(DISK_FIRST_FD, (MAX(fd, slot) | 63) + 1), ~0U,
+		    CLOSE_RANGE_UNSHARE) == 0 &&
 	    syscall(SYS_close_range, FIRST_CLOSED_FD, ~0U, CLOSE_RANGE_CLOEXEC) == 0 &&
 	    syscall(SYS_dup3, slot, WORKER_SOCKET_FD, 0) >= 0)
 		syscall(SYS_execveat, fd, "", launch->argv, launch->environment, AT_EMPTY_PATH);

@@ -10,6 +10,7 @@
 #define MAX_WORKERS 8
 #define MAX_PER_DEVICE 6
 #define SLOW_NS (100 * NS_PER_MS)
+#define SLOW_START_NS (3 * NS_PER_SEC)
 
 #define IDLE_NS (5 * NS_PER_SEC)
 #define IDLE_HOLDING_NS (120 * NS_PER_SEC) /* for one whose symbolizers may be asked again */
@@ -226,8 +227,10 @@ static int start_member(struct workers *workers)
 /* Whether it can be expected to take a further task in a moment. */
 static bool is_prompt(const struct member *member, uint64_t now)
 {
-	return member->worker.state != WORKER_KILLED &&
-	       (member->worker.state != WORKER_BUSY || member->worker.since_ns + SLOW_NS > now);
+	uint64_t limit = member->worker.state == WORKER_STARTING ? SLOW_START_NS : SLOW_NS;
+
+	return member->worker.state == WORKER_IDLE ||
+	       (member->worker.state != WORKER_KILLED && member->worker.since_ns + limit > now);
 }
 
 struct census {
@@ -242,7 +245,8 @@ static struct census take_census(const struct workers *workers, uint64_t now)
 
 	DL_FOREACH(workers->members, member) {
 		census.alive += member->worker.state != WORKER_KILLED;
-		census.starting += member->worker.state == WORKER_STARTING;
+		census.starting +=
+			member->worker.state == WORKER_STARTING && is_prompt(member, now);
 		census.prompt += is_prompt(member, now);
 		if (member->worker.state == WORKER_IDLE && !census.idle)
 			census.idle = member;

@@ -118,13 +118,13 @@ static int add_rules(scmp_filter_ctx filter)
 		int call;
 		struct scmp_arg_cmp condition;
 	} sometimes[] = {
-		{SCMP_SYS(write), SCMP_A0(SCMP_CMP_LE, WORKER_SOCKET_FD)},
+		{SCMP_SYS(write), SCMP_A0(SCMP_CMP_LE, WORKER_SOCKET_FD, 0)},
 		{SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)},
 		{SCMP_SYS(mprotect), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)},
-		{SCMP_SYS(madvise), SCMP_A2(SCMP_CMP_LE, MADV_DONTNEED)},
-		{SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_LE, F_GETFL)},
+		{SCMP_SYS(madvise), SCMP_A2(SCMP_CMP_LE, MADV_DONTNEED, 0)},
+		{SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_LE, F_GETFL, 0)},
 		/* This is how glibc spells fstat(). */
-		{SCMP_SYS(newfstatat), SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH)},
+		{SCMP_SYS(newfstatat), SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH, 0)},
 	};
 	int r = 0;
 

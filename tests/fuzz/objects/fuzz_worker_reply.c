@@ -10,7 +10,7 @@ struct table_source {
 	struct bytes table;
 };
 
-static const void *table_load(const struct table_source *source, __u64 offset, __u64 size)
+static const void *table_load(const struct table_source *source, __u64 offset, __u32 size)
 {
 	if (offset + size > source->table.size)
 		abort();

@@ -147,7 +147,7 @@ static pid_t mount_fuse(void)
 	char *argv[] = {"bindfs", "-f", "-o", "attr_timeout=0", "files", "mnt", NULL};
 	pid_t server;
 
-	shell("mkdir files mnt; for i in $(seq 0 99); do cp " ALPHA " files/$i; done");
+	shell("mkdir files mnt; cd files; tee $(seq 0 99) <" ALPHA " >/dev/null");
 	next_tick();
 	assert_int_equal(posix_spawnp(&server, argv[0], NULL, NULL, argv, environ), 0);
 	rig_own_child(server);
@@ -230,7 +230,7 @@ static void test_workers_on_a_stalled_filesystem_time_out(void **state)
 	assert_function(open_ok(mapped(OMEGA)), sample_address(), "omega");
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		RIG_TEST(test_roots_are_held_and_lent_to_descendants),
@@ -244,5 +244,7 @@ int main(void)
 		RIG_TEST(test_workers_on_a_stalled_filesystem_time_out),
 	};
 
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
