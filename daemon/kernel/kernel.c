@@ -45,7 +45,7 @@ static int check_machine(void)
 	return 0;
 }
 
-static int load(struct kernel *kernel, bool with_fexit)
+static int load(struct kernel *kernel)
 {
 	static const struct program_kind perf_event = {.type = BPF_PROG_TYPE_PERF_EVENT};
 	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
@@ -57,7 +57,6 @@ static int load(struct kernel *kernel, bool with_fexit)
 	bpf_program__set_autoload(object->progs.inspect_program, true);
 	bpf_program__set_autoload(object->progs.deliver, true);
 	bpf_program__set_autoload(object->progs.on_mmap_unlock, true);
-	bpf_program__set_autoload(object->progs.on_mapping, with_fexit);
 	r = loader_enable_entry(object, &perf_event);
 	if (r == 0)
 		r = tracer_bpf__load(object);
@@ -65,6 +64,18 @@ static int load(struct kernel *kernel, bool with_fexit)
 		return r;
 	kernel->object = TAKE_PTR(object);
 	return 0;
+}
+
+/* On its own, since some kernels refuse it. The other hook serves then. */
+static void load_fexit_hook(struct kernel *kernel)
+{
+	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
+
+	if (loader_open(kernel->object, kernel->trace_walks, &object) < 0)
+		return;
+	bpf_program__set_autoload(object->progs.on_mapping, true);
+	if (tracer_bpf__load(object) == 0)
+		kernel->fexit_object = TAKE_PTR(object);
 }
 
 /*
@@ -147,15 +158,14 @@ int kernel_new(const char *pin_dir, bool trace_walks, struct kernel **out)
 	if (r < 0)
 		return r;
 
-	r = load(kernel, true);
-	if (r < 0)
-		r = load(kernel, false);
+	r = load(kernel);
 	if (r == 0)
 		r = protect_inner_maps(kernel->object);
 	if (r < 0)
 		return log_error(r,
 				 "the kernel refused stackd's BPF programs, which need Linux 6.1 "
 				 "or later; --log-level debug shows the verifier's reason");
+	load_fexit_hook(kernel);
 	r = open_maps(kernel);
 	if (r < 0)
 		return r;
@@ -176,6 +186,7 @@ void kernel_free(struct kernel *kernel)
 	if (kernel->control)
 		kernel->control->alive_until = 0;
 	bpf_link__destroy(kernel->hook);
+	tracer_bpf__destroy(kernel->fexit_object);
 	if (kernel->object) {
 		unmap_array(kernel->object->maps.control, kernel->control);
 		unmap_array(kernel->object->maps.sessions, kernel->sessions);
@@ -218,8 +229,8 @@ int kernel_sync_hook(struct kernel *kernel)
 	if (!kernel->hook_wanted) {
 		bpf_link__destroy(TAKE_PTR(kernel->hook));
 	} else if (!kernel->hook) {
-		if (bpf_program__autoload(object->progs.on_mapping))
-			kernel->hook = bpf_program__attach(object->progs.on_mapping);
+		if (kernel->fexit_object)
+			kernel->hook = bpf_program__attach(kernel->fexit_object->progs.on_mapping);
 		if (!kernel->hook)
 			kernel->hook = bpf_program__attach(object->progs.on_mmap_unlock);
 		r = kernel->hook ? 0 : -errno;

@@ -25,6 +25,7 @@ struct kernel {
 	struct activity *activity;
 	struct staging *staging;
 
+	struct tracer_bpf *fexit_object; /* NULL if the kernel refused that hook */
 	atomic_bool hook_wanted;
 	pthread_mutex_t hook_lock;
 	struct bpf_link *hook;
