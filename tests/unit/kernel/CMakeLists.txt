@@ -1,0 +1,2 @@
+stackd_unit_test(kernel_extents SOURCES test_extents.c LIBRARIES daemon_kernel)
+stackd_unit_test(kernel_ids SOURCES test_ids.c)

@@ -1,0 +1,71 @@
+/* The table from hashes to ids, and the hash that feeds it. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "bpf/hash.h"
+#include "bpf/id_cell.h"
+
+static struct id_cell *id_cell_at(void *table, __u32 key)
+{
+	return (struct id_cell *)table + key;
+}
+
+#include "bpf/ids.h"
+
+#define CELLS 16384
+#define STACKS (CELLS / 2)
+
+static struct id_cell table[1 + CELLS];
+
+/* Stacks of two frames that differ in few bits, as real ones do. */
+static void hash_of(__u32 id, __u64 hash[2])
+{
+	static const __u64 key[4] = {0x8f1bbcdc5a827999, 0x6ed9eba1ca62c1d7, 0xa54ff53a510e527f,
+				     0x1f83d9ab5be0cd19};
+
+	hash_begin(hash, key);
+	hash_add(hash, key, 0x7f0000001000 + (__u64)(id % 128) * 16, 1);
+	hash_add(hash, key, 0x550000002000 + (__u64)(id / 128) * 16, 2);
+	hash_add(hash, key, 2, ~0ULL);
+}
+
+static void a_half_full_table_finds_each_stack_until_it_is_forgotten(void **state)
+{
+	__u32 missing = 0;
+	__u64 hash[2];
+
+	(void)state;
+	/* Each round forgets the last one's ids, so tombstones come to fill the table. */
+	for (__u32 first = 1; first < 8 * STACKS; first += STACKS) {
+		for (__u32 id = first; id < first + STACKS; id++) {
+			hash_of(id, hash);
+			assert_int_equal(ids_find(table, CELLS - 1, hash), 0);
+			ids_insert(table, CELLS - 1, hash, id);
+		}
+		for (__u32 id = first; id < first + STACKS; id++) {
+			__u32 found;
+
+			hash_of(id, hash);
+			found = ids_find(table, CELLS - 1, hash);
+			assert_true(found == id || !found);
+			missing += !found;
+			ids_remove(table, CELLS - 1, hash, id);
+			assert_int_equal(ids_find(table, CELLS - 1, hash), 0);
+		}
+	}
+	assert_in_range(missing, 0, 8 * STACKS / 10000);
+	assert_int_equal(table[0].word | table[0].tag, 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_half_full_table_finds_each_stack_until_it_is_forgotten),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

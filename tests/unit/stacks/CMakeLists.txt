@@ -1,0 +1,2 @@
+stackd_unit_test(stacks_backlog SOURCES test_backlog.c LIBRARIES daemon_stacks)
+stackd_unit_test(stacks_snapshot SOURCES test_snapshot.c LIBRARIES daemon_stacks)
