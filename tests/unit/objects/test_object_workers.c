@@ -101,6 +101,7 @@ static void test_a_worker_has_nothing(void **state)
 	pid_t pid;
 
 	(void)state;
+	assert_true(leaky >= 0); /* without O_CLOEXEC */
 	open_ok(mapped(ALPHA));
 	pid = stop_idle_worker();
 	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
