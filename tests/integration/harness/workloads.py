@@ -7,6 +7,7 @@
 Results are shared between tests and runs: copy one before changing or deleting it.
 """
 
+import re
 import shutil
 from pathlib import Path
 
@@ -27,6 +28,15 @@ def tool(name):
     return path
 
 
+def _with_includes(paths):
+    files = list(paths)
+    for file in files:
+        for name in re.findall(r'^#\s*include "(.+)"', file.read_text(errors="replace"), re.M):
+            candidates = [(folder / name).resolve() for folder in (file.parent, SOURCES)]
+            files += [path for path in set(candidates) if path.exists() and path not in files]
+    return sorted(files)
+
+
 def build(*sources, compiler=None, flags=(), libraries=(), name=None):
     """Compiles at -O2 -g without frame pointers, and returns the result's path.
 
@@ -39,8 +49,7 @@ def build(*sources, compiler=None, flags=(), libraries=(), name=None):
     name = name or paths[0].stem
     defaults = _RUST_FLAGS if compiler == "rustc" else _C_FLAGS
     command = [tool(compiler), *defaults, *paths, *libraries, *flags]
-    headers = {header for path in (SOURCES, paths[0].parent) for header in path.glob("*.h")}
-    inputs = [command[0], *paths, *libraries, *sorted(headers)]
+    inputs = [command[0], *_with_includes(paths), *libraries]
     key = [name, command, [cache.identity(path) for path in inputs]]
     return cache.folder(key, lambda draft: machine.run([*command, "-o", draft / name])) / name
 
