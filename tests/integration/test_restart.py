@@ -17,10 +17,12 @@ def lost_ids(polled):
     return [loss["first_id"] + i for loss in polled.losses for i in range(loss["count"])]
 
 
-@pytest.mark.parametrize("ending", ["kill", "stop"])
-def test_client_that_never_polls_binds_again(daemon, make_client, spawn, ending):
+@pytest.mark.parametrize(
+    "ending, kind", [("kill", "uprobe"), ("stop", "uprobe"), ("kill", "sleepable_uprobe")]
+)
+def test_client_that_never_polls_binds_again(daemon, make_client, spawn, ending, kind):
     client = make_client(callbacks=False)
-    paths = Paths(client, spawn)
+    paths = Paths(client, spawn, kind=kind)
     old = paths.take(0, 5)
     client.sync()
     client.counters()
