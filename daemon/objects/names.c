@@ -202,6 +202,7 @@ static int get(struct object *object, uint64_t address, enum names_kind kind,
 	const struct name_key key = {address, kind};
 	struct name_entry *entry;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it misreads uthash */
 	HASH_FIND(hh, part->entries, &key, sizeof(key), entry);
 	if (entry && entry->names) {
 		budget_touch(&object->objects->budget, &part->item);

@@ -281,6 +281,7 @@ struct object *object_by_identity(struct objects *objects, const struct object_l
 	const struct mapped_identity identity = {locator->device, locator->inode};
 	struct object *object;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it misreads uthash */
 	HASH_FIND(by_identity, objects->by_identity, &identity, sizeof(identity), object);
 	return object;
 }

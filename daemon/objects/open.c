@@ -40,7 +40,7 @@ void object_request_cancel(struct object_request *request)
 {
 	if (!request)
 		return;
-	if (request->prev_waiting)
+	if (request->candidate && request->prev_waiting)
 		DL_DELETE2(request->candidate->waiting, request, prev_waiting, next_waiting);
 	object_unref(request->candidate);
 	object_unref(request->held);
