@@ -40,6 +40,7 @@ void naming_keep_only(const uint64_t *ids, size_t count)
 			i++;
 		if (i < count)
 			continue;
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the list is not empty */
 		DL_DELETE(all_kept, kept);
 		unload(kept);
 		for (int file = 0; file < WORKER_FILE_COUNT; file++)
