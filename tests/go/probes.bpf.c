@@ -1,0 +1,62 @@
+/* The programs of the Go client's tests. Each leaves what its call returned in `result`. */
+#include <linux/bpf.h>
+#include <linux/ptrace.h>
+
+#include <stackd/stackd.bpf.h>
+
+#include <bpf/bpf_tracing.h>
+
+STACKD_MAP(stacks);
+STACKD_MAP(other_kind);
+STACKD_SLEEPABLE_MAP(sleepable_stacks);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	/* Shaped like a switched map, which it must not be taken for. */
+	__uint(max_entries, STACKD_SLEEPABLE_MAP_ENTRIES);
+	__type(key, __u32);
+	__type(value, __s32);
+} result SEC(".maps");
+
+static __always_inline int keep(__s32 id)
+{
+	__u32 zero = 0;
+
+	bpf_map_update_elem(&result, &zero, &id, BPF_ANY);
+	return 0;
+}
+
+SEC("uprobe/leaf")
+int get(struct pt_regs *ctx)
+{
+	/* This makes the loader read the kernel's BTF. */
+	if (stackd_current_is_daemon())
+		return 0;
+	return keep((__s32)stackd_get_stackid(ctx, &stacks, BPF_F_USER_STACK));
+}
+
+SEC("uprobe/leaf")
+int emit(struct pt_regs *ctx)
+{
+	return keep((__s32)stackd_emit(ctx, &stacks, BPF_F_USER_STACK, PT_REGS_PARM1(ctx)));
+}
+
+SEC("uprobe.s/leaf")
+int sleepable(struct pt_regs *ctx)
+{
+	return keep((__s32)stackd_get_stackid(ctx, &sleepable_stacks, BPF_F_USER_STACK));
+}
+
+SEC("uprobe.s/leaf")
+int wrong_map(struct pt_regs *ctx)
+{
+	return keep((__s32)stackd_get_stackid(ctx, &stacks, BPF_F_USER_STACK));
+}
+
+SEC("raw_tp/sys_enter")
+int kernel(void *ctx)
+{
+	return keep((__s32)stackd_get_stackid(ctx, &other_kind, 0));
+}
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
