@@ -2,11 +2,16 @@
 #pragma once
 
 #include "arch/x86_64/thread.h"
+#include "code.h"
+#include "describe.h"
 #include "report.h"
 #include "window.h"
 
 /* Further from sp than this, the upper end of a stack belongs to some other stack. */
 #define SNAPSHOT_MAX_STACK (64 << 20)
+
+/* How much of the thread's own stack is copied while it runs on another. */
+#define SNAPSHOT_HOME_PAGES 32
 
 /* The kernel puts a signal context within this distance of the signal stack's upper end. */
 #define SIGNAL_MAX_STATE 16384
@@ -52,22 +57,29 @@ struct snapshot_loop {
 	struct scratch *work;
 	__u64 limit;
 	__u64 range_index;
+	__u64 max_pages;
 };
 
 static long snapshot_page_step(__u32 index __attribute__((unused)), void *data)
 {
 	const struct snapshot_loop *loop = data;
 
-	return snapshot_page(loop->work, loop->range_index, loop->limit) != 0;
+	return loop->work->snapshot.pages >= loop->max_pages ||
+	       snapshot_page(loop->work, loop->range_index, loop->limit) != 0;
 }
 
+/* A `limit` of 0 is for a stack whose end is unknown. Then only resident pages count. */
 WALK_FUNCTION int snapshot_range(struct scratch *work, __u32 range_index, __u64 sp, __u64 limit)
 {
-	struct snapshot_loop loop = {work, limit, range_index};
+	struct snapshot_loop loop = {work, limit, range_index, SNAPSHOT_MAX_PAGES};
 	struct raw_range *range;
 
 	if (!work)
 		return 0;
+	if (!limit) {
+		loop.limit = sp + (__u64)SNAPSHOT_MAX_PAGES * WALK_PAGE_SIZE;
+		loop.max_pages = (__u64)work->snapshot.pages + SNAPSHOT_BLIND_SPAN;
+	}
 	range = &work->snapshot.ranges[range_index & 1];
 	range->start = (sp - ARCH_RED_ZONE) & ~(sizeof(__u64) - 1);
 	range->end = range->start;
@@ -83,7 +95,36 @@ static __always_inline __u64 stack_limit(const struct task_struct *task, __u64 s
 		return first + sizeof(__u64);
 	if (thread - sp < SNAPSHOT_MAX_STACK)
 		return thread;
-	return sp + (__u64)SNAPSHOT_BLIND_SPAN * WALK_PAGE_SIZE;
+	return 0;
+}
+
+/* Moves the walk's sp down a page, if that is resident. */
+static long find_stack_bottom(__u32 index __attribute__((unused)), void *data)
+{
+	struct scratch *work = *(struct scratch **)data;
+	__u64 below = (work->walk.sp - 1) & ~(__u64)(WALK_PAGE_SIZE - 1);
+	__u8 byte;
+
+	if (bpf_probe_read_user(&byte, sizeof(byte), (void *)below))
+		return 1;
+	work->walk.sp = below;
+	return 0;
+}
+
+/*
+ * The CFI can lead from a stack that the program switched to back to the thread's own, as it does
+ * from a signal stack that the kernel has disarmed. Where it arrives only the walk will tell.
+ */
+static __always_inline void snapshot_home(struct scratch *work, const struct task_struct *task)
+{
+	__u64 first = task->mm->start_stack + sizeof(__u64), thread = arch_thread_pointer(task);
+	__u64 top = task->pid == task->tgid ? first : thread;
+
+	if (work->snapshot.ranges[0].start < top && top <= work->snapshot.ranges[0].end)
+		return;
+	work->walk.sp = top;
+	bpf_loop(SNAPSHOT_HOME_PAGES, find_stack_bottom, &work, 0);
+	snapshot_range(work, 1, work->walk.sp + ARCH_RED_ZONE, top);
 }
 
 /* Looks for the signal context that leads off the signal stack, and leaves its sp in the walk. */
@@ -106,6 +147,7 @@ static long find_interrupted_stack(__u32 index, void *data)
 	return 1;
 }
 
+/* From here to window_fill() the calls are as deep as Linux 6.1 and 6.12 allow. */
 WALK_FUNCTION int snapshot_stacks(struct scratch *work)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
@@ -129,6 +171,8 @@ WALK_FUNCTION int snapshot_stacks(struct scratch *work)
 	}
 	if (sp)
 		snapshot_range(work, 0, sp, stack_limit(task, sp));
+	if (!work->snapshot.ranges[1].end)
+		snapshot_home(work, task);
 	return 0;
 }
 
@@ -150,6 +194,8 @@ WALK_FUNCTION int report_snapshot(struct scratch *work, const struct session_ent
 	snapshot_stacks(work);
 	if (work->snapshot.pages == SNAPSHOT_FAILED)
 		return -EAGAIN;
+	if (!find_process(bpf_get_current_task_btf(), work->header.pid, &work->process))
+		describe_snapshot(work);
 	work->header.type = RAW_SNAPSHOT;
 	work->snapshot.pages++; /* this record */
 	work->snapshot.skip = work->walk.limits.skip;

@@ -82,10 +82,11 @@ static uint32_t load_tables(struct module *module, bool want_full, struct host_c
 	return r < 0 ? state_after_failure(r) : MAPPING_TABLE;
 }
 
-int image_find_code(struct image *image, uint64_t pc, uint64_t time_ns, bool want_full,
-		    struct host_code *out)
+int image_find_code(struct image *image, const struct sightings *sightings, uint64_t pc,
+		    uint64_t time_ns, bool want_full, struct host_code *out)
 {
-	struct region *region = space_find(&image->space, pc, time_ns);
+	struct region *region = image_choose_region(image, space_find(&image->space, pc, time_ns),
+						    sightings_find(sightings, pc), time_ns);
 	uint32_t state;
 
 	if (!region) {

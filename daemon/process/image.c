@@ -18,6 +18,9 @@ void image_unref(struct image *image) /* NOLINT(misc-no-recursion): origins are 
 			image_delist(image, list);
 		image_unref(image->origin);
 		space_release(&image->space);
+		while (image->sighted_count)
+			region_unref(image->sighted[--image->sighted_count]);
+		free(image->sighted);
 		file_view_unref(image->view);
 		free(image->executable);
 		free(image->cgroup);

@@ -49,6 +49,10 @@ struct image {
 	bool ever_scanned;
 	size_t scanned_spans;
 
+	/* Regions that stand in for those of `space`. See sighting.c. */
+	struct region **sighted;
+	size_t sighted_count, sighted_capacity;
+
 	/* What the kernel side has. See publish.c. */
 	bool published;
 	struct process_entry entry;
@@ -103,6 +107,10 @@ int image_rescan(struct image *image);
 /* In code.c. Returns a `state` of struct mapping, and sets `loading` if a better one will follow.
  */
 uint32_t region_state(struct image *image, struct region *region, uint32_t *place, bool *loading);
+
+/* In sighting.c: what to walk by, of `known` and `seen`. Each of the three may be NULL. */
+struct region *image_choose_region(struct image *image, struct region *known,
+				   const struct code_range *seen, uint64_t time_ns);
 
 /* In publish.c. */
 void image_index(struct image *image);

@@ -73,8 +73,11 @@ static struct image *begin_again(struct processes *processes, uint32_t pid, uint
 
 static void executed(void *ctx, uint32_t pid, uint64_t time_ns)
 {
-	struct image *image = begin_again(ctx, pid, time_ns);
+	struct image *image;
 
+	/* Stacks may still come from what it ran before, even if we have never heard of that. */
+	images_get(ctx, pid, time_ns);
+	image = begin_again(ctx, pid, time_ns);
 	if (image)
 		image->complete = true;
 }

@@ -11,6 +11,7 @@
 #include "daemon/config/config.h"
 #include "daemon/kernel/arena.h"
 #include "daemon/process/module.h"
+#include "daemon/process/sighting.h"
 #include "daemon/symbols/kernel_symbols.h"
 #include "daemon/unwind/host_walk.h"
 
@@ -65,9 +66,12 @@ void image_end_walk(struct image *image);
 /* Returns 0 if the image can be walked, -EINPROGRESS, or -EPERM if it is excluded. */
 int image_prepare(struct image *image);
 
-/* As `find` of struct host_source. */
-int image_find_code(struct image *image, uint64_t pc, uint64_t time_ns, bool want_full,
-		    struct host_code *out);
+/* Corrects the image by what came with a snapshot. mremap() moves code without a record. */
+void image_take_sightings(struct image *image, const struct sightings *sightings, uint64_t time_ns);
+
+/* As `find` of struct host_source, for a snapshot with these sightings and this time. */
+int image_find_code(struct image *image, const struct sightings *sightings, uint64_t pc,
+		    uint64_t time_ns, bool want_full, struct host_code *out);
 
 /* Indexes a process and its future children for the session with this index. */
 int processes_watch(struct processes *processes, uint32_t pid, uint32_t session);

@@ -1,7 +1,7 @@
 #include "daemon/process/space.h"
 
-/* A JIT can replace mappings faster than time makes us forget them. */
-#define MAX_FORMER 1024
+/* A loop of dlopen() and dlclose() replaces about this many in the time that we remember them. */
+#define MAX_FORMER 32768
 
 static void spans_remove(struct spans *spans, size_t index, size_t count)
 {

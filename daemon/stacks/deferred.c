@@ -22,8 +22,8 @@ static int find_code(void *ctx, uint64_t pc, bool want_full, struct host_code *o
 {
 	struct deferred_walk *deferred = ctx;
 	int found = deferred->image
-			    ? image_find_code(deferred->image, pc, deferred->record.header.time_ns,
-					      want_full, out)
+			    ? image_find_code(deferred->image, &deferred->snapshot.sightings, pc,
+					      deferred->record.header.time_ns, want_full, out)
 			    : STACKD_END_PROCESS_UNKNOWN;
 
 	deferred->blocked = found == HOST_CODE_PENDING;
@@ -118,6 +118,8 @@ void deferred_add(struct resolver *resolver, struct ledger *ledger,
 					      record->header.time_ns),
 		.bytes = sizeof(*deferred) + snapshot->data.capacity,
 	};
+	if (deferred->image)
+		image_take_sightings(deferred->image, &snapshot->sightings, record->header.time_ns);
 	DL_APPEND(resolver->walks, deferred);
 	resolver->waiting_stacks++;
 	resolver->waiting_bytes += deferred->bytes;

@@ -3,6 +3,7 @@
 
 #include "bpf/raw.h"
 #include "daemon/base/bytes.h"
+#include "daemon/process/sighting.h"
 
 struct snapshot {
 	uint64_t time_ns;
@@ -14,6 +15,7 @@ struct snapshot {
 	size_t page_count, page_capacity;
 	struct buffer data;
 	struct raw_range ranges[2];
+	struct sightings sightings;
 	bool damaged; /* a page was dropped for want of memory */
 	size_t last_page;
 	bool read_beyond; /* the last read that failed lay outside what the kernel looked at */
