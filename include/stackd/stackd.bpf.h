@@ -81,6 +81,16 @@ static __always_inline int stackd_current_is_daemon(void);
 
 /* The rest is the implementation. docs/protocol.md describes it for other languages. */
 
+/*
+ * Weak, so that several source files can be linked into one object. Define STACKD_NO_WEAK first for
+ * a loader that refuses weak symbols, as cilium/ebpf does.
+ */
+#ifdef STACKD_NO_WEAK
+#define STACKD__WEAK
+#else
+#define STACKD__WEAK __weak
+#endif
+
 /* errno.h is not available beside vmlinux.h. */
 #define STACKD__EBUSY 16
 #define STACKD__EPROTO 71
@@ -92,7 +102,7 @@ struct {
 	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, struct stackd_binding);
-} stackd_binding __weak SEC(".maps");
+} stackd_binding STACKD__WEAK SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
@@ -110,7 +120,7 @@ struct {
 			__type(
 				value, struct { char bytes[sizeof(struct stackd_slots)]; });
 		});
-} stackd_slots __weak SEC(".maps");
+} stackd_slots STACKD__WEAK SEC(".maps");
 
 /* Set by stackd_prepare(). The verifier drops the route that is not taken. */
 static const volatile __u32 stackd_by_extension SEC(".rodata.stackd");
@@ -120,7 +130,7 @@ static const volatile __u32 stackd_by_extension SEC(".rodata.stackd");
 	 stackd_by_extension)
 
 /* The daemon replaces this function on the extension route. */
-__weak __noinline int stackd_extension(__u64 owner)
+STACKD__WEAK __noinline int stackd_extension(__u64 owner)
 {
 	asm volatile("" : "+r"(owner));
 	return 0;
