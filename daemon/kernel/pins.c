@@ -96,7 +96,7 @@ static bool is_empty(const char *path)
 /* The lock on the folder beneath keeps two daemons from both mounting on it. */
 static int mount_on_folder(struct pins *pins)
 {
-	CLEANUP(closep) int beneath = TAKE_FD(pins->fd);
+	int beneath = pins->fd;
 	int r;
 
 	if (!is_empty(pins->path)) {
@@ -111,6 +111,7 @@ static int mount_on_folder(struct pins *pins)
 		return r;
 	pins->fd = lock_folder(pins->path);
 	pins->mounted = pins->fd >= 0;
+	close(beneath);
 	return pins->fd;
 }
 
