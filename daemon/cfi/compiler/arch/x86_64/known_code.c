@@ -17,6 +17,7 @@
 #define STUB_ALIGN 8
 #define CRTSTUFF_FUNCTIONS 4
 #define MAX_ENTRY_SIZE 128
+#define MUSL_START_SIZE 64
 
 /* The stubs of GNU ld, gold and lld. One pushes a word at most, and then jumps. */
 static const struct stub {
@@ -44,6 +45,9 @@ static const struct pattern crtstuff[] = {
 	PATTERN(0x48, 0x8d, 0x3d, ANY32, 0x48, 0x8d, 0x05, ANY32, 0x48, 0x39, 0xf8, 0x74, ANY),
 	PATTERN(0xb8, ANY32, 0x48, 0x3d, ANY32, 0x74, ANY, 0xb8, ANY32),
 };
+
+/* push %r13; movslq %esi,%rax */
+static const struct pattern musl_start = PATTERN(0x41, 0x0750, 0x48, 0x63, 0xc6);
 
 static void report(const struct bare_code *code, size_t start, size_t end, struct unwind_rule rule)
 {
@@ -127,6 +131,34 @@ static void scan_sigreturn(const struct bare_code *code, size_t size)
 	}
 }
 
+/*
+ * makecontext() makes the first byte of glibc's __start_context a return address, so here too the
+ * byte before it is the one that is looked up. That is the last of the gap, since it has an FDE.
+ */
+static void scan_start_context(const struct bare_code *code, size_t size)
+{
+	/* mov %rbx,%rsp; mov (%rsp),%rdi; test %rdi,%rdi */
+	static const struct pattern start =
+		PATTERN(0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24, 0x48, 0x85, 0xff);
+
+	if (size && matches(code, size, &start))
+		report(code, size - 1, size, (struct unwind_rule){.kind = RULE_END});
+}
+
+/* musl has no CFI. Its libc_start_main_stage2() ends in exit(main(argc, argv, argv + argc + 1)). */
+static void scan_musl_start(const struct bare_code *code, size_t offset)
+{
+	static const struct pattern find_environment = PATTERN(0x4c, 0x8d, 0x3844, 0xc2, 0x08);
+	static const struct pattern call_main = PATTERN(0xff, 0x07d0, 0x89, 0xc7, 0xe8);
+	bool found = false;
+
+	for (size_t at = offset; at < offset + MUSL_START_SIZE; at++) {
+		found |= matches(code, at, &find_environment);
+		if (found && matches(code, at, &call_main))
+			report(code, at, at + 2, (struct unwind_rule){.kind = RULE_END});
+	}
+}
+
 void arch_scan(const struct bare_code *code, size_t size)
 {
 	for (size_t offset = -code->address % STUB_ALIGN; offset < size; offset += STUB_ALIGN) {
@@ -141,11 +173,16 @@ void arch_scan(const struct bare_code *code, size_t size)
 		case 0xb8:
 			scan_crtstuff(code, offset);
 			break;
+		case 0x41:
+			if (matches(code, offset, &musl_start))
+				scan_musl_start(code, offset);
+			break;
 		default:
 			break;
 		}
 	}
 	scan_clone(code);
+	scan_start_context(code, size);
 	scan_sigreturn(code, size);
 }
 
