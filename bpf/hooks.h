@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <asm/unistd.h>
 #include <linux/mman.h>
 
 #include "arch/x86_64/thread.h"
@@ -13,6 +14,7 @@
 #include "kernel/pids.h"
 
 #define SHM_EXEC 0100000
+#define VM_IO 0x4000
 
 /* `start` and `end` give the range if it is known to hold no file, and are 0 otherwise. */
 static __always_inline void code_changed(struct task_struct *task, __u64 start, __u64 end)
@@ -33,12 +35,25 @@ static __always_inline void code_changed(struct task_struct *task, __u64 start, 
 	__sync_fetch_and_add(&now->epoch, 1);
 }
 
+/* perf has no record for this. The daemon learns of it from the next snapshot: see describe.h. */
+static __always_inline void memory_moved(struct task_struct *task, __u64 from)
+{
+	const struct control *daemon = array_at(&control, 0);
+	__u32 pid = daemon ? process_number(task, &daemon->pids) : 0;
+	struct process_entry process;
+	struct mapping known = {};
+
+	if (find_process(task, pid, &process) && find_mapping(&process, from, &known))
+		code_changed(task, 0, 0);
+}
+
 SEC("fexit/perf_event_mmap")
 int on_mapping(const __u64 *args)
 {
 	const struct vm_area_struct *vma = (void *)args[0];
 
-	if (vma->vm_flags & VM_EXEC)
+	/* The page that uprobes map at their first hit is VM_IO, and no walk looks it up. */
+	if ((vma->vm_flags & (VM_EXEC | VM_IO)) == VM_EXEC)
 		code_changed(bpf_get_current_task_btf(), vma->vm_start,
 			     vma->vm_file ? 0 : vma->vm_end);
 	return 0;
@@ -69,6 +84,8 @@ int on_mmap_unlock(const struct bpf_raw_tracepoint_args *event)
 	if (call == ARCH_SYS_MPROTECT || call == ARCH_SYS_PKEY_MPROTECT) {
 		if (args[2] & PROT_EXEC)
 			code_changed(task, args[0], args[0] + args[1]);
+	} else if (call == __NR_mremap) {
+		memory_moved(task, args[0]);
 	} else if ((call == ARCH_SYS_MMAP && (args[2] & PROT_EXEC)) ||
 		   (call == ARCH_SYS_SHMAT && (args[2] & SHM_EXEC)) ||
 		   BPF_CORE_READ_BITFIELD(task, in_execve)) {
