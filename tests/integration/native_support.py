@@ -1,0 +1,43 @@
+"""What the tests of unusual code and of process life cycles share."""
+
+import contextlib
+import os
+import signal
+import subprocess
+
+from harness import workloads
+from harness.probes import syscall
+
+EVENT = syscall("getpgid")  # what event() of workloads/event.h calls
+START = ["main", "__libc_start_call_main", "__libc_start_main", "_start"]
+
+
+def start_held(spawn, argv, env=None, **options):
+    """Starts a workload and returns once it has stopped in hold()."""
+    options.setdefault("stdout", subprocess.DEVNULL)
+    process = spawn(argv, held=False, env={**os.environ, "HOLD": "1", **(env or {})}, **options)
+    process.wait_stopped()
+    return process
+
+
+@contextlib.contextmanager
+def paused(daemon):
+    """Keeps the daemon from looking, so that it loses every race with the processes."""
+    daemon.signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, daemon.pid, os.WSTOPPED | os.WNOWAIT)
+    try:
+        yield
+    finally:
+        daemon.signal(signal.SIGCONT)
+
+
+def plugin(name, frame_size):
+    flags = ["-shared", "-fPIC", f"-DNAME={name}", f"-DFRAME_SIZE={frame_size}"]
+    return workloads.build("plugin.c", flags=flags, name=f"lib{name}.so")
+
+
+def assert_whole(stack, *functions):
+    """The stack is these functions, called from main(), and the C runtime's start."""
+    names = [name and name.removesuffix("_impl") for name in stack.functions]
+    assert (names, stack.end) == ([*functions, *START], "complete"), str(stack)
+    assert not any(frame.guessed for frame in stack.frames), str(stack)

@@ -1,0 +1,283 @@
+"""Unusual code gives gdb's stacks, whether the daemon walks them or the kernel does.
+
+A gdb run and a daemon are costly, so one process goes through many cases.
+"""
+
+import shutil
+
+import pytest
+
+from harness import cache, elf, gdb, machine, workloads
+from harness.probes import uprobe, uretprobe
+from native_support import EVENT, paused, start_held
+
+COMMON = ["ordinary", "untouched_local", "realigned", "last_call", "in_handler", "nested_handlers"]
+LARGE = ["huge_frame", "signal_stack", "disarmed_signal_stack", "thread_on_own_stack"]
+ASSEMBLY = ["cfa_on_stack", "remembered_state", "leaf_cfa_in_r10", "leaf_return_in_rdx"]
+SWITCHED = ["switched_stack", "thread_on_switched_stack"]
+FULL_CFI = ["cfa_in_rbx", "cfa_computed", "return_in_r12", "return_by_expression"]
+NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+SHARED = ["-shared", "-fPIC"]
+CALLS_LAZY = "void lazy(void); int main(void) { lazy(); return 0; }"
+
+
+def any_code(*flags, **options):
+    return workloads.build("any_code.c", "odd_frames.S", flags=flags, **options)
+
+
+@pytest.fixture
+def both_ways(daemon, client, spawn):
+    """Yields the stacks of a run that the daemon walks, then of one that is indexed ahead.
+
+    Of the latter, the kernel must walk all but `handed_over`, unless that is None.
+    """
+
+    def run(argv, *probes, handed_over=0, **options):
+        for indexed in (False, True):
+            process = start_held(spawn, argv, **options)
+            client.follow(process.pid)
+            client.attach(*(probes or [EVENT]))
+            calls, deferred = len(client.calls()), client.counters()["deferred"]
+            if indexed:
+                client.watch(process.pid)
+                process.run()
+            else:
+                with paused(daemon):
+                    process.run()
+            client.detach()
+            stacks = client.stacks()[calls:]
+            deferred = client.counters()["deferred"] - deferred
+            yield stacks
+            if handed_over is not None:
+                assert deferred == (handed_over if indexed else len(stacks))
+
+    return run
+
+
+def assert_all_same(stacks, expected):
+    assert len(stacks) == len(expected)
+    for stack, backtrace in zip(stacks, expected):
+        gdb.assert_same_frames(stack, backtrace)
+        assert not any(frame.guessed for frame in stack.frames), str(stack)
+
+
+def assert_equals_gdb(both_ways, argv, **options):
+    expected = gdb.backtraces(argv, EVENT)
+    assert len(expected) == len(argv) - 1
+    for stacks in both_ways(argv, **options):
+        assert_all_same(stacks, expected)
+
+
+def changed_copy(program, name, change):
+    def fill(folder):
+        change(shutil.copy(program, folder / program.name))
+
+    return cache.folder([name, program], fill) / program.name
+
+
+def moved_to(copy, original, backtraces, **changes):
+    """The backtraces of a program, as they should be in a changed copy of it."""
+    changes["module"] = str(copy)
+    return [
+        [frame._replace(**changes) if frame.module == str(original) else frame for frame in frames]
+        for frames in backtraces
+    ]
+
+
+def test_frames_that_stay_in_the_kernel(both_ways):
+    assert_equals_gdb(both_ways, [any_code(), *COMMON, *LARGE, *ASSEMBLY, *SWITCHED])
+
+
+def test_frames_that_need_the_full_cfi(both_ways):
+    assert_equals_gdb(both_ways, [any_code(), *FULL_CFI], handed_over=len(FULL_CFI))
+
+
+@pytest.mark.host_only
+def test_more_stack_than_a_snapshot_holds(both_ways):
+    argv = [any_code(), "huge_filled_frame"]
+    [expected] = gdb.backtraces(argv, EVENT)
+
+    [copied], [walked] = both_ways(argv)
+
+    gdb.assert_same_frames(copied, expected[:2], "snapshot_truncated")
+    gdb.assert_same_frames(walked, expected)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [[], pytest.param(["-static"], marks=pytest.mark.host_only)],
+    ids=["dynamic", "static"],
+)
+def test_makecontext_stacks_end_at_their_start(both_ways, flags):
+    program = any_code(*flags)
+    argv = [program, "coroutine", "deep_coroutine"]
+    start = elf.address_of(program if flags else workloads.LIBC, "__start_context")
+
+    for shallow, deep in both_ways(argv):
+        assert shallow.functions[:-1] == ["leaf", "run_pending"], str(shallow)
+        assert deep.functions[:-1] == ["leaf", "far_down", "run_pending"], str(deep)
+        for stack in (shallow, deep):
+            assert (stack.frames[-1].address, stack.end) == (start, "complete"), str(stack)
+            assert stack.functions[-1] in ("__start_context", None)
+
+
+def test_vdso(both_ways, client):
+    argv = [any_code(), "in_vdso"]
+    [expected] = gdb.backtraces(argv, EVENT)
+    index = [frame.module for frame in expected].index("[vdso]")
+
+    for [stack] in both_ways(argv):
+        # gdb's answer may come from another kernel. The handler says where the fault was.
+        frame = stack.frames.pop(index)
+        assert (frame.module, frame.ip) == ("[vdso]", client.calls()[-1].argument)
+        assert frame.function in ("time", "__vdso_time")
+        gdb.assert_same_frames(stack, expected[:index] + expected[index + 1 :])
+
+
+LAYOUTS = {
+    "clang_lld": lambda: any_code("-fuse-ld=lld", compiler="clang"),
+    "static": lambda: any_code("-static"),
+    "static_pie": lambda: any_code("-static-pie"),
+    "no_eh_frame_hdr": lambda: any_code("-Wl,--no-eh-frame-hdr"),
+    # The assembly has .eh_frame, and the C around it .debug_frame.
+    "merged_debug_frame": lambda: any_code(*NO_TABLES),
+}
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(both_ways, layout):
+    argv = [LAYOUTS[layout](), *COMMON, *ASSEMBLY, *FULL_CFI]
+    assert_equals_gdb(both_ways, argv, handed_over=len(FULL_CFI))
+
+
+@pytest.mark.host_only
+def test_debug_frame_only(both_ways):
+    def drop_eh_frame(path):
+        machine.run(["objcopy", "-R", ".eh_frame", path])
+
+    whole = any_code(*NO_TABLES, "-Wl,--no-eh-frame-hdr")
+    program = changed_copy(whole, "no .eh_frame", drop_eh_frame)
+
+    assert elf.has_section(program, ".debug_frame") and not elf.has_section(program, ".eh_frame")
+    # gdb would run past _start, which has lost its CFI.
+    expected = moved_to(program, whole, gdb.backtraces([whole, *COMMON], EVENT))
+    for stacks in both_ways([program, *COMMON]):
+        assert_all_same(stacks, expected)
+
+
+@pytest.mark.host_only
+def test_no_section_headers(both_ways):
+    whole, cases = any_code(), COMMON + ASSEMBLY
+    bare = changed_copy(
+        whole, "no sections", lambda path: machine.run(["llvm-objcopy", "--strip-sections", path])
+    )
+    backtraces = gdb.backtraces([whole, *cases], EVENT)
+    expected = moved_to(bare, whole, backtraces, function=None, aliases=[])
+
+    assert not elf.has_section(bare, ".text")
+    for stacks in both_ways([bare, *cases]):
+        assert_all_same(stacks, expected)
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("flags", [[], ["-static"]], ids=["dynamic", "static"])
+def test_musl(both_ways, flags):
+    argv = [any_code(*flags, compiler="musl-gcc"), "ordinary", "realigned", "cfa_on_stack"]
+    expected = gdb.backtraces(argv, EVENT)
+
+    # musl has no CFI, so past the caller of main() gdb only guesses.
+    ends = [[frame.function for frame in frames].index("main") + 2 for frames in expected]
+    for stacks in both_ways(argv):
+        assert_all_same(stacks, [frames[:end] for frames, end in zip(expected, ends)])
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_every_instruction_of_a_plt_stub(both_ways, linker):
+    # The stub's jump, push and jump, then the push and jump of the PLT's head.
+    places = {f"plt_{offset}": offset for offset in (16, 22, 27, 0, 6)}
+    marks = [f"--add-symbol={name}=.plt:{offset},function" for name, offset in places.items()]
+    library = workloads.build("loader_library.c", flags=SHARED, name="libloader.so")
+    flags = [f"-fuse-ld={linker}", "-no-pie", "-Wl,-z,lazy"]
+    program = changed_copy(
+        workloads.build_text(CALLS_LAZY, libraries=[library], flags=flags),
+        marks,
+        lambda path: machine.run(["llvm-objcopy", *marks, path]),
+    )
+    # Without an FDE gdb is right only before the first push.
+    [[_, *callers]] = gdb.backtraces([program], uprobe(program, "plt_16"))
+
+    for stacks in both_ways([program], *(uprobe(program, name) for name in places)):
+        leaves = [stack.frames.pop(0).address for stack in stacks]
+        assert leaves == [elf.address_of(program, name) for name in places]
+        assert_all_same(stacks, [callers] * len(places))
+
+
+@pytest.mark.host_only
+def test_openssl_assembly(both_ways):
+    argv = [workloads.build("openssl_faults.c")]
+    expected = gdb.backtraces(argv, EVENT)
+
+    assert len(expected) == 4 and all("libcrypto" in frames[2].module for frames in expected)
+    for stacks in both_ways(argv):
+        assert_all_same(stacks, expected)
+
+
+@pytest.mark.host_only
+def test_dynamic_loader(both_ways):
+    library = workloads.build("loader_library.c", flags=SHARED, name="libloader.so")
+    program = workloads.build_text(CALLS_LAZY, libraries=[library], flags=["-Wl,-z,lazy"])
+    [expected] = gdb.backtraces([program], EVENT)
+
+    # The loader's trampoline keeps its CFA in rbx.
+    for constructor, binding in both_ways(
+        [program], env={"EVENT_IN_CONSTRUCTOR": "1"}, handed_over=1
+    ):
+        gdb.assert_same_frames(binding, expected)
+        assert "_dl_fixup" in binding.functions
+        # gdb runs on into the program's arguments here.
+        names = [name.split(".")[0] for name in constructor.functions[:-1]]
+        assert (names, constructor.end) == (["construct", "call_init", "_dl_init"], "complete")
+        assert constructor.frames[-1].module == binding.frames[1].module
+
+
+def test_pending_uretprobes(both_ways, client):
+    program = workloads.build("pending_returns.c")
+    below = gdb.backtraces([program], EVENT)
+    # After each event that is not left by longjmp(), the calls return one by one.
+    returning = [(below[0], 1), (below[1], 6), (below[4], 3)]
+    returns = [frames[depth + 1 :] for frames, calls in returning for depth in range(calls)]
+
+    for stacks in both_ways([program], EVENT, uretprobe(program, "descend")):
+        kinds = [call.kind for call in client.calls()[-len(stacks) :]]
+        assert_all_same([s for s, kind in zip(stacks, kinds) if kind == EVENT.kind], below)
+        assert_all_same([s for s, kind in zip(stacks, kinds) if kind == "uretprobe"], returns)
+
+
+@pytest.mark.host_only
+def test_code_without_cfi_is_guessed_by_frame_pointers(both_ways):
+    def without_cfi(*flags):
+        return [any_code("-g0", *NO_TABLES, *flags), "ordinary", "untouched_local"]
+
+    argv = without_cfi("-O0", "-fno-omit-frame-pointer")
+    expected = gdb.backtraces(argv, EVENT)
+    for stacks in both_ways(argv):
+        for stack, backtrace in zip(stacks, expected, strict=True):
+            gdb.assert_same_frames(stack, backtrace)
+            # The callers of leaf(), of the case and of main().
+            assert [i for i, frame in enumerate(stack.frames) if frame.guessed] == [1, 2, 3]
+
+    for stacks in both_ways(without_cfi()):
+        for stack in stacks:
+            assert (stack.functions, stack.end) == (["leaf"], "no_unwind_info"), str(stack)
+
+
+@pytest.mark.host_only
+def test_32_bit_process_gets_a_reason(client):
+    source = "void leaf(void) {} int main(void) { leaf(); return 0; }"
+    program = workloads.build_text(source, flags=["-m32", "-O0"])
+
+    for indexed in (False, True):
+        [stack] = client.trace([program], uprobe(program, "leaf"), watch=indexed)
+        assert (stack.frames, stack.end) == ([], "unsupported_abi")

@@ -1,0 +1,88 @@
+"""Samples of programs as Debian ships them reach the outermost frame. Run with -s for figures."""
+
+import collections
+import functools
+import subprocess
+
+import pytest
+
+from harness import cache, elf, machine, workloads
+from harness.probes import perf_event
+
+SAMPLES = 500 if machine.GUEST else 5000
+QUERY = """with recursive n(i) as (select 1 union all select i + 1 from n limit 20000)
+    select count(distinct printf('%x', i * i)), max(datetime(i, 'unixepoch')) from n"""
+CIPHERS = "sha1 sha256 sha512 aes-128-cbc rsa2048 ecdsap256 ecdhx25519"
+SOURCE = workloads.SOURCES / "any_code.c"
+
+COMMANDS = {
+    "xz": lambda: f"xz -T2 -c {workloads.LIBC} | xz -d",
+    "sqlite3": lambda: f'sqlite3 :memory: "{QUERY}"',
+    # Each runs for a second at least, so they run side by side.
+    "openssl": lambda: "".join(
+        f"openssl speed -elapsed -seconds 1 -bytes 4096 {name} & "
+        for name in [*CIPHERS.split(), "-evp aes-256-gcm", "-evp chacha20-poly1305"]
+    )
+    + "wait",
+    "gcc": lambda: f"gcc -O2 -g -c {SOURCE} -o out.o",
+    "threads": lambda: workloads.build("busy_threads.cc"),
+}
+
+
+@functools.cache
+def entry_point(module):
+    def read():
+        header = machine.run(["readelf", "-h", module]).stdout
+        return int(header.split("Entry point address:")[1].split()[0], 16)
+
+    return cache.value(["entry", cache.identity(module)], read)
+
+
+@functools.cache
+def thread_starts():
+    return [elf.address_of(workloads.LIBC, name) for name in ("__clone", "__clone3")]
+
+
+def is_outermost(frame):
+    """Whether a frame is in the few instructions at which a process or a thread begins."""
+    starts = thread_starts() if frame.module == str(workloads.LIBC) else [entry_point(frame.module)]
+    return any(0 <= frame.address - start < 0x60 for start in starts)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name == "sqlite3" else pytest.param(name, marks=pytest.mark.host_only)
+        for name in COMMANDS
+    ],
+)
+def test_samples_are_complete(client, spawn, cgroup, scratch, name):
+    script = f"while :; do {COMMANDS[name]()} || exit; done"
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = spawn(
+        ["sh", "-c", script], cgroup=cgroup, cwd=scratch, env={"PATH": "/usr/bin"}, **quiet
+    )
+    client.follow_cgroup(cgroup)
+    client.attach(perf_event(199 if machine.GUEST else 2999))
+
+    process.release()
+    client.wait_for_calls(SAMPLES)
+    client.detach()
+    assert process.poll() is None
+    (cgroup.path / "cgroup.kill").write_text("1")
+
+    results = [call.result for call in client.calls() if call.result > 0]
+    by_id = {result: client.lookup(result) for result in set(results)}
+    stacks = [by_id[result] for result in results]
+    ends = collections.Counter(stack.end for stack in stacks)
+    modules = {stack.frames[-1].module for stack in stacks if stack.end == "complete"}
+    print(
+        f"{name}: {dict(ends)}, calls {client.totals()}, {client.counters()['deferred']} deferred"
+    )
+    print(*(stack for stack in by_id.values() if stack.end != "complete"), sep="\n")
+
+    assert ends["complete"] >= 0.999 * len(stacks)
+    for stack in by_id.values():
+        assert stack.end != "complete" or is_outermost(stack.frames[-1]), str(stack)
+    if name == "gcc":
+        assert {"cc1", "x86_64-linux-gnu-as"} <= {module.split("/")[-1] for module in modules}
