@@ -7,6 +7,8 @@
 #include <sys/timerfd.h>
 #include <utlist.h>
 
+#include "client/lib/sized.h"
+
 #define DEFAULT_TIMEOUT_MS 20000
 #define BLIND_WAIT_MS 10
 
@@ -26,18 +28,10 @@ DEFINE_CLEANUP(struct stackd *, session_free)
 static int copy_opts(struct stackd_opts *to, const struct stackd_opts *from)
 {
 	const char *path;
+	int err = copy_sized(to, sizeof(*to), from, "stackd_opts");
 
-	if (from) {
-		if (from->sz < sizeof(from->sz))
-			return fail(-EINVAL, "the options have no size: set sz to "
-					     "sizeof(struct stackd_opts)");
-		for (size_t i = sizeof(*to); i < from->sz; i++)
-			if (((const char *)from)[i])
-				return fail(-EINVAL,
-					    "an option is newer than libstackd " STACKD_VERSION
-					    ": leave it zero, or upgrade the library");
-		memcpy(to, from, MIN(from->sz, sizeof(*to)));
-	}
+	if (err)
+		return err;
 	if (!to->timeout_ms)
 		to->timeout_ms = DEFAULT_TIMEOUT_MS;
 	path = to->socket_path && *to->socket_path ? to->socket_path

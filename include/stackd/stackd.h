@@ -8,7 +8,7 @@
  *	const struct stackd_stack *st = stackd_lookup(sd, id, 1000);
  *
  * A function returns a pointer or NULL with errno set, or an int that is a negative errno on
- * failure. The library never prints: stackd_last_error() has the cause in words. Every function
+ * failure. The library never logs: stackd_last_error() has the cause in words. Every function
  * but stackd_close() may be called from several threads at once. A session does not survive fork().
  *
  * Structures that the caller fills start with their size. Structures that the library hands out
@@ -21,6 +21,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "abi.h"
@@ -163,6 +164,25 @@ STACKD_API const struct stackd_frame *stackd_stack_frame(const struct stackd_sta
 							 size_t index);
 STACKD_API const struct stackd_label *stackd_stack_label(const struct stackd_stack *stack,
 							 size_t index);
+
+/* Zero means the default in every field. */
+struct stackd_print_opts {
+	size_t sz;
+	const char *before; /* each frame; default: a tab */
+	const char *after;  /* each frame; default: a newline */
+	bool root_first;
+	bool details; /* also the address, the offset, the module and any source line */
+};
+
+/*
+ * Looks a stack up like stackd_lookup(), and writes its frames' names, "[unknown]" for those with
+ * none. If the lookup fails it writes nothing. `opts` may be NULL.
+ *
+ * A name can't disturb a terminal or pose as several frames: a backslash, a semicolon and whatever
+ * the program's locale can't print become \xNN.
+ */
+STACKD_API int stackd_print(struct stackd *sd, long id, int timeout_ms, FILE *out,
+			    const struct stackd_print_opts *opts);
 
 /*
  * Gives an id back, to make room under `max_stacks`. A moment later its stack, if it recurs, gets a

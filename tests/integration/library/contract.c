@@ -295,6 +295,27 @@ static void counters_fill_only_their_size(void **state)
 	assert_int_equal(stackd_counters(sd, &values), -EINVAL);
 }
 
+static void print_follows_its_options(void **state)
+{
+	LIBBPF_OPTS(stackd_print_opts, folded, .before = ";", .after = "", .root_first = true);
+	char text[4096] = "";
+	FILE *out = fmemopen(text, sizeof(text), "w");
+	int id;
+
+	(void)state;
+	start((struct stackd_opts){.max_depth = 2});
+	id = take(0);
+	assert_int_equal(stackd_print(sd, id, TIMEOUT_MS, out, NULL), 0);
+	assert_int_equal(stackd_print(sd, -EFAULT, TIMEOUT_MS, out, NULL), -ENOENT);
+	assert_int_equal(stackd_print(sd, id, TIMEOUT_MS, out, &folded), 0);
+	fclose(out);
+	assert_string_equal(text, "\tpath_end\n\tpath_zero\n;path_zero;path_end");
+
+	assert_int_equal(stackd_print(sd, id, 0, stdin, NULL), -EIO);
+	folded.sz = 0;
+	assert_int_equal(stackd_print(sd, id, 0, stdout, &folded), -EINVAL);
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, stop)
 
 int main(int argc, char **argv)
@@ -308,6 +329,7 @@ int main(int argc, char **argv)
 		TEST(close_leaves_only_the_stacks_in_use),
 		TEST(signals_go_to_the_program),
 		TEST(counters_fill_only_their_size),
+		TEST(print_follows_its_options),
 	};
 	int failed;
 
