@@ -18,6 +18,7 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
 
 	"stackd.invalid/stackd"
 )
@@ -121,6 +122,11 @@ func (f *fixture) startDaemon() {
 	f.daemon.Stderr = &f.log
 	check(f.T, f.daemon.Start())
 	waitUntil(f.T, "the daemon answers", func() bool {
+		var exit unix.Siginfo
+		unix.Waitid(unix.P_PID, f.daemon.Process.Pid, &exit, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+		if exit.Signo != 0 {
+			f.Fatal("the daemon did not start")
+		}
 		_, err := stackd.ReadStatus(f.ctx, f.socket)
 		return err == nil
 	})

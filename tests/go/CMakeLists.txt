@@ -1,5 +1,5 @@
 # What the Go client's tests load and trace. It is built here because a guest would compile too slowly.
-list(APPEND STACKD_BPF_FLAGS -DSTACKD_NO_WEAK -D__weak=)
+list(APPEND STACKD_BPF_FLAGS -DSTACKD_NO_WEAK)
 stackd_bpf_object(go_probes probes.bpf.c)
 
 add_executable(go_target target.c)

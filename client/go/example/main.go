@@ -3,7 +3,7 @@
 //	go generate && go build && sudo ./example calls.bpf.o PID /lib/x86_64-linux-gnu/libc.so.6 malloc
 package main
 
-//go:generate clang -target bpf -mcpu=v3 -g -O2 -DSTACKD_NO_WEAK -D__weak= -D__TARGET_ARCH_x86 -I../../../include -idirafter /usr/include/x86_64-linux-gnu -c bpf/calls.bpf.c -o calls.bpf.o
+//go:generate clang -target bpf -mcpu=v3 -g -O2 -DSTACKD_NO_WEAK -D__TARGET_ARCH_x86 -I../../../include -idirafter /usr/include/x86_64-linux-gnu -c bpf/calls.bpf.c -o calls.bpf.o
 
 import (
 	"context"
