@@ -42,15 +42,19 @@ from harness.client import Client  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 from harness.processes import Process  # noqa: E402
 
-# What these modules test is the same on every kernel, and a daemon takes seconds to start in a
-# guest. So their tests count as host_only, unless they have a marker that says otherwise.
-SAME_ON_EVERY_KERNEL = {
-    "test_config",
-    "test_debug_files",
-    "test_memory_budget",
-    "test_server",
-    "test_stackctl_mistakes",
-    "test_stackctl_output",
+# Emulation is slow, so a guest runs only what depends on the kernel: these modules, and single
+# tests with a marker. A daemon takes seconds to start there, so these modules share one.
+ON_EVERY_KERNEL = {
+    "test_any_code",
+    "test_bpftool",
+    "test_call",
+    "test_contention",
+    "test_first_events",
+    "test_kinds",
+    "test_life_cycle",
+    "test_native_stacks",
+    "test_sampling",
+    "test_unbound",
 }
 
 
@@ -72,10 +76,10 @@ def _runs_here(item):
         return bool(machine.GUEST)
     if item.get_closest_marker("host_only"):
         return not machine.GUEST
+    if not machine.GUEST or machine.UNDER_SYSTEMD or item.path.stem in ON_EVERY_KERNEL:
+        return True
     # A test that needs a feature may be skipped on the host, so the guests keep it.
-    if item.path.stem in SAME_ON_EVERY_KERNEL and not item.get_closest_marker("needs"):
-        return not machine.GUEST
-    return True
+    return any(item.get_closest_marker(name) for name in ("every_kernel", "needs"))
 
 
 def pytest_collection_modifyitems(config, items):
@@ -139,10 +143,26 @@ def make_daemon(scratch, cleanup):
     return make
 
 
+@pytest.fixture(scope="session")
+def guests_daemon():
+    with tempfile.TemporaryDirectory(prefix="stackd-") as folder:
+        Path(folder).chmod(0o755)
+        with contextlib.closing(Daemon(Path(folder))) as daemon:
+            yield daemon.start()
+
+
 @pytest.fixture
-def daemon(make_daemon):
-    """A running Daemon. The test fails if it crashes."""
-    return make_daemon()
+def daemon(request, make_daemon):
+    """A running Daemon that has no client. The test fails if it crashes."""
+    if not machine.GUEST or request.path.stem not in ON_EVERY_KERNEL:
+        yield make_daemon()
+        return
+    shared = request.getfixturevalue("guests_daemon")
+    machine.wait_until(lambda: not shared.status()["sessions"], "the last test's clients to go")
+    logged = len(shared.log)
+    yield shared
+    print(f"--- the daemon's log ---\n{shared.log[logged:]}")
+    assert shared.process.poll() is None, "the daemon has ended"
 
 
 @pytest.fixture

@@ -143,6 +143,7 @@ def test_shared_map_is_found_among_several_and_through_a_subprogram():
     assert_names_shared_map(bound, "uprobe_on_first", "sample_on_first")
 
 
+@pytest.mark.every_kernel
 def test_map_shared_by_two_hooks_is_explained(daemon):
     bound = load("one_map", "plcb", "on_enter", "on_exit", daemon=daemon)[-1]
     assert_names_shared_map(bound, "on_enter", "on_exit", "stacks")
@@ -160,6 +161,7 @@ def test_right_use_is_accepted(daemon, name, programs):
     assert load(name, "plcb", *programs, daemon=daemon) == ["ok"] * 4
 
 
+@pytest.mark.every_kernel
 def test_sleepable_program_is_explained_exactly_where_the_kernel_refuses_it():
     prepared, loaded = load("one_map", "pl", "on_sleepable")
     unprepared, bound = load("misuse", "lb", "on_sleepable")

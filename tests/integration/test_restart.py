@@ -20,6 +20,7 @@ def lost_ids(polled):
 @pytest.mark.parametrize(
     "ending, kind", [("kill", "uprobe"), ("stop", "uprobe"), ("kill", "sleepable_uprobe")]
 )
+@pytest.mark.every_kernel
 def test_client_that_never_polls_binds_again(daemon, make_client, spawn, ending, kind):
     client = make_client(callbacks=False)
     paths = Paths(client, spawn, kind=kind)

@@ -68,6 +68,7 @@ def test_two_clients_get_their_own_stacks(make_client, prepare, paths):
         assert [spelled(stack) for stack in client.stacks()] == [call.argument for call in calls]
 
 
+@pytest.mark.every_kernel
 def test_a_client_that_dies_leaves_nothing_behind(daemon, make_client, prepare, paths):
     def live_and_die():
         client = make_client()

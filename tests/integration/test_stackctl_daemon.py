@@ -89,6 +89,7 @@ def test_status_in_each_format(daemon, spawn, scratch):
     assert f'path="{target()}",build_id="{elf.build_id(target())}"' in metrics
 
 
+@pytest.mark.every_kernel
 def test_doctor_agrees_with_the_kernels_features():
     report = json.loads(run("doctor", "--json").stdout)
     assert all(report[check]["ok"] for check in ("privileges", "btf", "daemon"))
