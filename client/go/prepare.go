@@ -100,14 +100,40 @@ func switchToExtension(spec *ebpf.CollectionSpec) error {
 	if section == nil {
 		return nil
 	}
-	var value []byte
-	for one := uint32(1); len(value) < int(section.ValueSize); {
-		value = append(value, bytesOf(&one)...)
+	if err := turnSwitchesOn(spec, section.ValueSize); err != nil {
+		return fmt.Errorf("set %s: %w", switchSection, err)
 	}
-	section.Contents = []ebpf.MapKV{{Key: onlyKey, Value: value}}
 	for _, candidate := range spec.Maps {
 		if isProgramArray(candidate, sleepableMapEntries) {
 			candidate.Type, candidate.Name = ebpf.Array, switchedMapName
+		}
+	}
+	return nil
+}
+
+// turnSwitchesOn points the programs to a frozen map of ones in place of the section. The verifier
+// drops the tail call only if it knows the values, and cilium/ebpf 0.11 fills and freezes a section
+// after the programs have loaded. The map is closed when the spec is garbage collected.
+func turnSwitchesOn(spec *ebpf.CollectionSpec, size uint32) error {
+	var ones []byte
+	for one := uint32(1); len(ones) < int(size); {
+		ones = append(ones, bytesOf(&one)...)
+	}
+	switches, err := ebpf.NewMap(&ebpf.MapSpec{
+		Name: "stackd_switches", Type: ebpf.Array, KeySize: 4, ValueSize: size, MaxEntries: 1,
+		Flags: unix.BPF_F_RDONLY_PROG, Contents: []ebpf.MapKV{{Key: onlyKey, Value: ones}},
+	})
+	if err != nil {
+		return err
+	}
+	if err := switches.Freeze(); err != nil {
+		switches.Close()
+		return err
+	}
+	for _, program := range spec.Programs {
+		err := program.Instructions.AssociateMap(switchSection, switches)
+		if err != nil && !errors.Is(err, asm.ErrUnreferencedSymbol) {
+			return err
 		}
 	}
 	return nil
