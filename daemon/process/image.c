@@ -36,9 +36,10 @@ bool image_is_on(const struct image *image, enum image_list list)
 
 void image_enlist(struct image *image, enum image_list list)
 {
-	if (!image_is_on(image, list))
-		DL_APPEND2(image->processes->lists[list], image, links[list].prev,
-			   links[list].next);
+	if (image_is_on(image, list))
+		return;
+	image->processes->list_sizes[list]++;
+	DL_APPEND2(image->processes->lists[list], image, links[list].prev, links[list].next);
 }
 
 void image_delist(struct image *image, enum image_list list)
@@ -47,6 +48,7 @@ void image_delist(struct image *image, enum image_list list)
 		return;
 	DL_DELETE2(image->processes->lists[list], image, links[list].prev, links[list].next);
 	image->links[list].prev = NULL;
+	image->processes->list_sizes[list]--;
 }
 
 bool image_is_watched(const struct image *image)

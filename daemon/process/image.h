@@ -14,6 +14,7 @@ enum image_list {
 	IMAGES_DIRTY,	   /* to be published */
 	IMAGES_PUBLISHING, /* in the midst of that */
 	IMAGES_LOADING,	   /* published in part, or not yet */
+	IMAGES_FAILING,	   /* published with a failure, which may pass */
 	IMAGES_AGEING,	   /* has something to forget, or may have exited */
 	IMAGE_LISTS,
 };
@@ -65,7 +66,10 @@ struct processes {
 	struct region_opener opener;
 	struct image *by_pid;
 	struct image *lists[IMAGE_LISTS];
+	size_t list_sizes[IMAGE_LISTS];
 	struct timer publisher;
+	struct timer retry;
+	uint64_t ticks;
 	uint64_t cache_seed;
 	size_t spans; /* of all current images, as of the last tick, and those forked since */
 	uint64_t resyncs;

@@ -3,6 +3,20 @@
 
 #include "daemon/process/image.h"
 
+/* How many images are looked at again each millisecond, at most, while they wait for their files.
+ */
+#define RETRIES_A_MS 32
+
+#define TICKS_BETWEEN_FAILURES 8
+
+static void publish_loading(struct timer *timer)
+{
+	struct processes *processes = CONTAINER_OF(timer, struct processes, retry);
+
+	FOR_EACH_IMAGE(image, processes, IMAGES_LOADING)
+		image_changed(image);
+}
+
 static void region_opened(void *ctx)
 {
 	processes_retry(ctx);
@@ -21,6 +35,8 @@ int processes_new(const struct processes_context *context, struct processes **ou
 	if (getrandom(&processes->cache_seed, sizeof(processes->cache_seed), 0) < 0)
 		return -errno;
 	r = timer_init_immediate(&processes->publisher, context->event, publish_dirty);
+	if (r >= 0)
+		r = timer_init(&processes->retry, context->event, publish_loading);
 	if (r < 0)
 		return r;
 	*out = TAKE_PTR(processes);
@@ -29,8 +45,10 @@ int processes_new(const struct processes_context *context, struct processes **ou
 
 void processes_free(struct processes *processes)
 {
-	if (processes)
-		timer_release(&processes->publisher);
+	if (!processes)
+		return;
+	timer_release(&processes->publisher);
+	timer_release(&processes->retry);
 	free(processes);
 }
 
@@ -97,6 +115,12 @@ void processes_tick(struct processes *processes, uint64_t horizon_ns)
 	processes_catch_up(processes, now_ns());
 	FOR_EACH_IMAGE(image, processes, IMAGES_AGEING)
 		age(image, horizon_ns);
+	if (++processes->ticks % TICKS_BETWEEN_FAILURES == 0) {
+		FOR_EACH_IMAGE(image, processes, IMAGES_FAILING) {
+			image_delist(image, IMAGES_FAILING);
+			image_changed(image);
+		}
+	}
 	processes->spans = 0;
 	for (const struct image *image = processes->by_pid; image; image = image->hh.next) {
 		processes->spans += image->space.now.count;
@@ -107,8 +131,13 @@ void processes_tick(struct processes *processes, uint64_t horizon_ns)
 
 void processes_retry(struct processes *processes)
 {
-	FOR_EACH_IMAGE(image, processes, IMAGES_LOADING)
-		image_changed(image);
+	size_t ms = processes->list_sizes[IMAGES_LOADING] / RETRIES_A_MS;
+
+	/* With thousands waiting, a look at all of them for each file would take quadratic time. */
+	if (ms)
+		timer_start(&processes->retry, ms);
+	else
+		publish_loading(&processes->retry);
 	processes->context.progressed(processes->context.ctx);
 }
 
@@ -200,12 +229,8 @@ void processes_metrics(const struct processes *processes,
 		       void (*visit)(void *ctx, const char *name, uint64_t value, bool is_gauge),
 		       void *ctx)
 {
-	uint64_t indexed = 0;
-
-	FOR_EACH_IMAGE(image, processes, IMAGES_INDEXED)
-		indexed++;
 	visit(ctx, "processes_followed", HASH_COUNT(processes->by_pid), true);
-	visit(ctx, "processes_indexed", indexed, true);
+	visit(ctx, "processes_indexed", processes->list_sizes[IMAGES_INDEXED], true);
 	visit(ctx, "modules", HASH_CNT(by_number, processes->opener.modules.by_number), true);
 	visit(ctx, "process_resyncs", processes->resyncs, false);
 }

@@ -49,6 +49,8 @@ static void describe(struct image *image, struct mapping *list, bool *loading)
 		mapping->start = span->start;
 		mapping->pages = pages < UINT32_MAX ? pages : UINT32_MAX;
 		mapping->state = region_state(image, span->region, &mapping->table, loading);
+		if (mapping->state < MAPPING_TABLE)
+			image_enlist(image, IMAGES_FAILING);
 		if (span->region->module) {
 			mapping->module = span->region->module->number;
 			mapping->bias = span->region->module->bias;

@@ -1,5 +1,7 @@
 #include "daemon/process/region.h"
 
+#define RETRY_NS (10 * NS_PER_SEC)
+
 struct region *region_new(const struct code_range *range, uint64_t mapped_ns, uint64_t seen_ns)
 {
 	size_t size = strlen(range->path) + 1;
@@ -62,6 +64,7 @@ static void opened(void *userdata, struct object *object, int error)
 	struct region *region = userdata;
 
 	region->request = NULL;
+	region->retry_ns = now_ns() + RETRY_NS;
 	take_result(region, object, object ? 0 : error);
 	if (object)
 		object_unref(object);
@@ -74,8 +77,10 @@ static bool worth_opening(const struct region *region, uint32_t pid)
 {
 	if (!region->tries)
 		return true;
+	if (region->error == -ETIMEDOUT)
+		return now_ns() >= region->retry_ns;
 	if (!region->error || region->error == -ENOEXEC || region->error == -EBADMSG ||
-	    region->error == -ETIMEDOUT || region->tries == REGION_MAX_TRIES)
+	    region->tries == REGION_MAX_TRIES)
 		return false;
 	for (uint32_t i = 0; i < region->tries; i++) {
 		if (region->tried_for[i] == pid)
@@ -98,16 +103,16 @@ int region_open(struct region *region, struct region_opener *opener, uint32_t pi
 		.end = range->end,
 		.mapped_ns = region->seen_ns,
 	};
+	/* No stack waits a second time for a filesystem that has stalled. */
+	bool stalled = region->error == -ETIMEDOUT;
 
-	if (region->request)
-		return -EINPROGRESS;
-	if (!worth_opening(region, pid))
-		return 0;
-	region->opener = opener;
-	region->tried_for[region->tries++] = pid;
-	region->request = objects_open(opener->objects, &locator, opened, region);
-	if (region->request)
-		return -EINPROGRESS;
-	take_result(region, NULL, -ENOMEM);
-	return 0;
+	if (!region->request && worth_opening(region, pid)) {
+		region->opener = opener;
+		if (!stalled)
+			region->tried_for[region->tries++] = pid;
+		region->request = objects_open(opener->objects, &locator, opened, region);
+		if (!region->request)
+			take_result(region, NULL, -ENOMEM);
+	}
+	return region->request && !stalled ? -EINPROGRESS : 0;
 }

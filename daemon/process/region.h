@@ -28,6 +28,7 @@ struct region {
 	struct object_request *request;
 	uint32_t tried_for[REGION_MAX_TRIES]; /* pids */
 	uint32_t tries;
+	uint64_t retry_ns; /* after a time-out: when to try again, in the background */
 	char path[];
 };
 

@@ -125,7 +125,9 @@ def test_one_object_mixes_all_kinds_and_clients_share_the_entries(make_client, d
 @pytest.mark.guest_only
 def test_the_support_table_matches_this_kernel():
     text = (machine.ROOT / "docs" / "kinds.md").read_text()
-    rows = [[cell.strip() for cell in row.split("|")] for row in re.findall(r"^\|(.*)\|$", text, re.M)]
+    rows = [
+        [cell.strip() for cell in row.split("|")] for row in re.findall(r"^\|(.*)\|$", text, re.M)
+    ]
     column = next(row for row in rows if machine.GUEST in row).index(machine.GUEST)
     listed = {row[0].strip("`"): row[column] for row in rows if row[0].startswith("`")}
 

@@ -154,7 +154,11 @@ def test_map_shared_by_two_hooks_is_explained(daemon):
     [
         ("one_map", ["on_uprobe", "on_uretprobe", "no_stack"]),
         ("one_map", ["no_stack"]),
-        ("misuse", ["uprobe_on_first", "raw_tp_on_second", "on_sleepable"]),
+        pytest.param(
+            "misuse",
+            ["uprobe_on_first", "raw_tp_on_second", "on_sleepable"],
+            marks=pytest.mark.every_kernel,
+        ),
     ],
 )
 def test_right_use_is_accepted(daemon, name, programs):
