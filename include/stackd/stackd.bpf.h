@@ -132,7 +132,15 @@ static const volatile __u32 stackd_by_extension SEC(".rodata.stackd");
 /* The daemon replaces this function on the extension route. */
 STACKD__WEAK __noinline int stackd_extension(__u64 owner)
 {
-	asm volatile("" : "+r"(owner));
+	__u64 never = 0;
+
+	/*
+	 * Some kernels take this helper for one that changes packets, and let an extension use it
+	 * only if the function that it replaces does. They look before they drop dead code.
+	 */
+	asm volatile("" : "+r"(owner), "+r"(never));
+	if (never)
+		bpf_dynptr_write(0, 0, 0, 0, 0);
 	return 0;
 }
 
