@@ -18,6 +18,9 @@ void image_unref(struct image *image) /* NOLINT(misc-no-recursion): origins are 
 			image_delist(image, list);
 		image_unref(image->origin);
 		space_release(&image->space);
+		while (image->sighted_count)
+			region_unref(image->sighted[--image->sighted_count]);
+		free(image->sighted);
 		file_view_unref(image->view);
 		free(image->executable);
 		free(image->cgroup);
@@ -33,9 +36,10 @@ bool image_is_on(const struct image *image, enum image_list list)
 
 void image_enlist(struct image *image, enum image_list list)
 {
-	if (!image_is_on(image, list))
-		DL_APPEND2(image->processes->lists[list], image, links[list].prev,
-			   links[list].next);
+	if (image_is_on(image, list))
+		return;
+	image->processes->list_sizes[list]++;
+	DL_APPEND2(image->processes->lists[list], image, links[list].prev, links[list].next);
 }
 
 void image_delist(struct image *image, enum image_list list)
@@ -44,6 +48,7 @@ void image_delist(struct image *image, enum image_list list)
 		return;
 	DL_DELETE2(image->processes->lists[list], image, links[list].prev, links[list].next);
 	image->links[list].prev = NULL;
+	image->processes->list_sizes[list]--;
 }
 
 bool image_is_watched(const struct image *image)

@@ -14,6 +14,7 @@ enum image_list {
 	IMAGES_DIRTY,	   /* to be published */
 	IMAGES_PUBLISHING, /* in the midst of that */
 	IMAGES_LOADING,	   /* published in part, or not yet */
+	IMAGES_FAILING,	   /* published with a failure, which may pass */
 	IMAGES_AGEING,	   /* has something to forget, or may have exited */
 	IMAGE_LISTS,
 };
@@ -49,6 +50,10 @@ struct image {
 	bool ever_scanned;
 	size_t scanned_spans;
 
+	/* Regions that stand in for those of `space`. See sighting.c. */
+	struct region **sighted;
+	size_t sighted_count, sighted_capacity;
+
 	/* What the kernel side has. See publish.c. */
 	bool published;
 	struct process_entry entry;
@@ -61,7 +66,10 @@ struct processes {
 	struct region_opener opener;
 	struct image *by_pid;
 	struct image *lists[IMAGE_LISTS];
+	size_t list_sizes[IMAGE_LISTS];
 	struct timer publisher;
+	struct timer retry;
+	uint64_t ticks;
 	uint64_t cache_seed;
 	size_t spans; /* of all current images, as of the last tick, and those forked since */
 	uint64_t resyncs;
@@ -106,6 +114,10 @@ uint32_t region_state(struct image *image, struct region *region, uint32_t *plac
 
 /* The facts of the module's runtime if the configuration allows it, or NULL. Takes NULL. */
 const struct runtime_facts *allowed_runtime(const struct image *image, const struct module *module);
+
+/* In sighting.c: what to walk by, of `known` and `seen`. Each of the three may be NULL. */
+struct region *image_choose_region(struct image *image, struct region *known,
+				   const struct code_range *seen, uint64_t time_ns);
 
 /* In publish.c. */
 void image_index(struct image *image);

@@ -70,6 +70,8 @@ static void describe(struct image *image, struct mapping *list, struct process_e
 		mapping->pages = pages < UINT32_MAX ? pages : UINT32_MAX;
 		mapping->state = region_state(image, span->region, &mapping->table, loading);
 		attach_runtime(image, span->region->module, entry);
+		if (mapping->state < MAPPING_TABLE)
+			image_enlist(image, IMAGES_FAILING);
 		if (span->region->module) {
 			mapping->module = span->region->module->number;
 			mapping->bias = span->region->module->bias;
