@@ -127,6 +127,17 @@ static __always_inline void snapshot_home(struct scratch *work, const struct tas
 	snapshot_range(work, 1, work->walk.sp + ARCH_RED_ZONE, top);
 }
 
+/* A signal may have interrupted either of a runtime's stacks. The nearer end is the right one. */
+static __always_inline __u64 runtime_stack_limit(const struct task_struct *task,
+						 const struct capture *capture, __u64 sp)
+{
+	__u64 size = capture ? capture->stack_end - sp : SNAPSHOT_MAX_STACK;
+
+	if (capture && capture->other_stack_end - sp < size)
+		size = capture->other_stack_end - sp;
+	return size < SNAPSHOT_MAX_STACK ? sp + size : stack_limit(task, sp);
+}
+
 /* Looks for the signal context that leads off the signal stack, and leaves its sp in the walk. */
 static long find_interrupted_stack(__u32 index, void *data)
 {
@@ -171,11 +182,10 @@ WALK_FUNCTION int snapshot_stacks(struct scratch *work)
 		sp = work->walk.sp;
 	}
 	if (sp)
-		snapshot_range(work, 0, sp,
-			       capture && capture->stack_end > sp ? capture->stack_end
-								  : stack_limit(task, sp));
+		snapshot_range(work, 0, sp, runtime_stack_limit(task, capture, sp));
 	if (capture && capture->other_sp)
-		snapshot_range(work, 2, capture->other_sp, capture->other_stack_end);
+		snapshot_range(work, 2, capture->other_sp,
+			       runtime_stack_limit(task, capture, capture->other_sp));
 	else if (!work->snapshot.ranges[1].end && !(capture && capture->stack_end))
 		snapshot_home(work, task);
 	return 0;

@@ -55,7 +55,8 @@ WALK_INLINE void walk_finish(struct walk *walk)
 {
 	if (walk->end == WALK_RUNNING)
 		walk->end = STACKD_END_MAX_DEPTH;
-	else if (walk->end == STACKD_END_COMPLETE)
+	else if (walk->end == STACKD_END_COMPLETE || (walk->end == STACKD_END_NO_UNWIND_INFO &&
+						      walk->flaw == STACKD_END_RUNTIME_UNSUPPORTED))
 		walk->end = walk->flaw;
 	hash_add(walk->hash, walk->limits.key, walk->frame_count ^ walk->start.labels_hash,
 		 ~(__u64)walk->end);

@@ -3,6 +3,7 @@
 
 /* clang-format off */
 #define RUNTIMES(X) \
+	X(go) \
 	X(python) \
 	/* end of the list */
 /* clang-format on */

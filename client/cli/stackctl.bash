@@ -11,7 +11,7 @@ _stackctl_value() {
 	--cgroup) _filedir -d ;;
 	-o | --output | --socket) _filedir ;;
 	--value) _stackctl_offer "arg0 arg1 arg2 arg3 arg4 arg5 retval" ;;
-	-d | --duration | --max-depth | --max-stacks) ;;
+	-d | --duration | --label | --max-depth | --max-stacks) ;;
 	-f | --format)
 		if [[ ${words[1]} == status ]]; then
 			_stackctl_offer "text json prometheus"

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "bpf/rule.h"
 #include "daemon/base/bytes.h"
 
 #define CFI_MAX_ROWS 16000000
@@ -17,8 +18,24 @@ struct cfi_stats {
 	uint64_t deferred_rows; /* of those, RULE_DEFER */
 };
 
+/* Rules from elsewhere, which hold in place of the CFI's. They are ascending and disjoint. */
+struct cfi_overlay {
+	struct cfi_overlay_row {
+		uint64_t start, end;
+		struct unwind_rule rule;
+	} * rows;
+	size_t count, capacity;
+};
+
+/* Adds the part of a range that lies after the last row. */
+int cfi_overlay_add(struct cfi_overlay *overlay, uint64_t start, uint64_t end,
+		    struct unwind_rule rule);
+void cfi_overlay_release(struct cfi_overlay *overlay);
+
 /* The compact table of bpf/table.h. */
 int cfi_compile_table(int fd, struct buffer *out, struct cfi_stats *stats);
+int cfi_compile_table_with(int fd, const struct cfi_overlay *overlay, struct buffer *out,
+			   struct cfi_stats *stats);
 
 /* The full table, with a rule for every register, for cfi_step(). */
 int cfi_compile_full(int fd, struct buffer *out);

@@ -125,6 +125,8 @@ struct object_names {
 	uint64_t function_start; /* of the real function, if it has a name */
 	uint32_t count;		 /* at least 1 */
 	const struct object_symbol *symbols;
+	uint16_t kind; /* the enum stackd_frame_kind of a runtime whose file names its code, or 0 */
+	bool glue;     /* shown only as the leaf, or where it was interrupted */
 };
 
 /*

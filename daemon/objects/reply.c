@@ -1,5 +1,7 @@
 #include "daemon/objects/reply.h"
 
+#include <stackd/stack.h>
+
 #include "bpf/table.h"
 #include "daemon/symbols/symbolizer.h"
 
@@ -155,7 +157,7 @@ int reply_take_names(struct bytes *payload, const struct object_names **out)
 	size_t size;
 
 	if (!take_copy(payload, &header, sizeof(header)) || header.count < 1 ||
-	    header.count > SYMBOLIZER_MAX_INLINES)
+	    header.count > SYMBOLIZER_MAX_INLINES || header.kind > STACKD_FRAME_JIT)
 		return -EBADMSG;
 	symbols = *payload;
 	if (!take_symbols(payload, header.count, checked))
@@ -166,8 +168,8 @@ int reply_take_names(struct bytes *payload, const struct object_names **out)
 	shared = malloc(size);
 	if (!shared)
 		return -ENOMEM;
-	shared->names = (struct object_names){header.function_start, (uint32_t)header.count,
-					      shared->symbols};
+	shared->names = (struct object_names){header.function_start, header.count, shared->symbols,
+					      header.kind, header.glue};
 	shared->references = 1;
 	shared->size = (uint32_t)size;
 	symbols.data = memcpy(shared->symbols + header.count, symbols.data, symbols.size);
@@ -200,7 +202,8 @@ const struct object_names *object_names_new(uint64_t function_start,
 	if (!shared)
 		return NULL;
 	texts = (char *)(shared->symbols + 1);
-	shared->names = (struct object_names){function_start, 1, shared->symbols};
+	shared->names = (struct object_names){
+		.function_start = function_start, .count = 1, .symbols = shared->symbols};
 	shared->references = 1;
 	shared->size = (uint32_t)size;
 	shared->symbols[0] = *symbol;

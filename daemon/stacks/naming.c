@@ -122,6 +122,8 @@ static void add_user_frame(struct resolver *resolver, const struct unnamed_frame
 				    .ip = has_ip ? frame->ip : 0,
 				    .flags = flags};
 
+	if (names && names->kind)
+		plain.kind = names->kind;
 	if (module && *module->path)
 		plain.module = module->path;
 	if (module && module->object) {
@@ -163,6 +165,11 @@ static void add_labels(struct resolver *resolver, const struct walked_stack *wal
 		record_builder_cut_labels(resolver->builder);
 }
 
+static bool is_glue(const struct unnamed_frame *frame)
+{
+	return frame->names && frame->names->glue && (frame->flags & FRAME_RETURN);
+}
+
 static bool try_post(struct resolver *resolver, struct unnamed_stack *stack)
 {
 	const struct walked_stack *walked = &stack->walked;
@@ -173,6 +180,8 @@ static bool try_post(struct resolver *resolver, struct unnamed_stack *stack)
 	record_builder_begin(resolver->builder, walked->id, walked->canonical_id, walked->end);
 	add_labels(resolver, walked);
 	for (uint32_t i = 0; i < walked->frame_count; i++) {
+		if (i > 0 && is_glue(&stack->frames[i]))
+			continue;
 		if (!(stack->frames[i].flags & FRAME_KERNEL))
 			add_user_frame(resolver, &stack->frames[i]);
 		else if (!add_kernel_frame(resolver, stack, &stack->frames[i]))

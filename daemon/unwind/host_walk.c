@@ -83,7 +83,7 @@ static void step_by_full_cfi(struct walk *walk, struct cfi_regs *regs)
 		return;
 	}
 	/* The compact table also knows outermost frames that the CFI doesn't mark. */
-	if (host.code.full.size && walk->rule.kind != RULE_END)
+	if (host.code.full.size && walk->rule.kind != RULE_END && walk->rule.arg != RULE_ARG_FINAL)
 		step = cfi_step(host.code.full, walk_code_address(walk) - host.code.bias,
 				host.code.bias, &host.source->memory, regs);
 	switch (step) {

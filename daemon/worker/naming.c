@@ -2,12 +2,14 @@
 
 #include <utlist.h>
 
+#include "daemon/runtimes/reader.h"
 #include "daemon/symbols/symbolizer.h"
 #include "daemon/worker/file_identity.h"
 
 struct kept {
 	uint64_t id;
 	struct symbolizer *symbolizer; /* NULL if its memory was needed */
+	struct reader_names runtime;   /* comes and goes with the symbolizer */
 	int fds[WORKER_FILE_COUNT];
 	struct file_stamp stamps[WORKER_FILE_COUNT]; /* from before the symbolizer read them */
 	struct kept *prev, *next;
@@ -23,6 +25,7 @@ void naming_set_limit(uint64_t bytes)
 
 static bool unload(struct kept *kept)
 {
+	reader_names_close(&kept->runtime);
 	if (!kept->symbolizer)
 		return false;
 	symbolizer_free(TAKE_PTR(kept->symbolizer));
@@ -67,6 +70,7 @@ static void enforce_limit(void)
 
 	DL_FOREACH(all_kept, kept) {
 		total += kept->symbolizer ? symbolizer_bytes(kept->symbolizer) : 0;
+		total += kept->runtime.bytes;
 		if (total > memory_limit && kept != all_kept)
 			unload(kept);
 	}
@@ -96,7 +100,8 @@ static int make_symbolizer(struct kept *kept)
 	for (int i = 0; i < WORKER_FILE_COUNT; i++)
 		if (kept->fds[i] >= 0)
 			file_stamp_read(kept->fds[i], &kept->stamps[i]);
-	return symbolizer_new(&files, &kept->symbolizer);
+	return reader_names_open(&kept->runtime, files.fd)
+		       ?: symbolizer_new(&files, &kept->symbolizer);
 }
 
 static struct kept *find_or_add(uint64_t id, const int fds[WORKER_FILE_COUNT])
@@ -130,9 +135,11 @@ static int append_name(struct buffer *out, const char *name, uint16_t size)
 	return r < 0 || !size ? r : buffer_append(out, "", 1);
 }
 
-static int append_result(struct buffer *out, const struct symbolizer_result *result)
+static int append_result(struct buffer *out, const struct reader_name *name)
 {
-	const struct worker_names names = {result->function_start, result->count};
+	const struct symbolizer_result *result = &name->result;
+	const struct worker_names names = {result->function_start, result->count, name->kind,
+					   name->glue};
 	int r = buffer_append(out, &names, sizeof(names));
 
 	for (uint32_t i = 0; r == 0 && i < result->count; i++) {
@@ -156,12 +163,17 @@ static int name_addresses(struct kept *kept, const struct worker_request *reques
 	int r = !kept->symbolizer || debug_files_changed(kept) ? make_symbolizer(kept) : 0;
 
 	for (uint32_t i = 0; r == 0 && i < request->address_count; i++) {
-		struct symbolizer_result result;
+		bool lines = request->op == WORKER_LINES;
+		struct reader_name name;
 
-		r = symbolizer_find(kept->symbolizer, request->addresses[i],
-				    request->op == WORKER_LINES, &result);
+		if (!reader_names_find(&kept->runtime, request->addresses[i], lines, &name)) {
+			name.kind = 0;
+			name.glue = false;
+			r = symbolizer_find(kept->symbolizer, request->addresses[i], lines,
+					    &name.result);
+		}
 		if (r == 0)
-			r = append_result(out, &result);
+			r = append_result(out, &name);
 	}
 	return debug_files_changed(kept) ? -EIO : r;
 }

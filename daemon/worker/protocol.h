@@ -86,7 +86,9 @@ struct worker_description {
 /* Followed by `count` symbols. Nothing in a reply of names is aligned. */
 struct worker_names {
 	uint64_t function_start;
-	uint64_t count;
+	uint32_t count;
+	uint16_t kind; /* the enum stackd_frame_kind of a runtime that gave the names, or 0 */
+	uint16_t glue; /* see struct reader_name */
 };
 
 /* Followed by the two strings. A size includes the NUL, and is 0 for an unknown name. */

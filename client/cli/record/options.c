@@ -17,6 +17,8 @@ const struct option_spec record_option_specs[] = {
 	 FIELD(output)},
 	{"lines", 0, NULL, "add source lines and inlined frames", option_flag, FIELD(lines)},
 	{"labels", 0, NULL, "add the current goroutine's labels", option_flag, FIELD(labels)},
+	{"label", 0, "KEY=VALUE", "keep only stacks with this label; implies --labels",
+	 option_label, FIELD(label_filter)},
 	{"max-depth", 0, "N", "most frames in a stack (default: 1536)", option_count,
 	 FIELD(max_depth)},
 	{"max-stacks", 0, "N", "most distinct stacks held at once (default: 65536)", option_count,
@@ -34,6 +36,7 @@ int record_options_finish(struct record_options *options, char **command,
 			    "%s: give one of --pid PID, --cgroup PATH, --all or -- COMMAND",
 			    targets ? "more than one target" : "no target");
 	options->command = command;
+	options->labels |= options->label_filter.count > 0;
 	options->max_stacks = options->max_stacks ?: DEFAULT_MAX_STACKS;
 	if (options->output && streq(options->output, "-"))
 		options->output = NULL;

@@ -3,6 +3,7 @@
 
 #include "client/cli/base/options.h"
 #include "client/cli/output/format.h"
+#include "client/cli/record/label_filter.h"
 
 #define DEFAULT_MAX_STACKS 65536
 
@@ -21,6 +22,7 @@ struct record_options {
 	uint64_t duration_ns;
 	bool lines;
 	bool labels;
+	struct label_filter label_filter;
 	uint32_t max_depth;
 	uint32_t max_stacks;
 };

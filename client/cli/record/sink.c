@@ -21,7 +21,7 @@ void sink_flush(struct sink *sink)
 
 void sink_add(struct sink *sink, const struct sample *sample)
 {
-	if (sink->error)
+	if (sink->error || !label_filter_passes(&sink->options->label_filter, sample->stack))
 		return;
 	keep_error(sink, sink->options->format->add(&sink->writer, sample));
 	if (__fpending(sink->writer.out) >= FLUSH_SIZE)

@@ -1,4 +1,6 @@
 /* Builds the compact table from the rows of the CFI and from what is recognised between them. */
+#include <sys/param.h>
+
 #include "daemon/cfi/compile.h"
 #include "daemon/cfi/compiler/arch.h"
 #include "daemon/cfi/compiler/gaps.h"
@@ -8,6 +10,8 @@ struct compiler {
 	struct table_builder builder;
 	struct gaps gaps;
 	struct cfi_stats stats;
+	const struct cfi_overlay *overlay;
+	size_t overlaid; /* how many of its rows are in the table */
 };
 
 static void compiler_release(struct compiler *compiler)
@@ -16,10 +20,9 @@ static void compiler_release(struct compiler *compiler)
 	gaps_release(&compiler->gaps);
 }
 
-static int add_row(void *ctx, uint64_t start, uint64_t end, const struct cfi_row *row)
+static int add_rule(struct compiler *compiler, uint64_t start, uint64_t end,
+		    struct unwind_rule rule)
 {
-	struct compiler *compiler = ctx;
-	struct unwind_rule rule = arch_classify(row);
 	int r = start > compiler->builder.end ? gaps_fill(&compiler->gaps, start) : 0;
 
 	if (r < 0)
@@ -31,9 +34,46 @@ static int add_row(void *ctx, uint64_t start, uint64_t end, const struct cfi_row
 	return table_builder_add_rule(&compiler->builder, start, end, rule);
 }
 
+static uint64_t next_overlaid(const struct compiler *compiler)
+{
+	const struct cfi_overlay *overlay = compiler->overlay;
+
+	return compiler->overlaid < overlay->count ? overlay->rows[compiler->overlaid].start
+						   : UINT64_MAX;
+}
+
+/* Adds the overlay's rows that start before `end`, and between them `rule` from `start` on. */
+static int merge(struct compiler *compiler, uint64_t start, uint64_t end, struct unwind_rule rule)
+{
+	for (;;) {
+		uint64_t from = MAX(start, compiler->builder.end);
+		uint64_t to = MIN(end, next_overlaid(compiler));
+		int r = from < to ? add_rule(compiler, from, to, rule) : 0;
+		const struct cfi_overlay_row *row;
+
+		if (r < 0 || to == end)
+			return r;
+		row = &compiler->overlay->rows[compiler->overlaid++];
+		r = add_rule(compiler, row->start, row->end, row->rule);
+		if (r < 0)
+			return r;
+	}
+}
+
+static int add_row(void *ctx, uint64_t start, uint64_t end, const struct cfi_row *row)
+{
+	return merge(ctx, start, end, arch_classify(row));
+}
+
 int cfi_compile_table(int fd, struct buffer *out, struct cfi_stats *stats)
 {
-	CLEANUP(compiler_release) struct compiler compiler = {0};
+	return cfi_compile_table_with(fd, &(struct cfi_overlay){0}, out, stats);
+}
+
+int cfi_compile_table_with(int fd, const struct cfi_overlay *overlay, struct buffer *out,
+			   struct cfi_stats *stats)
+{
+	CLEANUP(compiler_release) struct compiler compiler = {.overlay = overlay};
 	CLEANUP(image_freep) struct image *image = NULL;
 	int r;
 
@@ -41,7 +81,8 @@ int cfi_compile_table(int fd, struct buffer *out, struct cfi_stats *stats)
 	if (r < 0)
 		return r;
 	gaps_init(&compiler.gaps, image, &compiler.builder);
-	r = rows_visit(image, add_row, &compiler);
+	r = rows_visit(image, add_row, &compiler)
+		    ?: merge(&compiler, UINT64_MAX, UINT64_MAX, (struct unwind_rule){0});
 	if (r < 0)
 		return r;
 	r = gaps_fill(&compiler.gaps, UINT64_MAX);

@@ -96,6 +96,7 @@ static void test_names(void **state)
 	assert_int_equal(check_names(BYTES_OF(sound.names)), -EBADMSG);
 	ASSERT_REFUSED(check_names, sound, names.count = 0);
 	ASSERT_REFUSED(check_names, sound, names.count = 2);
+	ASSERT_REFUSED(check_names, sound, names.kind = 1000);
 	ASSERT_REFUSED(check_names, sound, names.count = SYMBOLIZER_MAX_INLINES + 1);
 	ASSERT_REFUSED(check_names, sound, symbol.file_size = 5);
 	ASSERT_REFUSED(check_names, sound, strings[3] = 'x');

@@ -1,0 +1,54 @@
+/*
+ * What the parts of the Go runtime share.
+ *
+ * Ordinary Go frames have rows in the compact table. But a thread moves between three stacks: its
+ * goroutine's (m.curg), its own (m.g0, where C code and the scheduler run), and the signal stack.
+ * The functions that switch have roles, and what they saved in the two g's leads back.
+ */
+#pragma once
+
+#include "bpf/runtimes/capture.h"
+
+enum go_role {
+	GO_ROLE_NONE,
+	GO_ROLE_SYSTEMSTACK, /* calls on g0, and keeps its own frame on the goroutine's stack */
+	GO_ROLE_LEAVE,	     /* calls on g0 for good; the goroutine will resume in its caller */
+	GO_ROLE_SCHEDULE,    /* from here on m.curg is not the goroutine that left */
+	GO_ROLE_CALL_C,	     /* calls on g0, and notes there how deep the goroutine's stack is */
+	GO_ROLE_CALLBACK,    /* has a frame of the same size on both stacks */
+	GO_ROLE_INJECTED,    /* a signal handler made it look called from an interrupted pc */
+};
+
+/* The start of runtime.g. The worker checks it against the file's type information. */
+struct go_g {
+	__u64 stack_low, stack_high;
+	__u64 unused[4];
+	__u64 m;
+	__u64 saved_sp, saved_pc; /* g.sched */
+};
+
+/* The `data` of the facts. */
+struct go_facts {
+	__s64 tls_offset;      /* of the current g, from the thread pointer */
+	__u64 tls_offset_slot; /* in a library: the address at which the loader puts that offset */
+	__u32 g_labels;
+	__u32 m_g0, m_curg, m_vdso_sp;
+	__u32 labels_in_map; /* else in a slice */
+	__u32 call_c_slot;   /* where GO_ROLE_CALL_C keeps the g, from sp; the depth is below */
+};
+
+/* The `words` of the capture. All are 0 on a thread that Go doesn't know. */
+struct go_thread {
+	__u64 stack_low, stack_high; /* of the goroutine; 0 if there is none */
+	__u64 saved_sp, saved_pc;
+	__u64 system_sp; /* where a switch to g0 starts */
+	__u64 call_c_slot;
+};
+
+_Static_assert(sizeof(struct go_facts) <= RUNTIME_DATA_SIZE, "the facts fit");
+_Static_assert(sizeof(struct go_thread) <= CAPTURE_WORDS * sizeof(__u64), "the words fit");
+
+WALK_INLINE bool go_on_goroutine(const struct go_thread *thread, __u64 sp)
+{
+	return sp - thread->stack_low < thread->stack_high - thread->stack_low;
+}

@@ -1,0 +1,81 @@
+"""Builds and runs tests/workloads/go."""
+
+import errno
+import os
+import subprocess
+from pathlib import Path
+
+from harness import cache, machine, runtimes, workloads
+
+DEBIAN = Path("/usr/lib/go-1.19/bin/go")
+SOURCES = workloads.SOURCES / "go"
+
+# How to link: whether with cgo, and the flags.
+BUILDS = {
+    "plain": (False, []),
+    "stripped": (False, ["-ldflags=-s -w"]),
+    "pie": (False, ["-buildmode=pie", "-ldflags=-s -w"]),
+    "cgo": (True, ["-ldflags=-linkmode=external"]),
+    "cgo-pie": (True, ["-buildmode=pie", "-ldflags=-linkmode=external -s -w"]),
+    "cgo-pie-symbols": (True, ["-buildmode=pie", "-ldflags=-linkmode=external -w"]),
+}
+
+
+def toolchain(version):
+    if version == "debian":
+        return DEBIAN
+    return runtimes.install(f"go-nocgo={version}") / "bin" / "go"
+
+
+def build(version, kind):
+    go = toolchain(version)
+    cgo, flags = BUILDS[kind]
+    env = {
+        "PATH": os.environ["PATH"],
+        "GOCACHE": os.environ.get("GOCACHE", str(machine.BUILD / "go-cache")),
+        "GOPATH": str(machine.BUILD / "go-path"),
+        "GOTOOLCHAIN": "local",
+        "CGO_ENABLED": str(int(cgo)),
+        "CGO_CFLAGS": "-O2 -g -fomit-frame-pointer",
+        "CC": workloads.tool("gcc"),
+    }
+
+    def compile_into(folder):
+        command = [go, "build", "-buildvcs=false", *flags, "-o", folder / "workload"]
+        machine.run(command, cwd=SOURCES, env=env, timeout=runtimes.INSTALL_TIMEOUT)
+
+    key = [go, cgo, flags, [cache.identity(path) for path in sorted(SOURCES.iterdir())]]
+    return cache.folder(key, compile_into) / "workload"
+
+
+def run(client, spawn, program, mode, *probes, cgroup=None):
+    """Runs a mode, watched. Returns the stacks, and runtime.Callers' frames at each probe."""
+    process = spawn([program, mode], held=False, cgroup=cgroup, stdout=subprocess.PIPE, text=True)
+    process.wait_stopped()
+    if cgroup:
+        client.follow_cgroup(cgroup)
+    else:
+        client.follow(process.pid)
+    client.watch(process.pid)
+    client.attach(*probes)
+    output = process.run()
+    client.detach()
+    # A thread that is sampled while it exits has no user stack any more.
+    results = [call.result for call in client.calls() if call.result != -errno.EFAULT]
+    stacks = {result: client.lookup(result) for result in set(results)}
+    return [stacks[result] for result in results], parse_callers(output)
+
+
+def parse_callers(output):
+    return [line.strip().split("\t") for line in output.splitlines()]
+
+
+def callers(stack):
+    """The frames above main.probe, written as the workload writes them."""
+    frames = stack.frames[stack.functions.index("main.probe") + 1 :]
+    return [f"{frame.function}|{frame.file}|{frame.line}" for frame in frames]
+
+
+def has_in_order(stack, *functions):
+    rest = iter(stack.functions)
+    return all(function in rest for function in functions)
