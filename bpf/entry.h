@@ -11,6 +11,7 @@ static __always_inline bool walk_runtime(struct walk *walk);
 
 #include "walk.h"
 
+#include "runtimes/code_bytes.h"
 #include "runtimes/collectors.h"
 #include "runtimes/steps.h"
 

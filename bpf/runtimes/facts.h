@@ -27,6 +27,7 @@ struct runtime_facts {
 	char version[28];
 	__u32 range_count;
 	struct runtime_range ranges[RUNTIME_MAX_RANGES];
+	__u64 default_role;			       /* of the code in no range; 0 for none */
 	__u64 data[RUNTIME_DATA_SIZE / sizeof(__u64)]; /* the runtime's own, such as offsets */
 };
 
@@ -45,5 +46,5 @@ WALK_INLINE __u32 runtime_role_at(const struct runtime_facts *facts, __u64 addre
 		if (address - facts->ranges[i].start < facts->ranges[i].size)
 			return facts->runtime << 16 | (facts->ranges[i].role & 0xffff);
 	}
-	return 0;
+	return facts->default_role ? facts->runtime << 16 | (facts->default_role & 0xffff) : 0;
 }

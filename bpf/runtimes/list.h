@@ -4,6 +4,7 @@
 /* clang-format off */
 #define RUNTIMES(X) \
 	X(python) \
+	X(jit) \
 	/* end of the list */
 /* clang-format on */
 

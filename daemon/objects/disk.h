@@ -18,10 +18,11 @@
 struct disk;
 
 enum disk_work {
-	DISK_REACH, /* touches only the device itself */
-	DISK_WALK,  /* follows paths, which may lead through other filesystems */
-	DISK_DEBUG, /* the same for debug files, without which a binary is still usable */
-	DISK_CLOSE, /* never refused */
+	DISK_REACH,  /* touches only the device itself */
+	DISK_WALK,   /* follows paths, which may lead through other filesystems */
+	DISK_DEBUG,  /* the same for debug files, without which a binary is still usable */
+	DISK_FOLLOW, /* for files that a process keeps writing; `device` is its root's mount */
+	DISK_CLOSE,  /* never refused */
 };
 
 struct disk_job {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/sysmacros.h>
 #include <utlist.h>
 
@@ -29,6 +30,9 @@ struct capture {
 	bool attempted; /* once set, the rest doesn't change */
 	struct root *root;
 	struct credentials credentials;
+	uint64_t started_ns;
+	pid_t own_pid;
+	unsigned pid_count; /* one for each namespace from ours down to its own */
 };
 
 /* It refers to captures and not to its parent, or a chain of forks would keep all its past. */
@@ -95,30 +99,57 @@ int process_resolve(pid_t pid, const char *name)
 	return safe_resolve(AT_FDCWD, path, 0);
 }
 
-static bool started_by(int process, uint64_t time_ns)
+/* By the monotonic clock, as if all sleep had come before it. UINT64_MAX if it has gone. */
+static uint64_t start_time(int process)
 {
 	CLEANUP(closep) int fd = openat(process, "stat", O_RDONLY | O_CLOEXEC);
-	uint64_t monotonic_ns = now_ns(), start_ns;
+	uint64_t monotonic_ns = now_ns(), start_ns, asleep_ns;
 	char text[1024] = "";
 	const char *at;
 
 	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
-		return false;
+		return UINT64_MAX;
 	/* The second field is the name, in parentheses, and may contain anything. */
 	at = strrchr(text, ')');
 	for (int field = 2; at && field < STAT_START_TIME_FIELD; field++)
 		at = strchr(at + 1, ' ');
 	if (!at)
-		return false;
+		return UINT64_MAX;
 	start_ns = strtoull(at, NULL, 10) * (NS_PER_SEC / (uint64_t)sysconf(_SC_CLK_TCK));
-	return start_ns <= time_ns + (clock_read_ns(CLOCK_BOOTTIME) - monotonic_ns);
+	asleep_ns = clock_read_ns(CLOCK_BOOTTIME) - monotonic_ns;
+	return start_ns > asleep_ns ? start_ns - asleep_ns : 0;
+}
+
+DEFINE_CLEANUP(FILE *, fclose)
+
+static void read_own_pid(int process, struct capture *capture)
+{
+	static const char key[] = "NSpid:";
+	CLEANUP(closep) int fd = openat(process, "status", O_RDONLY | O_CLOEXEC);
+	CLEANUP(fclosep) FILE *status = fd < 0 ? NULL : fdopen(fd, "r");
+	CLEANUP(freep) char *line = NULL;
+	size_t capacity = 0;
+	pid_t pid;
+
+	if (!status)
+		return;
+	fd = -1;
+	while (getline(&line, &capacity, status) > 0) {
+		if (strncmp(line, key, strlen(key)) != 0)
+			continue;
+		for (char *at = line + strlen(key); (pid = (pid_t)strtol(at, &at, 10));) {
+			capture->own_pid = pid;
+			capture->pid_count++;
+		}
+		return;
+	}
 }
 
 bool process_existed_at(pid_t pid, uint64_t time_ns)
 {
 	CLEANUP(closep) int process = process_resolve(pid, "");
 
-	return process >= 0 && started_by(process, time_ns);
+	return process >= 0 && start_time(process) <= time_ns;
 }
 
 static void capture_process(struct capture *capture)
@@ -127,8 +158,10 @@ static void capture_process(struct capture *capture)
 	CLEANUP(closep) int process = process_resolve(capture->pid, "");
 	CLEANUP(closep) int root = process < 0 ? -1 : safe_resolve(process, "root", 0);
 
-	if (root < 0 || !started_by(process, capture->known_ns))
+	capture->started_ns = root < 0 ? UINT64_MAX : start_time(process);
+	if (capture->started_ns > capture->known_ns)
 		return;
+	read_own_pid(process, capture);
 	capture->root = root_share(&root);
 	credentials_read(process, &capture->credentials);
 }
@@ -169,6 +202,27 @@ int view_root(struct file_view *view, unsigned level)
 const struct credentials *view_credentials(struct file_view *view)
 {
 	return &captured(view->levels[0])->credentials;
+}
+
+bool view_process(struct file_view *view, unsigned level, struct view_process *out)
+{
+	const struct capture *capture = view->levels[level] ? captured(view->levels[level]) : NULL;
+
+	if (!capture || !capture->root || !capture->own_pid)
+		return false;
+	*out = (struct view_process){.root = capture->root->fd,
+				     .root_mount = capture->root->mount_id,
+				     .credentials = &capture->credentials,
+				     .own_pid = capture->own_pid,
+				     .in_our_pid_namespace = capture->pid_count == 1,
+				     .started_ns = capture->started_ns,
+				     .known_ns = capture->known_ns};
+	return true;
+}
+
+struct disk *view_disk(const struct file_view *view)
+{
+	return view->disk;
 }
 
 struct file_view *view_new(struct disk *disk, pid_t pid, struct file_view *parent)

@@ -23,6 +23,23 @@ int view_root(struct file_view *view, unsigned level);
 
 const struct credentials *view_credentials(struct file_view *view);
 
+/* One process as it was captured. It lasts as long as the view. */
+struct view_process {
+	int root;
+	uint64_t root_mount;
+	const struct credentials *credentials;
+	pid_t own_pid; /* in its own pid namespace */
+	bool in_our_pid_namespace;
+	uint64_t started_ns; /* rounded down to a clock tick */
+	uint64_t known_ns;   /* for process_existed_at() */
+};
+
+/* Returns false if the process went too soon. */
+bool view_process(struct file_view *view, unsigned level, struct view_process *out);
+
+/* For the event loop's thread too. */
+struct disk *view_disk(const struct file_view *view);
+
 /* Returns an O_PATH descriptor of /proc/PID/`name`, and follows it if it is a link. */
 int process_resolve(pid_t pid, const char *name);
 

@@ -24,6 +24,8 @@ static uint32_t open_state(struct image *image, struct region *region)
 		return MAPPING_ANONYMOUS;
 	if (region_open(region, &image->processes->opener, image->pid, image->view) < 0)
 		return MAPPING_PENDING;
+	if (region_is_own_code(region))
+		return MAPPING_NO_TABLE;
 	switch (region->error) {
 	case 0:
 		return MAPPING_TABLE;
@@ -97,6 +99,7 @@ int image_find_code(struct image *image, const struct sightings *sightings, uint
 {
 	struct region *region = image_choose_region(image, space_find(&image->space, pc, time_ns),
 						    sightings_find(sightings, pc), time_ns);
+	const struct module *module;
 	uint32_t state;
 
 	if (!region) {
@@ -107,10 +110,11 @@ int image_find_code(struct image *image, const struct sightings *sightings, uint
 	state = open_state(image, region);
 	if (state == MAPPING_TABLE)
 		state = load_tables(region->module, want_full, out);
-	if (region->module) {
-		out->module = region->module->number;
-		out->bias = region->module->bias;
-		out->runtime = allowed_runtime(image, region->module);
+	module = region_module(image, region);
+	if (module) {
+		out->module = module->number;
+		out->bias = module->bias;
+		out->runtime = allowed_runtime(image, module);
 	}
 	if (state == MAPPING_PENDING)
 		return HOST_CODE_PENDING;

@@ -21,6 +21,7 @@ void image_unref(struct image *image) /* NOLINT(misc-no-recursion): origins are 
 		while (image->sighted_count)
 			region_unref(image->sighted[--image->sighted_count]);
 		free(image->sighted);
+		module_unref(image->own_code);
 		file_view_unref(image->view);
 		free(image->executable);
 		free(image->cgroup);

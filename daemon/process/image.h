@@ -32,6 +32,7 @@ struct image {
 	bool current;	     /* the newest image of its pid, and so in the table */
 	struct image *older; /* the one before it, while its stacks may still come */
 	uint64_t born_ns;    /* 0 if it was there before we looked */
+	uint64_t started_ns; /* `born_ns` if that was a fork or an exec, or else 0 */
 	uint64_t known_ns;   /* a time at which the process surely had this pid */
 	uint64_t exited_ns;  /* when its first thread ended, or 0 */
 	uint64_t gone_ns;    /* when we saw that the last had, or 0 */
@@ -41,6 +42,8 @@ struct image {
 	struct file_view *view;
 	char *executable;
 	char *cgroup;
+	struct module *own_code;  /* made when it is first needed */
+	bool own_code_is_current; /* it has been told of `space` as that is now */
 
 	/* What /proc has added. See learn.c. */
 	struct image *origin; /* the parent at the fork, while `complete` is false */
@@ -118,6 +121,10 @@ const struct runtime_facts *allowed_runtime(const struct image *image, const str
 /* In sighting.c: what to walk by, of `known` and `seen`. Each of the three may be NULL. */
 struct region *image_choose_region(struct image *image, struct region *known,
 				   const struct code_range *seen, uint64_t time_ns);
+
+/* In own_code.c. For a region that has been opened. The module may be NULL, and is borrowed. */
+bool region_is_own_code(const struct region *region);
+struct module *region_module(struct image *image, const struct region *region);
 
 /* In publish.c. */
 void image_index(struct image *image);

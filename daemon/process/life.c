@@ -50,6 +50,8 @@ static void forked(void *ctx, uint32_t pid, uint32_t parent_pid, uint64_t time_n
 	struct image *parent = parent_pid ? images_get(ctx, parent_pid, time_ns) : NULL;
 	struct image *child = images_add(ctx, pid, time_ns, parent ? parent->view : NULL);
 
+	if (child)
+		child->started_ns = time_ns;
 	if (!child || !parent)
 		return;
 	inherit_mappings(child, parent);
@@ -78,8 +80,10 @@ static void executed(void *ctx, uint32_t pid, uint64_t time_ns)
 	/* Stacks may still come from what it ran before, even if we have never heard of that. */
 	images_get(ctx, pid, time_ns);
 	image = begin_again(ctx, pid, time_ns);
-	if (image)
-		image->complete = true;
+	if (!image)
+		return;
+	image->complete = true;
+	image->started_ns = time_ns;
 }
 
 static void mapped(void *ctx, uint32_t pid, const struct code_range *range, uint64_t time_ns)

@@ -1,5 +1,7 @@
 #include "daemon/process/module.h"
 
+#include "daemon/process/region.h"
+
 #define DELETED " (deleted)"
 
 static size_t length_without_deleted(const char *path)
@@ -8,6 +10,16 @@ static size_t length_without_deleted(const char *path)
 
 	return length > suffix && !strcmp(path + length - suffix, DELETED) ? length - suffix
 									   : length;
+}
+
+static void give_number(struct modules *modules, struct module *module)
+{
+	module->modules = modules;
+	module->references = 1;
+	do
+		module->number = ++modules->last_number;
+	while (!module->number || modules_find(modules, module->number));
+	HASH_ADD(by_number, modules->by_number, number, sizeof(module->number), module);
 }
 
 struct module *modules_intern(struct modules *modules, struct object *object, uint64_t bias,
@@ -31,14 +43,26 @@ struct module *modules_intern(struct modules *modules, struct object *object, ui
 
 	if (object)
 		module->facts = object_runtime(object_ref(object));
-	module->modules = modules;
-	module->references = 1;
-	do
-		module->number = ++modules->last_number;
-	while (!module->number || modules_find(modules, module->number));
-	HASH_ADD(by_number, modules->by_number, number, sizeof(module->number), module);
+	give_number(modules, module);
 	HASH_ADD_KEYPTR(by_identity, modules->by_identity, &module->object, identity_size, module);
 	return module;
+}
+
+struct module *modules_add_for_process(struct modules *modules,
+				       const struct module_process *process,
+				       const struct runtime_facts *facts)
+{
+	CLEANUP(freep) struct module *module = calloc(1, sizeof(*module) + 1);
+
+	if (module)
+		module->process = malloc(sizeof(*process));
+	if (!module || !module->process)
+		return NULL;
+	*module->process = *process;
+	file_view_ref(process->view);
+	module->facts = facts;
+	give_number(modules, module);
+	return TAKE_PTR(module);
 }
 
 struct module *modules_find(const struct modules *modules, uint32_t number)
@@ -89,6 +113,13 @@ static void release_runtime(struct module *module)
 		runtime->release(module);
 }
 
+static void release_process(struct module_process *process)
+{
+	file_view_unref(process->view);
+	region_unref(process->announcement);
+	free(process);
+}
+
 struct module *module_ref(struct module *module)
 {
 	if (module)
@@ -103,7 +134,10 @@ void module_unref(struct module *module)
 	if (module->facts)
 		release_runtime(module);
 	HASH_DELETE(by_number, module->modules->by_number, module);
-	HASH_DELETE(by_identity, module->modules->by_identity, module);
+	if (module->process)
+		release_process(module->process);
+	else
+		HASH_DELETE(by_identity, module->modules->by_identity, module);
 	if (module->object)
 		object_unref(module->object);
 	free(module);

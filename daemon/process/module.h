@@ -17,6 +17,14 @@ struct modules {
 	uint32_t last_number;
 };
 
+/* For a module that is no file, but all the code that one image has outside ELF files. */
+struct module_process {
+	uint32_t pid;
+	uint64_t started_ns; /* the image's fork or exec, or 0 if we didn't see that */
+	struct file_view *view;
+	struct region *announcement; /* the latest mapping that the runtime knows as one, or NULL */
+};
+
 struct module {
 	UT_hash_handle by_number, by_identity;
 	struct modules *modules;
@@ -25,6 +33,7 @@ struct module {
 	bool table_was_loaded; /* after an eviction only a walk that needs it loads it again */
 
 	const struct runtime_facts *facts; /* of the runtime that it holds, or NULL */
+	struct module_process *process;	   /* NULL for a file */
 	void *runtime_state;
 	bool attached;
 	uint32_t generation;
@@ -38,6 +47,11 @@ struct module {
 /* Returns a new reference, or NULL if out of memory. */
 struct module *modules_intern(struct modules *modules, struct object *object, uint64_t bias,
 			      const char *path);
+
+/* The same for a process's own code. Each is a new one. */
+struct module *modules_add_for_process(struct modules *modules,
+				       const struct module_process *process,
+				       const struct runtime_facts *facts);
 
 /* Returns no new reference, and NULL for a number that is not in use. */
 struct module *modules_find(const struct modules *modules, uint32_t number);

@@ -16,6 +16,7 @@
 
 void image_changed(struct image *image)
 {
+	image->own_code_is_current = false;
 	if (!image_is_on(image, IMAGES_INDEXED))
 		return;
 	image_enlist(image, IMAGES_DIRTY);
@@ -65,16 +66,18 @@ static void describe(struct image *image, struct mapping *list, struct process_e
 		const struct span *span = &image->space.now.list[i];
 		uint64_t pages = (span->end - span->start) / WALK_PAGE_SIZE;
 		struct mapping *mapping = &list[i];
+		struct module *module;
 
 		mapping->start = span->start;
 		mapping->pages = pages < UINT32_MAX ? pages : UINT32_MAX;
 		mapping->state = region_state(image, span->region, &mapping->table, loading);
-		attach_runtime(image, span->region->module, entry);
+		module = region_module(image, span->region);
+		attach_runtime(image, module, entry);
 		if (mapping->state < MAPPING_TABLE)
 			image_enlist(image, IMAGES_FAILING);
-		if (span->region->module) {
-			mapping->module = span->region->module->number;
-			mapping->bias = span->region->module->bias;
+		if (module) {
+			mapping->module = module->number;
+			mapping->bias = module->bias;
 		}
 	}
 }

@@ -23,11 +23,23 @@ struct runtime_frame {
 	bool lines; /* the session asked for lines and inlined frames */
 };
 
+/* From name_frame(): the frame is not the runtime's after all. */
+#define RUNTIME_FRAME_IS_NATIVE (-EUNATCH)
+
 /* Every function is optional, and runs on the event loop. State goes in `module->runtime_state`. */
 struct runtime {
 	const char *name; /* for rules in the configuration: that of its frame kind */
 	enum stackd_frame_kind kind;
 	bool frames_have_ip; /* the `ip` of its frames is an address of machine code */
+
+	/*
+	 * For a runtime that belongs to a process and not to a file: the facts of the module that
+	 * stands for all the process's code that is in no ELF file. Its bias is 0.
+	 */
+	const struct runtime_facts *own_code_facts;
+
+	/* Whether a process maps this file as executable only to tell of it. See module_process. */
+	bool (*is_announcement)(const char *path);
 
 	/* Takes what collect_send_note() sent. A traced process has chosen every byte. */
 	void (*take_note)(const struct runtime_context *context, struct module *module,
@@ -43,3 +55,6 @@ struct runtime {
 
 /* Returns NULL for RUNTIME_NONE and for any number that is not a runtime's. */
 const struct runtime *runtime_by_number(uint32_t number);
+
+/* The first runtime that claims a process's own code, or NULL. */
+const struct runtime *runtime_for_own_code(void);

@@ -75,6 +75,8 @@ static bool settle(const struct resolver *resolver, const struct unnamed_stack *
 	else if (module && module->object)
 		r = object_names(module->object, code_address(frame) - module->bias,
 				 stack->walked.ledger->lines, &frame->names);
+	if (r == RUNTIME_FRAME_IS_NATIVE)
+		frame->flags &= FRAME_RETURN | FRAME_GUESSED;
 	frame->settled = r != -EINPROGRESS;
 	return frame->settled;
 }

@@ -38,6 +38,20 @@ static void walk_find(struct walk *walk, __u64 pc)
 		walk->rule = cfi_table_rule(host.code.table, pc - host.code.bias);
 }
 
+/* A snapshot has no code. See bpf/runtimes/code_bytes.h. */
+static __u32 walk_code_bytes(__u64 address __attribute__((unused)))
+{
+	return 0;
+}
+
+/* Two stacks through code that may have changed in between must not pass for the same. */
+static __u32 walk_code_digest(__u64 address __attribute__((unused)))
+{
+	static _Thread_local __u32 serial;
+
+	return ++serial;
+}
+
 static bool walk_runtime(struct walk *walk);
 
 #include "bpf/walk.h"

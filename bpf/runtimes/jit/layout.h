@@ -1,0 +1,7 @@
+/* What the parts of the runtime for perf maps and jitdumps agree on. */
+#pragma once
+
+#define JIT_ROLE_CODE 1
+
+/* The word of its capture part that has the attachment's generation: 0 until a file is found. */
+#define JIT_WORD_GENERATION 0

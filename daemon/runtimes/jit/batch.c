@@ -1,0 +1,39 @@
+#include "daemon/runtimes/jit/batch.h"
+
+#define CUT_MARK "..."
+
+bool jit_range_is_valid(uint64_t start, uint64_t size)
+{
+	return size <= UINT32_MAX && start + size > start;
+}
+
+int jit_append_name(struct buffer *text, struct bytes name)
+{
+	size_t length = name.size ? strnlen((const char *)name.data, name.size) : 0;
+	bool cut = length >= JIT_MAX_NAME;
+	const char *end = cut ? CUT_MARK : "";
+	int r = buffer_append(text, name.data, cut ? JIT_MAX_NAME - sizeof(CUT_MARK) : length);
+
+	return r < 0 ? r : buffer_append(text, end, strlen(end) + 1);
+}
+
+int jit_batch_add(struct jit_batch *batch, struct jit_code code, struct bytes name,
+		  struct bytes lines)
+{
+	size_t at = batch->text.size;
+
+	if (array_reserve(&batch->items, &batch->capacity, batch->count + 1,
+			  sizeof(*batch->items)) < 0 ||
+	    jit_append_name(&batch->text, name) < 0 ||
+	    buffer_append(&batch->text, lines.data, lines.size) < 0)
+		return -ENOMEM;
+	batch->items[batch->count++] = (struct jit_item){code, at, batch->text.size - at};
+	return 0;
+}
+
+void jit_batch_release(struct jit_batch *batch)
+{
+	free(batch->items);
+	buffer_release(&batch->text);
+	*batch = (struct jit_batch){0};
+}

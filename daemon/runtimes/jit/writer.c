@@ -1,0 +1,151 @@
+#include "daemon/runtimes/jit/writer.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+#define MAP_DIRECTORY "/tmp"
+#define DUMP_PREFIX "/jit-"
+#define DUMP_SUFFIX ".dump"
+
+struct visit {
+	struct jit_writer *writer;
+	bool lives;
+	int root;
+	uid_t uid;
+	int *fds;
+	bool *replaced;
+};
+
+pid_t jit_dump_pid(const char *path)
+{
+	const char *name = strrchr(path, '/');
+	unsigned long pid;
+	char *end;
+
+	if (!name || strncmp(name, DUMP_PREFIX, strlen(DUMP_PREFIX)) != 0)
+		return 0;
+	pid = strtoul(name + strlen(DUMP_PREFIX), &end, 10);
+	return pid <= INT32_MAX && !strcmp(end, DUMP_SUFFIX) ? (pid_t)pid : 0;
+}
+
+bool jit_writer_identify(struct jit_writer *writer)
+{
+	for (unsigned level = 0; level < VIEW_DEPTH; level++) {
+		if (!view_process(writer->view, level, &writer->process))
+			continue;
+		writer->is_ancestor = level > 0;
+		writer->is_before_exec = level > 0 && view_pid(writer->view, level) == writer->pid;
+		writer->started_ns = MAX(writer->started_ns, writer->process.started_ns);
+		return true;
+	}
+	return false;
+}
+
+/* A process that went unseen is known only by the pid that it had for us. */
+static pid_t own_pid(const struct jit_writer *writer)
+{
+	if (!writer->is_ancestor || writer->is_before_exec)
+		return writer->process.own_pid;
+	return writer->process.in_our_pid_namespace ? writer->pid : 0;
+}
+
+static void find_directory(struct jit_writer *writer, int root)
+{
+	int directory = safe_resolve(root, MAP_DIRECTORY, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
+
+	if (directory < 0)
+		return;
+	closep(&writer->directory);
+	writer->directory = directory;
+}
+
+static int resolve_map(const struct visit *visit)
+{
+	struct jit_writer *writer = visit->writer;
+	pid_t pid = own_pid(writer);
+	char name[32];
+
+	if (visit->lives || writer->directory < 0)
+		find_directory(writer, visit->root);
+	if (writer->directory < 0 || !pid)
+		return -ENOENT;
+	(void)snprintf(name, sizeof(name), "perf-%d.map", pid);
+	return safe_resolve(writer->directory, name, RESOLVE_NO_SYMLINKS);
+}
+
+static int resolve_dump(const struct visit *visit)
+{
+	const struct jit_writer *writer = visit->writer;
+	const char *path = writer->dump.path;
+
+	/* A child has its parent's mapped too. */
+	if (!path || (!writer->is_ancestor && jit_dump_pid(path) != own_pid(writer)))
+		return -ENOENT;
+	return safe_resolve(visit->root, path, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+}
+
+static bool is_believed(const struct visit *visit, enum jit_format format,
+			const struct file_facts *facts)
+{
+	const struct jit_writer *writer = visit->writer;
+
+	/* In another's root the same path can be another's file. */
+	if (format == JIT_DUMP && writer->is_ancestor && facts->version.inode != writer->dump.inode)
+		return false;
+	return facts->owner == 0 || facts->owner == visit->uid ||
+	       facts->owner == writer->process.credentials->uid;
+}
+
+static bool is_same_file(int fd, const struct file_facts *facts)
+{
+	struct file_facts held;
+
+	return fd >= 0 && safe_inspect(fd, &held) == 0 &&
+	       held.version.device == facts->version.device &&
+	       held.version.inode == facts->version.inode;
+}
+
+static void find_file(const struct visit *visit, enum jit_format format)
+{
+	CLEANUP(closep) int path = format == JIT_MAP ? resolve_map(visit) : resolve_dump(visit);
+	struct file_facts facts;
+	int fd;
+
+	if (path < 0 || safe_inspect(path, &facts) < 0 || !is_believed(visit, format, &facts) ||
+	    is_same_file(visit->fds[format], &facts))
+		return;
+	fd = safe_reopen(path);
+	if (fd < 0)
+		return;
+	closep(&visit->fds[format]);
+	visit->fds[format] = fd;
+	visit->replaced[format] = true;
+}
+
+static int find_files(void *visit)
+{
+	for (enum jit_format format = 0; format < JIT_FORMATS; format++)
+		find_file(visit, format);
+	return 0;
+}
+
+/* While it lives, a process can change its root and its user. */
+void jit_writer_visit(struct jit_writer *writer, int fds[JIT_FORMATS], bool replaced[JIT_FORMATS])
+{
+	CLEANUP(closep) int process = process_resolve(writer->pid, "");
+	CLEANUP(closep) int root = process < 0 ? -1 : safe_resolve(process, "root", 0);
+	CLEANUP(credentials_release) struct credentials present = {0};
+	const struct credentials *credentials = writer->process.credentials;
+	struct visit visit = {
+		.writer = writer, .root = writer->process.root, .fds = fds, .replaced = replaced};
+
+	writer->gone =
+		writer->is_ancestor || !process_existed_at(writer->pid, writer->process.known_ns);
+	if (!writer->gone && root >= 0 && credentials_read(process, &present) == 0) {
+		visit.lives = true;
+		visit.root = root;
+		credentials = &present;
+	}
+	visit.uid = credentials->uid;
+	credentials_call(credentials, find_files, &visit);
+}
