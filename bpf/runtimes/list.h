@@ -5,6 +5,7 @@
 #define RUNTIMES(X) \
 	X(go) \
 	X(python) \
+	X(jit) \
 	/* end of the list */
 /* clang-format on */
 
