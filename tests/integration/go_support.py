@@ -18,6 +18,8 @@ BUILDS = {
     "cgo": (True, ["-ldflags=-linkmode=external"]),
     "cgo-pie": (True, ["-buildmode=pie", "-ldflags=-linkmode=external -s -w"]),
     "cgo-pie-symbols": (True, ["-buildmode=pie", "-ldflags=-linkmode=external -w"]),
+    "lld": (True, ["-buildmode=pie", "-ldflags=-linkmode=external -s -w -extldflags=-fuse-ld=lld"]),
+    "library": (True, ["-buildmode=c-shared", "-ldflags=-s -w"]),
 }
 
 
@@ -48,14 +50,11 @@ def build(version, kind):
     return cache.folder(key, compile_into) / "workload"
 
 
-def run(client, spawn, program, mode, *probes, cgroup=None):
+def run(client, spawn, program, mode, *probes):
     """Runs a mode, watched. Returns the stacks, and runtime.Callers' frames at each probe."""
-    process = spawn([program, mode], held=False, cgroup=cgroup, stdout=subprocess.PIPE, text=True)
+    process = spawn([program, mode], held=False, stdout=subprocess.PIPE, text=True)
     process.wait_stopped()
-    if cgroup:
-        client.follow_cgroup(cgroup)
-    else:
-        client.follow(process.pid)
+    client.follow(process.pid)
     client.watch(process.pid)
     client.attach(*probes)
     output = process.run()

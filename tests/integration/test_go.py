@@ -7,7 +7,7 @@ import pytest
 
 import go_support as go
 import stackctl_support as stackctl
-from harness import machine, probes
+from harness import machine, probes, workloads
 
 TRACE_ID = "4bf92f3577b34da6a3ce929d0e0e4736"
 PROBE = probes.syscall("getpgid")
@@ -18,7 +18,7 @@ MATRIX = ["1.20", "1.21", "1.22", "1.23", "1.24", "1.25", "1.26"]
 def builds(*kinds, matrix="cgo-pie"):
     """All kinds with Debian's Go and the newest, the first in guests, `matrix` with every Go."""
     cases = [
-        pytest.param("debian", kind, marks=[pytest.mark.host_only] if index else [])
+        pytest.param("debian", kind, marks=[] if index else [pytest.mark.every_kernel])
         for index, kind in enumerate(kinds)
     ]
     more = [(version, matrix) for version in MATRIX]
@@ -32,7 +32,7 @@ def lines_client(make_client):
     return make_client(lines=True)
 
 
-@builds("stripped", "plain", "pie", "cgo", "cgo-pie")
+@builds("stripped", "plain", "pie", "cgo", "cgo-pie", "lld")
 def test_frames_and_lines_equal_runtime_callers(lines_client, spawn, version, kind):
     stacks, expected = go.run(lines_client, spawn, go.build(version, kind), "calls", PROBE)
     assert len(expected) == 7
@@ -43,7 +43,6 @@ def test_frames_and_lines_equal_runtime_callers(lines_client, spawn, version, ki
     assert {"main.inner", "main.outer"} <= inlined
 
 
-@pytest.mark.host_only
 def test_first_stack_of_an_unknown_process_is_whole(lines_client, spawn):
     process = spawn([go.build("debian", "stripped"), "calls", "at-once"], stdout=-1, text=True)
     lines_client.follow(process.pid)
@@ -68,7 +67,31 @@ def test_c_and_go_interleave(client, spawn, version, kind):
         assert go.has_in_order(stack, *callers), stack
     assert stacks[0].functions.count("crosscall2") == 2
     assert stacks[1].frames[0].kind == "native"
+    assert stacks[1].functions[:3] == ["getpgid", "c_leaf", "runtime.asmcgocall"]
     assert "libc" in stacks[2].frames[-1].module and "libc" in stacks[3].frames[-1].module
+
+
+def test_go_as_a_library(client, spawn):
+    main = "int main(void) { raise(SIGSTOP); c_relay(1); return 0; }"
+    program = workloads.build_text(
+        f"#include <signal.h>\nvoid c_relay(int);\n{main}",
+        libraries=[go.build("debian", "library")],
+    )
+    stacks, _ = go.run(client, spawn, program, "", PROBE)
+    callers = ["crosscall2", "runtime.asmcgocall", "main.goCallback", "crosscall2", "main"]
+    assert [stack.end for stack in stacks] == ["complete"] * 2
+    assert go.has_in_order(stacks[0], "main.probe", *callers), stacks[0]
+
+
+def test_file_without_section_headers(lines_client, spawn, scratch):
+    content = bytearray(go.build("debian", "stripped").read_bytes())
+    content[0x28:0x30] = bytes(8)  # e_shoff
+    content[0x3C:0x40] = bytes(4)  # e_shnum and e_shstrndx
+    program = scratch / "bare"
+    program.write_bytes(content)
+    program.chmod(0o755)
+    stacks, expected = go.run(lines_client, spawn, program, "calls", PROBE)
+    assert [go.callers(stack) for stack in stacks] == expected != []
 
 
 @builds("plain", matrix="cgo-pie-symbols")
@@ -95,9 +118,9 @@ def test_walks_follow_the_runtimes_stack_switches(client, spawn, version, kind):
 
 
 @builds("cgo-pie", "stripped")
-def test_samples_are_complete(client, spawn, cgroup, version, kind):
+def test_samples_are_complete(client, spawn, version, kind):
     sampler = probes.perf_event(199 if machine.GUEST else 1999)
-    stacks, _ = go.run(client, spawn, go.build(version, kind), "busy", sampler, cgroup=cgroup)
+    stacks, _ = go.run(client, spawn, go.build(version, kind), "busy", sampler)
     ends = Counter(stack.end for stack in stacks)
     print(f"{version} {kind}: {dict(ends)}")
     broken = [str(stack) for stack in stacks if stack.end != "complete"]
@@ -128,13 +151,11 @@ def test_labels(client, spawn, version, kind):
     assert growing.labels == numbered(27, 8)
 
 
-@pytest.mark.host_only
 def test_labels_are_off_by_default(client, spawn):
     stacks, _ = go.run(client, spawn, go.build("debian", "stripped"), "labels", PROBE)
     assert stacks and not any(stack.labels for stack in stacks)
 
 
-@pytest.mark.host_only
 @pytest.mark.parametrize(
     "options, cuts",
     [
@@ -154,13 +175,11 @@ def test_stackctl_filters_by_label_and_flags_cuts(daemon, spawn, scratch, option
     assert [event.labels_cut for event in tracer.finish()] == cuts
 
 
-@pytest.mark.host_only
 def test_stackctl_refuses_a_label_without_a_value():
     result = stackctl.run("trace", "rawtracepoint:sys_enter", "--label", "key", status=2)
     assert "KEY=VALUE" in result.stderr
 
 
-@pytest.mark.host_only
 @pytest.mark.parametrize("kind", ["plain", "stripped"])
 def test_unknown_version_gives_native_frames(client, spawn, scratch, kind):
     content = go.build("debian", kind).read_bytes()
