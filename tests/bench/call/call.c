@@ -5,19 +5,11 @@
  */
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/sysmacros.h>
-#include <time.h>
-#include <unistd.h>
+#include <string.h>
 
-#include <stackd/stackd.h>
-
-#include "bench_call.skel.h"
-#include "call.h"
+#include "rounds.h"
 
 #define ROUNDS 300
-#define CALLS 500
 #define HELPER_MAX_FRAMES 127
 
 /* With its return address and saved registers a frame has about 160 bytes: 5 kB for 32. */
@@ -26,38 +18,11 @@
 /* The leaf, main() and the C runtime's three. */
 #define OTHER_FRAMES 5
 
-static struct bench_call_bpf *skeleton;
-static double best_ns[BENCH_MODES];
-static long ids[BENCH_MODES];
-
-static double now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
-}
-
-/* The system call is made here: libc's wrapper has no frame pointer. */
 static __attribute__((noinline)) void measure(void)
 {
-	for (int round = 0; round < ROUNDS * BENCH_MODES; round++) {
-		int mode = round % BENCH_MODES;
-		double start, each;
-
-		skeleton->bss->mode = mode;
-		start = now_ns();
-		for (int i = 0; i < CALLS; i++) {
-			long number = SYS_getppid;
-
-			__asm__ volatile("syscall" : "+a"(number) : : "rcx", "r11", "memory");
-		}
-		each = (now_ns() - start) / CALLS;
-		ids[mode] = skeleton->bss->last_id;
-		if (round < BENCH_MODES || each < best_ns[mode])
-			best_ns[mode] = each;
-	}
-	skeleton->bss->mode = BENCH_EMPTY;
+	memset(best_ns, 0, sizeof(best_ns));
+	for (int round = 0; round < ROUNDS * BENCH_MODES; round++)
+		time_round(round % BENCH_MODES);
 }
 
 /* 128 distinct functions, each of which calls the next. */
@@ -110,27 +75,10 @@ static double report(struct stackd *sd)
 	return ours / helper;
 }
 
-static struct stackd *start(void)
-{
-	struct stackd *sd = stackd_connect(NULL);
-	struct stat space;
-
-	skeleton = bench_call_bpf__open();
-	if (!sd || !skeleton || stat("/proc/self/ns/pid", &space) < 0)
-		return NULL;
-	skeleton->rodata->namespace_device = major(space.st_dev) << 20 | minor(space.st_dev);
-	skeleton->rodata->namespace_inode = space.st_ino;
-	skeleton->rodata->own_pid = getpid();
-	if (bench_call_bpf__load(skeleton) < 0 || stackd_bind(sd, skeleton->obj) < 0 ||
-	    stackd_watch_pid(sd, getpid()) < 0 || bench_call_bpf__attach(skeleton) < 0)
-		return NULL;
-	return sd;
-}
-
 int main(void)
 {
 	static const int depths[] = {8, 32, 127};
-	struct stackd *sd = start();
+	struct stackd *sd = start(HELPER_MAX_FRAMES);
 	int status = EXIT_SUCCESS;
 
 	if (!sd) {

@@ -1,0 +1,65 @@
+/* Times system calls of this process, at which call.bpf.c takes a stack in one way or another. */
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <stackd/stackd.h>
+
+#include "bench_call.skel.h"
+#include "call.h"
+
+#define CALLS 500
+
+static struct bench_call_bpf *skeleton;
+static double best_ns[BENCH_MODES];
+static long ids[BENCH_MODES];
+
+static double now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
+
+/* The system call is made in the caller's frame: libc's wrapper has no frame pointer. */
+static inline __attribute__((always_inline)) void time_round(enum bench_mode mode)
+{
+	double start, each;
+
+	skeleton->bss->mode = mode;
+	start = now_ns();
+	for (int i = 0; i < CALLS; i++) {
+		long number = SYS_getppid;
+
+		__asm__ volatile("syscall" : "+a"(number) : : "rcx", "r11", "memory");
+	}
+	each = (now_ns() - start) / CALLS;
+	skeleton->bss->mode = BENCH_EMPTY;
+	ids[mode] = skeleton->bss->last_id;
+	if (!best_ns[mode] || each < best_ns[mode])
+		best_ns[mode] = each;
+}
+
+/* Attaches the program to this process. The helper stops after `helper_frames`. */
+static struct stackd *start(unsigned helper_frames)
+{
+	struct stackd *sd = stackd_connect(NULL);
+	struct stat space;
+
+	skeleton = bench_call_bpf__open();
+	if (!sd || !skeleton || stat("/proc/self/ns/pid", &space) < 0)
+		return NULL;
+	skeleton->rodata->namespace_device = major(space.st_dev) << 20 | minor(space.st_dev);
+	skeleton->rodata->namespace_inode = space.st_ino;
+	skeleton->rodata->own_pid = getpid();
+	bpf_map__set_value_size(skeleton->maps.helper_stacks, helper_frames * sizeof(__u64));
+	if (bench_call_bpf__load(skeleton) < 0 || stackd_bind(sd, skeleton->obj) < 0 ||
+	    stackd_watch_pid(sd, getpid()) < 0 || bench_call_bpf__attach(skeleton) < 0)
+		return NULL;
+	return sd;
+}

@@ -1,0 +1,69 @@
+/* The native half of `run`, which loads it through ctypes. */
+#include <stdio.h>
+
+#include "tests/bench/call/rounds.h"
+
+#define FRAMES 32
+#define ROUNDS 300
+#define TARGET_RATIO 3
+
+static __attribute__((noinline)) void time_helper(int frames) /* NOLINT(misc-no-recursion) */
+{
+	if (frames > 1)
+		time_helper(frames - 1);
+	else
+		time_round(BENCH_HELPER);
+	__asm__ volatile("");
+}
+
+static size_t count_named_python_frames(const struct stackd_stack *stack)
+{
+	const struct stackd_frame *frame;
+	size_t count = 0;
+
+	for (size_t i = 0; (frame = stackd_stack_frame(stack, i)); i++)
+		count += frame->kind == STACKD_FRAME_PYTHON && frame->function;
+	return count;
+}
+
+/* Returns whether the stack was the intended one, and the target was met. */
+static bool report(const struct stackd_stack *stack)
+{
+	double helper = best_ns[BENCH_HELPER] - best_ns[BENCH_EMPTY];
+	double ours = best_ns[BENCH_STACKD] - best_ns[BENCH_EMPTY];
+
+	if (!stack || stack->end != STACKD_END_COMPLETE ||
+	    count_named_python_frames(stack) != FRAMES || ids[BENCH_HELPER] < 0) {
+		(void)fprintf(stderr, "a stack does not have its %d frames\n", FRAMES);
+		return false;
+	}
+	printf("python_frames native_frames helper_ns stackd_ns  ratio\n"
+	       "%13d %13zu %9.0f %9.0f %6.2f\n",
+	       FRAMES, stack->frame_count - FRAMES, helper, ours, ours / helper);
+	return ours <= TARGET_RATIO * helper;
+}
+
+/* Returns the exit status. */
+int bench_python(void);
+int bench_python(void)
+{
+	struct stackd *sd = start(FRAMES);
+	const struct stackd_stack *stack;
+	bool met;
+
+	if (!sd) {
+		(void)fprintf(stderr, "cannot start: %s\n", stackd_last_error());
+		return 1;
+	}
+	for (int round = 0; round < ROUNDS; round++) {
+		time_round(BENCH_EMPTY);
+		time_helper(FRAMES);
+		time_round(BENCH_STACKD);
+	}
+	stack = stackd_lookup(sd, ids[BENCH_STACKD], 10000);
+	met = report(stack);
+	stackd_stack_put(stack);
+	bench_call_bpf__destroy(skeleton);
+	stackd_close(sd);
+	return !met;
+}
