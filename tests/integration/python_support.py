@@ -11,7 +11,8 @@ from harness.probes import perf_event, uprobe
 from harness.processes import Process
 
 SCRIPTS = workloads.SOURCES / "python"
-SCENES = "calls generators coroutines threads names long_code reuse forks passes recursion".split()
+SCENES = ["calls", "rare_paths", "generators", "coroutines", "threads", "names", "long_code"]
+SCENES += ["reuse", "forks", "passes", "recursion"]
 EVAL = "_PyEval_EvalFrameDefault"
 ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
 
@@ -80,18 +81,17 @@ def check_scenes(client, python, scenes=SCENES, env=()):
     if "passes" in scenes:
         [deep] = [stack for stack, _ in results if "passes" in stack.functions]
         assert_passes_alternate(deep)
+    return [stack for stack, _ in results]
 
 
-def is_in_order(stack):
-    """Whether the callbacks of sorted() are inside a native call that is inside work()."""
-    names = [it.function if it.kind == "python" else None for it in stack.frames]
-    if names[-1] or [name for name in names if name][-2:] != ["main", "<module>"]:
-        return False
-    lambdas = [at for at, name in enumerate(names) if name and name.endswith("<lambda>")]
-    outermost = stack.functions.index("<module>") if names.count("<module>") == 1 else None
-    return all(names[at + 1] is None for at in lambdas) and not (
-        outermost and EVAL in stack.functions[outermost + 2 :]  # noqa: E203
-    )
+def assert_sample_in_order(stack):
+    """In the eval function's prologue, a group of frames could go to the wrong call."""
+    own = [at for at, it in enumerate(stack.frames) if (it.file or "").endswith("busy.py")]
+    assert own and stack.functions[own[-1]] == "<module>", stack
+    assert EVAL not in stack.functions[own[-1] + 2 :], stack
+    for at in own:
+        if stack.functions[at].endswith("<lambda>"):  # sorted() calls it
+            assert stack.frames[at + 1].kind == "native", stack
 
 
 def check_samples(client, python, count):
@@ -109,7 +109,6 @@ def check_samples(client, python, count):
     complete = [stack for stack in stacks if stack.end == "complete"]
     print(f"{len(complete)} of {len(stacks)} samples complete: {ends}")
     assert len(complete) >= 0.99 * len(stacks), ends
-    # The first few may be from before main().
-    wrong = [stack for stack in complete if not is_in_order(stack)]
-    assert len(wrong) <= 0.002 * len(stacks) + 1, f"{len(wrong)} such as {wrong[-1]}"
+    for stack in complete:
+        assert_sample_in_order(stack)
     assert all(name and file for stack in complete for name, file, _ in python_frames(stack))

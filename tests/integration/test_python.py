@@ -1,7 +1,6 @@
 """Debian's CPython: a stripped, static, profile-guided build, and its libpython."""
 
 import re
-import signal
 import sys
 import sysconfig
 from pathlib import Path
@@ -10,6 +9,7 @@ import pytest
 from harness import elf, machine
 from harness.probes import uprobe
 from python_support import (
+    EVAL,
     assert_equal_to_traceback,
     check_samples,
     check_scenes,
@@ -22,11 +22,14 @@ from python_support import (
 PYTHON = Path("/usr/bin/python3").resolve()
 
 
+@pytest.mark.every_kernel
 def test_frames_equal_tracebacks(client):
-    check_scenes(client, PYTHON)
+    stacks = check_scenes(client, PYTHON)
+    pairs = [pair for stack in stacks for pair in zip(stack.frames, stack.frames[1:])]
+    callers = {it.function for frame, it in pairs if frame.kind == "python" != it.kind}
+    assert callers - {EVAL}, "no scene ran in the eval function's cold part"
 
 
-@pytest.mark.host_only
 def test_shared_build(client):
     library = Path(sysconfig.get_config_var("LIBDIR"), sysconfig.get_config_var("INSTSONAME"))
     check_scenes(client, shared_build(library))
@@ -36,11 +39,11 @@ def test_threads_are_found_without_the_key(client):
     check_scenes(client, PYTHON, ["threads"], env={"LD_PRELOAD": str(extension("-DTAKE_KEYS"))})
 
 
+@pytest.mark.every_kernel
 def test_samples_are_complete(client):
-    check_samples(client, PYTHON, 300 if machine.GUEST else 3000)
+    check_samples(client, PYTHON, 200 if machine.GUEST else 3000)
 
 
-@pytest.mark.host_only
 def test_watched_script_has_frames_in_its_first_event(client):
     source = "import ctypes,sys,time\ntime.sleep(0.05)\nctypes.CDLL(sys.argv[1]).python_probe(0)"
     argv = [PYTHON, "-c", source, extension()]
@@ -48,14 +51,20 @@ def test_watched_script_has_frames_in_its_first_event(client):
     assert (python_frames(stack), stack.end) == ([["<module>", "<string>", 3]], "complete")
 
 
-@pytest.mark.host_only
 def test_unwatched_script_is_not_ready_at_first(client):
-    (first, _), *_ = run_script(client, PYTHON, "scenes.py", "calls", watch=False)
+    def until_indexed(process):
+        process.release()
+        process.wait_stopped()
+        client.stacks()
+
+    scenes = ["generators", "wait_for_test", "generators"]
+    results = run_script(client, PYTHON, "scenes.py", *scenes, watch=False, between=until_indexed)
+    first, _ = results[0]
+    assert_equal_to_traceback(results[-1:])
     assert (first.end, python_frames(first)) == ("runtime_not_ready", [])
     assert "Py_BytesMain" in first.functions
 
 
-@pytest.mark.host_only
 @pytest.mark.parametrize("version", [0x036300F0, 0x030B00A1, 0x030A00F0], ids=hex)
 def test_unknown_version_gives_native_frames(client, scratch, version):
     """A future version, an alpha, and one whose code objects are not those of its number."""
@@ -72,7 +81,6 @@ def test_unknown_version_gives_native_frames(client, scratch, version):
         assert "Py_BytesMain" in stack.functions
 
 
-@pytest.mark.host_only
 def test_excluded_runtime_gives_native_frames(make_daemon, make_client):
     client = make_client(make_daemon("--exclude-runtime", "python"))
     for stack, _ in run_script(client, PYTHON, "scenes.py", "generators"):
@@ -92,13 +100,12 @@ def resident_mib(pid):
     return int(status.split("RssAnon:")[1].split()[0]) / 1024
 
 
-@pytest.mark.host_only
 def test_notes_stay_under_their_cap(client, daemon):
     rounds, sizes = 30, []
 
     def pace(process):
         for _ in range(rounds):
-            process.send_signal(signal.SIGCONT)
+            process.release()
             process.wait_stopped()
             client.sync()
             sizes.append(resident_mib(daemon.pid))

@@ -9,8 +9,8 @@
 #define PYTHON_STRING_COMPACT 8
 #define PYTHON_STRING_ASCII 16
 
-/* The headers of strings and bytes objects are no longer than this. */
-#define PYTHON_HEADER_SIZE 80
+/* Room for the header of a string or bytes object, and for the content of most. */
+#define PYTHON_TEXT_VIEW 192
 
 #define PYTHON_PIECE_SIZE (sizeof(((struct raw_note *)0)->data) - sizeof(struct python_note))
 
@@ -61,22 +61,25 @@ static __always_inline __u64 python_hash(const __u8 *bytes, __u64 size, const __
 WALK_FUNCTION int python_read_text(struct python_work *work, const struct python_facts *facts,
 				   __u64 field, __u64 object)
 {
-	struct python_window *window;
 	struct python_text *text;
 	const __u8 *view;
-	__u64 size;
+	__u64 size, offset;
 
 	if (!work || !facts || field >= PYTHON_FIELDS)
 		return 0;
-	window = &work->windows[field];
 	text = &work->texts[field];
 	*text = (struct python_text){.object = object};
-	view = python_view(window, object, PYTHON_HEADER_SIZE);
+	view = python_view(work, field, object, PYTHON_TEXT_VIEW);
 	if (!view)
 		return 0;
 	python_locate_text(text, view, &facts->layout, field);
 	size = text->size < PYTHON_MAX_TEXT ? text->size : PYTHON_MAX_TEXT;
-	view = python_view(window, text->data, size);
+	offset = text->data - object;
+	barrier_var(offset);
+	if (offset < PYTHON_TEXT_VIEW && offset + size <= PYTHON_TEXT_VIEW)
+		view += offset;
+	else
+		view = python_view(work, field, text->data, size);
 	if (!view) {
 		text->char_size = 0;
 		return 0;
@@ -93,17 +96,18 @@ static __always_inline bool python_read_code(struct python_work *work,
 					     const struct python_facts *facts)
 {
 	const struct python_layout *layout = &facts->layout;
-	const __u8 *code =
-		python_view(&work->windows[PYTHON_WINDOW_CODE], work->code, PYTHON_STRUCT_SIZE);
-	__u64 file;
+	const __u8 *code = python_view(work, PYTHON_KIND_CODE, work->code, PYTHON_STRUCT_SIZE);
+	__u64 name, file, lines;
 
 	if (!code || PYTHON_FIELD(__u64, code, layout->object_type) != work->code_type)
 		return false;
 	work->first_line = PYTHON_FIELD(__s32, code, layout->code_first_line);
 	work->copies = PYTHON_FIELD(__u64, code, layout->code_copies);
-	python_read_text(work, facts, PYTHON_NAME, PYTHON_FIELD(__u64, code, layout->code_name));
-	python_read_text(work, facts, PYTHON_LINES, PYTHON_FIELD(__u64, code, layout->code_lines));
+	name = PYTHON_FIELD(__u64, code, layout->code_name);
 	file = PYTHON_FIELD(__u64, code, layout->code_file);
+	lines = PYTHON_FIELD(__u64, code, layout->code_lines);
+	python_read_text(work, facts, PYTHON_NAME, name);
+	python_read_text(work, facts, PYTHON_LINES, lines);
 	if (file != work->texts[PYTHON_FILE].object)
 		python_read_text(work, facts, PYTHON_FILE, file);
 	return true;
@@ -111,13 +115,12 @@ static __always_inline bool python_read_code(struct python_work *work,
 
 static __always_inline __u64 python_tag(const struct python_work *work, const __u64 key[4])
 {
-	__u64 hash[2];
+	const struct python_text *texts = work->texts;
+	__u64 rest = work->user << 32 | (__u32)work->first_line;
 
-	hash_begin(hash, key);
-	hash_add(hash, key, work->texts[PYTHON_NAME].hash, work->seed);
-	hash_add(hash, key, work->texts[PYTHON_FILE].hash, work->first_line);
-	hash_add(hash, key, work->texts[PYTHON_LINES].hash, 0);
-	return hash[0] | 1;
+	return (texts[PYTHON_NAME].hash * key[0] + texts[PYTHON_FILE].hash * key[1] +
+		texts[PYTHON_LINES].hash * key[2] + rest * key[3])
+		       ?: 1;
 }
 
 /* Sends as much of the field as can be read. Returns false if the ring had no room. */

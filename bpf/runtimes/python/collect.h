@@ -7,6 +7,8 @@
 /* From 3.14 a frame's reference to its code has flags in these bits. */
 #define PYTHON_REFERENCE_FLAGS 3ULL
 
+#define PYTHON_CFRAME_SIZE 24
+
 enum python_frame_kind {
 	PYTHON_FRAME_UNREADABLE,
 	PYTHON_FRAME_ENTRY,
@@ -15,16 +17,13 @@ enum python_frame_kind {
 };
 
 /* Reads `frame`, and moves on to its caller. Returns an enum python_frame_kind. */
-WALK_FUNCTION int python_read_frame(struct python_work *work, const struct python_facts *facts)
+static __always_inline int python_read_frame(struct python_work *work,
+					     const struct python_facts *facts)
 {
-	const struct python_layout *layout;
-	const __u8 *frame;
+	const __u8 *frame = python_view(work, PYTHON_KIND_FRAME, work->frame, PYTHON_STRUCT_SIZE);
+	const struct python_layout *layout = &facts->layout;
 	__u64 code;
 
-	if (!work || !facts)
-		return PYTHON_FRAME_UNREADABLE;
-	layout = &facts->layout;
-	frame = python_view(&work->windows[PYTHON_WINDOW_FRAMES], work->frame, PYTHON_STRUCT_SIZE);
 	if (!frame)
 		return PYTHON_FRAME_UNREADABLE;
 	work->frame = PYTHON_FIELD(__u64, frame, layout->frame_previous);
@@ -60,17 +59,25 @@ static __always_inline __u32 python_detail(const struct python_work *work,
 }
 
 /* Adds the frame that was read last. Returns false if the capture is full. */
-WALK_FUNCTION int python_add_frame(struct collection *collection, struct python_work *work,
-				   const struct python_facts *facts)
+static __always_inline bool python_add_frame(struct collection *collection,
+					     struct python_work *work,
+					     const struct python_facts *facts)
 {
-	if (!collection || !work || !facts)
-		return false;
 	/* From 3.13 a call of __init__ returns through code that no traceback shows. */
 	if (!work->first_line && work->texts[PYTHON_NAME].object == work->texts[PYTHON_FILE].object)
 		return true;
 	return collect_frame(
 		collection, work->tag,
 		frame_flags(RUNTIME_NUMBER_python, python_detail(work, &facts->layout)));
+}
+
+static __always_inline void python_read_cframe(struct python_work *work,
+					       const struct python_layout *layout, __u64 address)
+{
+	bpf_probe_read_user(work->copy, PYTHON_CFRAME_SIZE, (void *)address);
+	work->cframe = address;
+	work->cframe_frame = PYTHON_FIELD(__u64, work->copy, layout->cframe_frame);
+	work->outer_cframe = PYTHON_FIELD(__u64, work->copy, layout->cframe_previous);
 }
 
 /* Returns false if the capture is full. */
@@ -83,8 +90,7 @@ WALK_FUNCTION int python_begin_group(struct collection *collection, struct pytho
 		return false;
 	if (facts->layout.minor == 11) {
 		address = work->cframe;
-		work->cframe = python_read(address + facts->layout.cframe_previous);
-		work->boundary = python_read(work->cframe + facts->layout.cframe_frame);
+		python_read_cframe(work, &facts->layout, work->outer_cframe);
 	}
 	work->in_group = true;
 	work->marker = collection->capture.frame_count;
@@ -105,7 +111,7 @@ static __always_inline __u32 python_follow(const struct python_loop *loop)
 		return STACKD_END_COMPLETE;
 	if (!work->in_group && !python_begin_group(collection, work, facts))
 		return STACKD_END_MAX_DEPTH;
-	if (facts->layout.minor == 11 && address == work->boundary) {
+	if (facts->layout.minor == 11 && address == work->cframe_frame) {
 		work->in_group = false;
 		return WALK_RUNNING;
 	}
@@ -142,17 +148,18 @@ static __always_inline void python_begin(struct python_work *work, const struct 
 	const struct python_layout *layout = &facts->layout;
 
 	for (int i = 0; i < PYTHON_WINDOWS; i++)
-		work->windows[i].size = 0;
+		work->windows[i].end = 0;
+	work->fills = 0;
 	work->texts[PYTHON_FILE] = (struct python_text){0};
 	work->code = 0;
 	work->in_group = false;
 	work->code_type = bias + facts->code_type;
 	/* A process can change a name between its hash and its note. That must not reach others. */
-	work->seed = (__u32)bpf_get_current_uid_gid();
-	work->frame = python_read(work->thread + layout->thread_frame);
+	work->user = (__u32)bpf_get_current_uid_gid();
+	work->frame = PYTHON_FIELD(__u64, work->copy, layout->thread_frame);
 	if (layout->minor == 11 || layout->minor == 12) {
-		work->cframe = work->frame;
-		work->frame = python_read(work->cframe + layout->cframe_frame);
+		python_read_cframe(work, layout, work->frame);
+		work->frame = work->cframe_frame;
 	}
 }
 

@@ -16,7 +16,7 @@
 
 #define PYTHON_ROLE_EVAL 1
 
-/* Every field of a frame or an object lies within this many bytes of its structure's start. */
+/* Every field of a thread, frame or object lies within this many bytes of its structure's start. */
 #define PYTHON_STRUCT_SIZE 256
 
 /* Offsets in CPython's structures, unless a comment says otherwise. */

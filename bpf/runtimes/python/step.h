@@ -14,6 +14,9 @@
 #define PYTHON_PAST_FIRST_CALL 2
 #define PYTHON_CAN_RETRY 4
 
+/* A step costs more than a frame does. */
+#define PYTHON_FRAMES_A_STEP 8
+
 /* The walk at the first call. It lives in the part's words. */
 struct python_retry {
 	__u64 pc, sp, fp, context, hash[2];
@@ -50,10 +53,24 @@ WALK_INLINE bool python_is_callers(const struct walk *walk, __u64 address)
 	return walk->rule.kind == RULE_FP && address >= walk->fp + walk->rule.cfa_offset;
 }
 
-/* For a call that has no group. Returns whether the walk has gone back. */
-WALK_INLINE bool python_lacks_group(struct walk *walk, struct capture_part *part)
+/* What another runtime's steps have done to its part could not be taken back. */
+WALK_INLINE bool python_is_alone(const struct capture *capture, const struct capture_part *own)
 {
-	if (part->state & PYTHON_CAN_RETRY) {
+	for (__u32 i = 0; i < RUNTIMES_PER_PROCESS && i < capture->part_count; i++) {
+		const struct capture_part *part = &capture->parts[i];
+
+		if (part->module != own->module &&
+		    (part->state || part->next_frame != part->first_frame))
+			return false;
+	}
+	return true;
+}
+
+/* For a call that has no group. Returns whether the walk has gone back. */
+WALK_INLINE bool python_lacks_group(struct walk *walk, const struct capture *capture,
+				    struct capture_part *part)
+{
+	if ((part->state & PYTHON_CAN_RETRY) && python_is_alone(capture, part)) {
 		PYTHON_COPY_WALK(walk, python_retry_of(part));
 		part->next_frame = part->first_frame;
 		part->state = PYTHON_IN_GROUP | PYTHON_PAST_FIRST_CALL; /* an empty one */
@@ -72,19 +89,24 @@ WALK_INLINE bool python_enter_call(struct walk *walk, const struct capture *capt
 	if (part->words[PYTHON_WORD_END] == STACKD_END_RUNTIME_UNREADABLE)
 		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
 	if (!marker || python_is_callers(walk, marker->ip))
-		return python_lacks_group(walk, part);
+		return python_lacks_group(walk, capture, part);
 	/* The walk has passed the group's call without knowing it for the eval function. */
 	if (marker->ip && marker->ip < walk->sp)
 		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
-	/* Other runtimes' steps could not be taken back. */
 	if (!part->state && part->words[PYTHON_WORD_COUNTED] &&
-	    part->words[PYTHON_WORD_END] == STACKD_END_COMPLETE && capture->part_count == 1) {
+	    part->words[PYTHON_WORD_END] == STACKD_END_COMPLETE) {
 		PYTHON_COPY_WALK(python_retry_of(part), walk);
 		part->state = PYTHON_CAN_RETRY;
 	}
 	part->state |= PYTHON_IN_GROUP | PYTHON_PAST_FIRST_CALL;
 	part->next_frame++;
 	return true;
+}
+
+/* Whether the capture had no room for the frame that should be next. */
+WALK_INLINE bool python_is_cut(const struct capture_part *part, const struct walk_frame *next)
+{
+	return !next && part->words[PYTHON_WORD_END] == STACKD_END_MAX_DEPTH;
 }
 
 WALK_INLINE bool python_step(struct walk *walk, struct capture *capture, struct capture_part *part,
@@ -97,17 +119,20 @@ WALK_INLINE bool python_step(struct walk *walk, struct capture *capture, struct 
 		return false;
 	}
 	next = capture_peek(capture, part);
-	if (!next && part->words[PYTHON_WORD_END] == STACKD_END_MAX_DEPTH) {
-		walk->end = STACKD_END_MAX_DEPTH;
-		return true;
-	}
-	if (!(part->state & PYTHON_IN_GROUP))
+	if (!(part->state & PYTHON_IN_GROUP) && !python_is_cut(part, next))
 		return python_enter_call(walk, capture, part, next);
-	if (!next || frame_detail(next->flags) == PYTHON_MARKER) {
-		part->state &= ~PYTHON_IN_GROUP;
-		return false;
+	for (int i = 0; i < PYTHON_FRAMES_A_STEP && walk->end == WALK_RUNNING; i++) {
+		if (python_is_cut(part, next)) {
+			walk->end = STACKD_END_MAX_DEPTH;
+			break;
+		}
+		if (!next || frame_detail(next->flags) == PYTHON_MARKER) {
+			part->state &= ~PYTHON_IN_GROUP;
+			return false;
+		}
+		walk_push(walk, next->ip, next->module, next->flags);
+		part->next_frame++;
+		next = capture_peek(capture, part);
 	}
-	walk_push(walk, next->ip, next->module, next->flags);
-	part->next_frame++;
 	return true;
 }

@@ -36,10 +36,12 @@ static long python_search_step(__u32 index __attribute__((unused)), void *data)
 	return 0;
 }
 
-static __always_inline bool python_is_own_thread(const struct python_work *work,
+/* Leaves a `copy` of the state. */
+static __always_inline bool python_is_own_thread(struct python_work *work,
 						 const struct python_layout *layout)
 {
-	return python_read(work->thread + layout->thread_id) == work->self;
+	return !bpf_probe_read_user(work->copy, PYTHON_STRUCT_SIZE, (void *)work->thread) &&
+	       PYTHON_FIELD(__u64, work->copy, layout->thread_id) == work->self;
 }
 
 /* Returns whether the key gave an answer, which for a thread that Python doesn't know is none. */
@@ -55,7 +57,7 @@ static __always_inline bool python_thread_by_key(struct python_work *work,
 	return !work->thread || python_is_own_thread(work, &facts->layout);
 }
 
-/* Sets `thread`, and returns whether there is one. */
+/* Sets `thread` and `copy`, and returns whether there is one. */
 static __always_inline bool python_find_thread(struct python_loop *loop)
 {
 	const struct python_layout *layout = &loop->facts->layout;

@@ -1,6 +1,7 @@
 """Calls probe() in the scenes that the arguments after the first name."""
 
 import asyncio
+import contextlib
 import os
 import sys
 import threading
@@ -30,6 +31,31 @@ def calls():
         raise ValueError
     except ValueError:
         probe()
+
+
+class Rare:
+    def fail(self, *_):
+        raise ValueError
+
+    def __del__(self):
+        probe()
+
+    def __call__(self, *_):
+        probe()
+
+    __pos__ = __invert__ = __delattr__ = __delitem__ = __matmul__ = __call__
+    __neg__ = __iter__ = __bool__ = __len__ = __getitem__ = fail
+
+
+def rare_paths():
+    """Profile-guided builds have these in the eval function's cold part."""
+    operations = ["+R()", "~R()", "del R().a", "del R()[0]", "R() @ 1", "-R()", "[*R()]"]
+    operations += ["a, b = R()", "not R()", "R()[0]", "raise R()", "{**R()}", "with R(): 0"]
+    for operation in operations + ["a = R(); del a", "print(**R())", "sys.displayhook = R()"]:
+        with contextlib.suppress(ValueError, TypeError, AttributeError):
+            exec(operation, {"R": Rare, "sys": sys})
+    exec(compile("0", "interactive", "single"))
+    sys.displayhook = sys.__displayhook__
 
 
 def generators():
