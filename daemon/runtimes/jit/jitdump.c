@@ -74,37 +74,55 @@ static bool text_equals(struct bytes a, struct bytes b)
 	return a.size == b.size && (!a.size || !memcmp(a.data, b.data, a.size));
 }
 
-/* Rows past the limit are left out, and the first of them marks the rest of the code as unknown. */
-static void parse_lines(struct jitdump_parser *parser, struct bytes body)
+static bool is_printable(struct bytes text)
+{
+	for (size_t i = 0; i < text.size; i++) {
+		if (text.data[i] < ' ')
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Returns false for a table that is cut, too long or corrupt. The V8 of Node.js 18 and 20 writes
+ * stray memory in place of file names, and a NUL in that puts the rows after it out of step.
+ */
+static bool take_rows(struct jitdump_parser *parser, struct bytes body, uint64_t count)
 {
 	const struct bytes same = {(const uint8_t *)SAME_FILE, strlen(SAME_FILE)};
 	struct bytes file, previous = {0};
+
+	for (; count; count--) {
+		struct line_row row;
+		uint64_t offset;
+
+		if (!take(&body, &row, sizeof(row)) || !take_text(&body, &file))
+			return false;
+		offset = row.address - parser->line_bias - parser->lines_start;
+		if (offset > UINT32_MAX || !is_printable(file) ||
+		    parser->lines.size > JIT_MAX_LINES_SIZE)
+			return false;
+		if (text_equals(file, same) || text_equals(file, previous))
+			file.size = 0;
+		else
+			previous = file;
+		if (jit_lines_add(&parser->lines, (struct jit_line){offset, MAX(row.line, 0)},
+				  file) < 0)
+			return false;
+	}
+	return true;
+}
+
+static void parse_lines(struct jitdump_parser *parser, struct bytes body)
+{
 	struct lines_record record;
-	struct line_row row;
 
 	parser->lines.size = 0;
 	if (!take(&body, &record, sizeof(record)))
 		return;
 	parser->lines_start = record.start;
-	for (; record.count && take(&body, &row, sizeof(row)); record.count--) {
-		uint64_t offset = row.address - parser->line_bias - record.start;
-		struct jit_line line = {MIN(offset, UINT32_MAX), MAX(row.line, 0)};
-
-		if (!take_text(&body, &file) || parser->lines.size > JIT_MAX_LINES_SIZE ||
-		    (record.count > 1 && body.size < sizeof(row))) {
-			jit_lines_add(&parser->lines, (struct jit_line){line.offset, 0},
-				      (struct bytes){0});
-			return;
-		}
-		if (text_equals(file, same) || text_equals(file, previous))
-			file.size = 0;
-		else
-			previous = file;
-		if (jit_lines_add(&parser->lines, line, file) < 0) {
-			parser->lines.size = 0;
-			return;
-		}
-	}
+	if (!take_rows(parser, body, record.count))
+		parser->lines.size = 0;
 }
 
 static void parse_load(struct jitdump_parser *parser, struct bytes body, uint64_t time_ns,

@@ -8,8 +8,8 @@
 /* A rewrite is told from growth by this much at either end of what was read. */
 #define SAMPLE_SIZE (32 * KIB)
 
-/* The clock that stamps files lags by up to a tick. */
-#define MAX_TICK_NS (10 * NS_PER_MS)
+/* The clock that stamps files lags by a tick, or by a few where one comes late. */
+#define MAX_LAG_NS (25 * NS_PER_MS)
 
 _Static_assert(JIT_SLICE_SIZE > PERF_MAP_MAX_LINE, "every slice makes progress");
 _Static_assert(JIT_SLICE_SIZE > JITDUMP_MAX_RECORD, "every slice makes progress");
@@ -29,10 +29,10 @@ static uint64_t fingerprint(int fd, uint64_t end, uint8_t *room)
 	return XXH3_64bits(room, head + read_at(fd, room + head, size, end - size).size);
 }
 
-/* When the file was last written, by the monotonic clock. It is never too late, only too early. */
+/* When the file was last written, by the monotonic clock. It can be up to MAX_LAG_NS early. */
 static uint64_t written_ns(const struct file_stamp *stamp)
 {
-	uint64_t now = now_ns(), real = clock_read_ns(CLOCK_REALTIME);
+	uint64_t real = clock_read_ns(CLOCK_REALTIME), now = now_ns();
 	uint64_t age = real > stamp->mtime_ns ? real - stamp->mtime_ns : 0;
 
 	return now - MIN(age, now);
@@ -41,7 +41,7 @@ static uint64_t written_ns(const struct file_stamp *stamp)
 static bool predates(const struct file_stamp *stamp, uint64_t time_ns)
 {
 	/* Some filesystems keep only seconds. */
-	uint64_t slack_ns = MAX_TICK_NS + (stamp->mtime_ns % NS_PER_SEC ? 0 : NS_PER_SEC);
+	uint64_t slack_ns = MAX_LAG_NS + (stamp->mtime_ns % NS_PER_SEC ? 0 : NS_PER_SEC);
 
 	return written_ns(stamp) + slack_ns < time_ns;
 }

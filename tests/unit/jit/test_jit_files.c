@@ -243,6 +243,20 @@ TEST(dump_that_arrives_a_byte_at_a_time)
 	check_dump(0xdeadbeef, 0x40);
 }
 
+TEST(corrupt_lines_cost_only_the_lines)
+{
+	CLEANUP(rig_close) struct rig rig = rig_open(JIT_DUMP);
+	CLEANUP(buffer_release) struct buffer dump = {0};
+	struct jit_function function;
+
+	write_dump(&dump, 0, 0);
+	dump.data[40 + 32 + 7] = 1; /* the top byte of the first row's address */
+	put(&rig, dump.data, dump.size);
+	catch_up(&rig);
+	assert_true(jit_index_find(&rig.index, 0x2000, NOW, &function));
+	assert_int_equal(function.lines.size, 0);
+}
+
 TEST(broken_dump_keeps_what_came_before)
 {
 	CLEANUP(rig_close) struct rig rig = rig_open(JIT_DUMP);
@@ -267,6 +281,7 @@ int main(void)
 		cmocka_unit_test(names_follow_the_time_of_the_stack),
 		cmocka_unit_test(the_oldest_entries_make_room),
 		cmocka_unit_test(dump_that_arrives_a_byte_at_a_time),
+		cmocka_unit_test(corrupt_lines_cost_only_the_lines),
 		cmocka_unit_test(broken_dump_keeps_what_came_before),
 	};
 
