@@ -59,6 +59,18 @@ int on_mapping(const __u64 *args)
 	return 0;
 }
 
+/* Goes with on_mapping(). Only mremap() calls this, and it leaves the old mapping in `*vmap`. */
+SEC("fexit/copy_vma")
+int on_move(const __u64 *args)
+{
+	const struct vm_area_struct *vma = NULL;
+
+	bpf_probe_read_kernel(&vma, sizeof(void *), (void *)args[0]);
+	if (BPF_CORE_READ(vma, vm_flags) & VM_EXEC)
+		code_changed(bpf_get_current_task_btf(), 0, 0);
+	return 0;
+}
+
 /* For kernels without fexit. It fires more often, and must look at the system call. */
 SEC("raw_tp/mmap_lock_released")
 int on_mmap_unlock(const struct bpf_raw_tracepoint_args *event)
