@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import machine, workloads
-from harness.probes import syscall
+from harness.probes import raw_tp, syscall
 from native_support import EVENT, assert_whole, paused, plugin, start_held
 
 
@@ -144,7 +144,10 @@ def test_libraries_take_turns_at_one_address(client, spawn, life, red, blue):
     rounds = 100 if machine.GUEST else 1000
     turn = ["call", "call", "close"]
     steps = ["hold", "repeat", rounds, "open", red, *turn, "open", blue, *turn]
-    process = follow(client, start_held(spawn, [life, *steps]))
+    process = start_held(spawn, [life, *steps])
+    client.follow(process.pid)
+    # The kernel skips tracepoint programs, but not raw ones, on a CPU that is in a map update.
+    client.attach(raw_tp(syscall=EVENT.syscall))
     client.watch(process.pid)
 
     process.run()

@@ -10,14 +10,14 @@ from harness import cache, elf, machine, workloads
 from harness.probes import perf_event
 
 SAMPLES = 500 if machine.GUEST else 5000
-QUERY = """with recursive n(i) as (select 1 union all select i + 1 from n limit 20000)
+QUERY = """with recursive n(i) as (select 1 union all select i + 1 from n limit 1e9)
     select count(distinct printf('%x', i * i)), max(datetime(i, 'unixepoch')) from n"""
 CIPHERS = "sha1 sha256 sha512 aes-128-cbc rsa2048 ecdsap256 ecdhx25519"
 SOURCE = workloads.SOURCES / "any_code.c"
 
 COMMANDS = {
     "xz": lambda: f"xz -T2 -c {workloads.LIBC} | xz -d",
-    "sqlite3": lambda: f'sqlite3 :memory: "{QUERY}"',
+    "sqlite3": lambda: f'exec sqlite3 :memory: "{QUERY}"',
     # Each runs for a second at least, so they run side by side.
     "openssl": lambda: "".join(
         f"openssl speed -elapsed -seconds 1 -bytes 4096 {name} & "
@@ -62,7 +62,10 @@ def test_samples_are_complete(client, spawn, cgroup, scratch, name):
     process = spawn(
         ["sh", "-c", script], cgroup=cgroup, cwd=scratch, env={"PATH": "/usr/bin"}, **quiet
     )
-    client.follow_cgroup(cgroup)
+    if name == "sqlite3":  # one process, since the guests can't sample a cgroup
+        client.follow(process.pid)
+    else:
+        client.follow_cgroup(cgroup)
     client.attach(perf_event(199 if machine.GUEST else 2999))
 
     process.release()
