@@ -74,6 +74,7 @@ static void load_fexit_hook(struct kernel *kernel)
 	if (loader_open(kernel->object, kernel->trace_walks, &object) < 0)
 		return;
 	bpf_program__set_autoload(object->progs.on_mapping, true);
+	bpf_program__set_autoload(object->progs.on_move, true);
 	if (tracer_bpf__load(object) == 0)
 		kernel->fexit_object = TAKE_PTR(object);
 }
@@ -186,6 +187,7 @@ void kernel_free(struct kernel *kernel)
 	if (kernel->control)
 		kernel->control->alive_until = 0;
 	bpf_link__destroy(kernel->hook);
+	bpf_link__destroy(kernel->move_hook);
 	tracer_bpf__destroy(kernel->fexit_object);
 	if (kernel->object) {
 		unmap_array(kernel->object->maps.control, kernel->control);
@@ -228,10 +230,14 @@ int kernel_sync_hook(struct kernel *kernel)
 	pthread_mutex_lock(&kernel->hook_lock);
 	if (!kernel->hook_wanted) {
 		bpf_link__destroy(TAKE_PTR(kernel->hook));
+		bpf_link__destroy(TAKE_PTR(kernel->move_hook));
 	} else if (!kernel->hook) {
 		if (kernel->fexit_object)
 			kernel->hook = bpf_program__attach(kernel->fexit_object->progs.on_mapping);
-		if (!kernel->hook)
+		if (kernel->hook)
+			kernel->move_hook =
+				bpf_program__attach(kernel->fexit_object->progs.on_move);
+		else
 			kernel->hook = bpf_program__attach(object->progs.on_mmap_unlock);
 		r = kernel->hook ? 0 : -errno;
 	}

@@ -29,6 +29,7 @@ struct kernel {
 	atomic_bool hook_wanted;
 	pthread_mutex_t hook_lock;
 	struct bpf_link *hook;
+	struct bpf_link *move_hook; /* only beside the fexit hook */
 };
 
 /* Checks the machine, then loads and pins. Logs why it fails. */
