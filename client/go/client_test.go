@@ -226,6 +226,28 @@ func TestEventsAreReceivedOrReported(t *testing.T) {
 	wantEqual(t, "lost_events", f.counters().LostEvents, 90)
 }
 
+// This is how a tool that uses bpf2go loads its object.
+func TestBindAssignedParts(t *testing.T) {
+	f := newFixture(t, stackd.Options{})
+	var parts struct {
+		Emit    *ebpf.Program `ebpf:"emit"`
+		Stacks  *ebpf.Map     `ebpf:"stacks"`
+		Binding *ebpf.Map     `ebpf:"stackd_binding"`
+		Slots   *ebpf.Map     `ebpf:"stackd_slots"`
+	}
+	check(t, specWith(t, "emit").LoadAndAssign(&parts, nil))
+	collection := &ebpf.Collection{
+		Programs: map[string]*ebpf.Program{"emit": parts.Emit},
+		Maps: map[string]*ebpf.Map{
+			"stacks": parts.Stacks, "stackd_binding": parts.Binding, "stackd_slots": parts.Slots},
+	}
+	defer collection.Close()
+	check(t, f.client.Bind(f.ctx, collection))
+	f.attach(parts.Emit)
+	f.descend(7)
+	check(t, compareStack(f.receive().(stackd.Event).Stack, 7))
+}
+
 func TestWatchCgroup(t *testing.T) {
 	f := newFixture(t, stackd.Options{})
 	root, err := exec.Command("findmnt", "-nfo", "TARGET", "-t", "cgroup2").Output()

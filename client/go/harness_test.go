@@ -123,7 +123,8 @@ func (f *fixture) startDaemon() {
 	check(f.T, f.daemon.Start())
 	waitUntil(f.T, "the daemon answers", func() bool {
 		var exit unix.Siginfo
-		unix.Waitid(unix.P_PID, f.daemon.Process.Pid, &exit, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+		const peek = unix.WEXITED | unix.WNOHANG | unix.WNOWAIT
+		unix.Waitid(unix.P_PID, f.daemon.Process.Pid, &exit, peek, nil)
 		if exit.Signo != 0 {
 			f.Fatal("the daemon did not start")
 		}
@@ -230,13 +231,16 @@ func (f *fixture) trace(programs ...string) *ebpf.Collection {
 	collection := f.load(programs...)
 	check(f.T, f.client.Bind(f.ctx, collection))
 	check(f.T, f.client.WatchPID(f.ctx, f.target.Process.Pid))
+	f.attach(collection.Programs[programs[0]])
+	return collection
+}
+
+func (f *fixture) attach(program *ebpf.Program) {
 	executable, err := link.OpenExecutable(f.target.Path)
 	check(f.T, err)
-	probe, err := executable.Uprobe("leaf", collection.Programs[programs[0]],
-		&link.UprobeOptions{PID: f.target.Process.Pid})
+	probe, err := executable.Uprobe("leaf", program, &link.UprobeOptions{PID: f.target.Process.Pid})
 	check(f.T, err)
 	f.Cleanup(func() { probe.Close() })
-	return collection
 }
 
 // idAt returns what the BPF call gave at that depth.
