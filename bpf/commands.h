@@ -18,6 +18,17 @@ int heartbeat(struct heartbeat_args *args)
 	return 0;
 }
 
+/* Unlike the system call for this, it makes no client miss events: see call_counters_index(). */
+SEC("syscall")
+int publish_process(const struct publish_args *args)
+{
+	struct publish_args copy = *args;
+
+	if (copy.withdraw)
+		return (int)bpf_map_delete_elem(&processes, &copy.pid);
+	return (int)bpf_map_update_elem(&processes, &copy.pid, &copy.entry, BPF_ANY);
+}
+
 /*
  * Reads the kind of the program at one of the daemon's descriptors. The kernel's own account of a
  * program leaves out its attach type and whether it is sleepable, and an entry must match both.

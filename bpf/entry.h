@@ -88,7 +88,7 @@ WALK_FUNCTION int identify_stack(struct scratch *work, const struct session_entr
 
 WALK_FUNCTION int count_result(const struct scratch *work, int result)
 {
-	struct call_counters *counters = work ? array_at(&call_counters, work->session) : NULL;
+	struct call_counters *counters = work ? counters_of(work) : NULL;
 
 	if (!counters)
 		return 0;

@@ -54,7 +54,18 @@ struct call_counters {
 #define CALL_COUNTER_FIELD(name) __u64 name;
 	CALL_COUNTERS(CALL_COUNTER_FIELD)
 #undef CALL_COUNTER_FIELD
+	__u64 padding[6]; /* each CPU's have cache lines of their own */
 };
+
+/*
+ * They are in one array that the daemon maps, not in a per-CPU one that it would look up. While a
+ * thread is in a map's system call, even preempted there, the kernel skips every kprobe, tracepoint
+ * and perf_event program on its CPU, and the clients would miss events.
+ */
+WALK_INLINE __u32 call_counters_index(__u32 cpu, __u32 session)
+{
+	return cpu * MAX_SESSIONS + session;
+}
 
 /*
  * The arena holds unwind tables and lists of mappings. It is a set of chunks, each an array of
@@ -142,6 +153,12 @@ struct program_kind {
 struct inspect_args {
 	__s32 fd;
 	struct program_kind kind;
+};
+
+struct publish_args {
+	__u32 pid;
+	__u32 withdraw;
+	struct process_entry entry;
 };
 
 struct heartbeat_args {

@@ -54,7 +54,8 @@ ARRAY_MAP(control, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, 1, struct control);
 ARRAY_MAP(call_slots, BPF_MAP_TYPE_PERCPU_ARRAY, 0, 1, struct stackd_slots);
 ARRAY_MAP(scratch, BPF_MAP_TYPE_PERCPU_ARRAY, 0, STACKD_SLOTS_PER_CPU, struct scratch);
 ARRAY_MAP(sessions, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, MAX_SESSIONS, struct session_entry);
-ARRAY_MAP(call_counters, BPF_MAP_TYPE_PERCPU_ARRAY, 0, MAX_SESSIONS, struct call_counters);
+/* The daemon multiplies its size by the number of CPUs. */
+ARRAY_MAP(call_counters, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, MAX_SESSIONS, struct call_counters);
 ARRAY_MAP(activity, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, ACTIVITY_SLOTS, struct activity);
 ARRAY_MAP(rule_cache, BPF_MAP_TYPE_ARRAY, 0, 1 << RULE_CACHE_BITS, struct cached_rule);
 ARRAY_MAP(staging, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, 1, struct staging);

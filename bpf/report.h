@@ -13,11 +13,18 @@ static __always_inline struct id_cell *id_cell_at(void *table, __u32 key)
 
 #include "ids.h"
 
-#define count(work, counter)                                                           \
-	do {                                                                           \
-		struct call_counters *all = array_at(&call_counters, (work)->session); \
-		if (all)                                                               \
-			__sync_fetch_and_add(&all->counter, 1);                        \
+static __always_inline struct call_counters *counters_of(const struct scratch *work)
+{
+	return array_at(
+		&call_counters,
+		call_counters_index(work->header.lane / STACKD_SLOTS_PER_CPU, work->session));
+}
+
+#define count(work, counter)                                    \
+	do {                                                    \
+		struct call_counters *all = counters_of(work);  \
+		if (all)                                        \
+			__sync_fetch_and_add(&all->counter, 1); \
 	} while (0)
 
 WALK_FUNCTION int find_id(const struct scratch *work, __u32 mask)

@@ -49,24 +49,20 @@ static int make_entry(uint32_t index, const struct channel_settings *settings,
 	return 0;
 }
 
-static struct call_counters *new_cpu_counters(int *cpus)
+static struct call_counters *counters_on(const struct channel *channel, uint32_t cpu)
 {
-	*cpus = libbpf_num_possible_cpus();
-	return *cpus > 0 ? calloc(*cpus, sizeof(struct call_counters)) : NULL;
+	return &channel->kernel->call_counters[call_counters_index(cpu, channel->index)];
 }
 
 static int install(const struct channel *channel)
 {
 	const struct tracer_bpf *object = channel->kernel->object;
-	int cpus, r;
-	CLEANUP(freep) struct call_counters *zeros = new_cpu_counters(&cpus);
+	int r;
 
-	if (!zeros)
-		return -ENOMEM;
-	r = bpf_map_update_elem(bpf_map__fd(object->maps.call_counters), &channel->index, zeros, 0);
-	if (r == 0)
-		r = bpf_map_update_elem(bpf_map__fd(object->maps.session_ids), &channel->index,
-					&channel->ids.fd, 0);
+	for (uint32_t cpu = 0; cpu < channel->kernel->cpus; cpu++)
+		*counters_on(channel, cpu) = (struct call_counters){0};
+	r = bpf_map_update_elem(bpf_map__fd(object->maps.session_ids), &channel->index,
+				&channel->ids.fd, 0);
 	if (r == 0)
 		r = bpf_map_update_elem(bpf_map__fd(object->maps.session_rings), &channel->index,
 					&channel->ring_fd, 0);
@@ -129,25 +125,18 @@ size_t channel_deliver(struct channel *channel, struct bytes records)
 	return staging->delivered;
 }
 
-int channel_counters(const struct channel *channel, struct call_counters *out)
+struct call_counters channel_counters(const struct channel *channel)
 {
 	struct call_counters sum = {0};
-	int cpus, r;
-	CLEANUP(freep) struct call_counters *each = new_cpu_counters(&cpus);
 
-	if (!each)
-		return -ENOMEM;
-	r = bpf_map_lookup_elem(bpf_map__fd(channel->kernel->object->maps.call_counters),
-				&channel->index, each);
-	if (r < 0)
-		return r;
-	for (int cpu = 0; cpu < cpus; cpu++) {
-#define ADD_COUNTER(name) sum.name += each[cpu].name;
+	for (uint32_t cpu = 0; cpu < channel->kernel->cpus; cpu++) {
+		const volatile struct call_counters *counters = counters_on(channel, cpu);
+
+#define ADD_COUNTER(name) sum.name += counters->name;
 		CALL_COUNTERS(ADD_COUNTER)
 #undef ADD_COUNTER
 	}
-	*out = sum;
-	return 0;
+	return sum;
 }
 
 uint32_t channel_find_id(const struct channel *channel, const __u64 hash[2])

@@ -34,7 +34,7 @@ void channel_shut(struct channel *channel);
 /* Copies whole records, RECORD_MAX_SIZE at most, into the ring. Returns how many bytes fitted. */
 size_t channel_deliver(struct channel *channel, struct bytes records);
 
-int channel_counters(const struct channel *channel, struct call_counters *out);
+struct call_counters channel_counters(const struct channel *channel);
 
 /* The id that the entries give to the stack with this hash, or 0. */
 uint32_t channel_find_id(const struct channel *channel, const __u64 hash[2]);

@@ -56,7 +56,9 @@ static int load(struct kernel *kernel)
 	bpf_program__set_autoload(object->progs.heartbeat, true);
 	bpf_program__set_autoload(object->progs.inspect_program, true);
 	bpf_program__set_autoload(object->progs.deliver, true);
+	bpf_program__set_autoload(object->progs.publish_process, true);
 	bpf_program__set_autoload(object->progs.on_mmap_unlock, true);
+	bpf_map__set_max_entries(object->maps.call_counters, kernel->cpus * MAX_SESSIONS);
 	r = loader_enable_entry(object, &perf_event);
 	if (r == 0)
 		r = tracer_bpf__load(object);
@@ -117,8 +119,10 @@ static int open_maps(struct kernel *kernel)
 	kernel->control = map_array(object->maps.control);
 	kernel->sessions = map_array(object->maps.sessions);
 	kernel->activity = map_array(object->maps.activity);
+	kernel->call_counters = map_array(object->maps.call_counters);
 	kernel->staging = map_array(object->maps.staging);
-	if (!kernel->control || !kernel->sessions || !kernel->activity || !kernel->staging)
+	if (!kernel->control || !kernel->sessions || !kernel->activity || !kernel->staging ||
+	    !kernel->call_counters)
 		return log_error(-errno, "cannot map the BPF maps");
 	if (stat("/proc/self/ns/pid", &pids) < 0)
 		return log_error(-errno, "cannot read /proc/self; mount the proc filesystem of "
@@ -159,6 +163,10 @@ int kernel_new(const char *pin_dir, bool trace_walks, struct kernel **out)
 	if (r < 0)
 		return r;
 
+	r = libbpf_num_possible_cpus();
+	if (r < 0)
+		return log_error(r, "cannot count the CPUs; mount sysfs on /sys");
+	kernel->cpus = r;
 	r = load(kernel);
 	if (r == 0)
 		r = protect_inner_maps(kernel->object);
@@ -193,6 +201,7 @@ void kernel_free(struct kernel *kernel)
 		unmap_array(kernel->object->maps.control, kernel->control);
 		unmap_array(kernel->object->maps.sessions, kernel->sessions);
 		unmap_array(kernel->object->maps.activity, kernel->activity);
+		unmap_array(kernel->object->maps.call_counters, kernel->call_counters);
 		unmap_array(kernel->object->maps.staging, kernel->staging);
 		tracer_bpf__destroy(kernel->object);
 	}
@@ -245,16 +254,24 @@ int kernel_sync_hook(struct kernel *kernel)
 	return r;
 }
 
+static int change_process(struct kernel *kernel, struct publish_args args)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &args, .ctx_size_in = sizeof(args));
+	int r = bpf_prog_test_run_opts(bpf_program__fd(kernel->object->progs.publish_process),
+				       &run);
+
+	return r < 0 ? r : (int)run.retval;
+}
+
 int kernel_publish_process(struct kernel *kernel, uint32_t pid, struct process_entry *entry)
 {
 	entry->check = process_entry_check(entry, pid);
-	return bpf_map_update_elem(bpf_map__fd(kernel->object->maps.processes), &pid, entry,
-				   BPF_ANY);
+	return change_process(kernel, (struct publish_args){.pid = pid, .entry = *entry});
 }
 
 void kernel_withdraw_process(struct kernel *kernel, uint32_t pid)
 {
-	bpf_map_delete_elem(bpf_map__fd(kernel->object->maps.processes), &pid);
+	change_process(kernel, (struct publish_args){.pid = pid, .withdraw = true});
 }
 
 int kernel_share_maps(struct kernel *kernel, void (*visit)(void *ctx, const char *name, int fd),

@@ -16,6 +16,7 @@ struct kernel {
 	struct pins *pins;
 	bool trace_walks;
 	uint32_t global_pid; /* the daemon's, in the initial pid namespace */
+	uint32_t cpus;	     /* that can ever be online */
 	int raw_ring_fd;
 	int call_slots_fd;
 
@@ -23,6 +24,7 @@ struct kernel {
 	struct control *control;
 	struct session_entry *sessions;
 	struct activity *activity;
+	struct call_counters *call_counters;
 	struct staging *staging;
 
 	struct tracer_bpf *fexit_object; /* NULL if the kernel refused that hook */

@@ -183,30 +183,25 @@ void ledger_forget(struct ledger *ledger, uint32_t id)
 
 void ledger_report_lost_events(struct ledger *ledger)
 {
-	struct call_counters counters;
+	struct call_counters counters = channel_counters(ledger->channel);
 
 	/* One report will do for all that is lost until the client reads again. */
-	if (ledger->retry.running || channel_counters(ledger->channel, &counters) < 0 ||
-	    counters.lost_events == ledger->reported_lost_events)
+	if (ledger->retry.running || counters.lost_events == ledger->reported_lost_events)
 		return;
 	if (post_loss(ledger, STACKD_LOST_EVENTS, STACKD_LOSS_CLIENT_SLOW, 0,
 		      counters.lost_events - ledger->reported_lost_events) == 0)
 		ledger->reported_lost_events = counters.lost_events;
 }
 
-int ledger_counters(const struct ledger *ledger,
-		    void (*visit)(void *ctx, const char *name, uint64_t value), void *ctx)
+void ledger_counters(const struct ledger *ledger,
+		     void (*visit)(void *ctx, const char *name, uint64_t value), void *ctx)
 {
-	struct call_counters counters;
-	int r = channel_counters(ledger->channel, &counters);
+	struct call_counters counters = channel_counters(ledger->channel);
 
-	if (r < 0)
-		return r;
 #define VISIT_COUNTER(name) visit(ctx, #name, counters.name);
 	CALL_COUNTERS(VISIT_COUNTER)
 #undef VISIT_COUNTER
 	visit(ctx, "resolved", ledger->resolved);
 	visit(ctx, "incomplete", ledger->incomplete);
 	visit(ctx, "lost_stacks", ledger->lost_stacks);
-	return 0;
 }

@@ -49,5 +49,5 @@ void ledger_report_lost_events(struct ledger *ledger);
 void ledger_flush(struct ledger *ledger);
 
 /* Visits the session's counters, by the names of struct stackd_counters. */
-int ledger_counters(const struct ledger *ledger,
-		    void (*visit)(void *ctx, const char *name, uint64_t value), void *ctx);
+void ledger_counters(const struct ledger *ledger,
+		     void (*visit)(void *ctx, const char *name, uint64_t value), void *ctx);

@@ -97,15 +97,16 @@ void resolver_retry(struct resolver *resolver)
 int resolver_new(const struct resolver_context *context, struct resolver **out)
 {
 	CLEANUP(resolver_freep) struct resolver *resolver = calloc(1, sizeof(*resolver));
-	int cpus = libbpf_num_possible_cpus(), r;
+	size_t lanes = (size_t)context->kernel->cpus * STACKD_SLOTS_PER_CPU;
+	int r;
 
-	if (!resolver || cpus < 0)
-		return resolver ? cpus : -ENOMEM;
+	if (!resolver)
+		return -ENOMEM;
 	resolver->context = *context;
-	resolver->lanes = calloc((size_t)cpus * STACKD_SLOTS_PER_CPU, sizeof(*resolver->lanes));
+	resolver->lanes = calloc(lanes, sizeof(*resolver->lanes));
 	if (!resolver->lanes)
 		return -ENOMEM;
-	resolver->lane_count = (size_t)cpus * STACKD_SLOTS_PER_CPU;
+	resolver->lane_count = lanes;
 	resolver->ring = ring_buffer__new(context->kernel->raw_ring_fd, on_record, resolver, NULL);
 	if (!resolver->ring)
 		return -errno;
