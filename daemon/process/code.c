@@ -90,7 +90,8 @@ int image_find_code(struct image *image, const struct sightings *sightings, uint
 	uint32_t state;
 
 	if (!region) {
-		if (image_rescan(image) < 0)
+		/* One scan after the stack will do, however much the process goes on mapping. */
+		if (image->scanned_ns <= time_ns && image_rescan(image) < 0)
 			return HOST_CODE_PENDING;
 		return image->complete ? STACKD_END_NO_MAPPING : STACKD_END_PROCESS_UNKNOWN;
 	}

@@ -48,6 +48,7 @@ struct image {
 	bool scanning;
 	bool scanned; /* since the last change */
 	bool ever_scanned;
+	uint64_t scanned_ns; /* when the last scan that has ended began */
 	size_t scanned_spans;
 
 	/* Regions that stand in for those of `space`. See sighting.c. */
@@ -58,6 +59,7 @@ struct image {
 	bool published;
 	struct process_entry entry;
 	uint32_t next_epoch;
+	uint64_t indexed_ns; /* nothing is left to do for what was mapped before this */
 };
 
 struct processes {

@@ -55,9 +55,12 @@ static void take_facts(struct image *image, struct scan *scan)
 		image_unref(TAKE_PTR(image->origin));
 }
 
-static void end_scan(struct image *image)
+static void end_scan(const struct scan *scan)
 {
+	struct image *image = scan->image;
+
 	image->scanning = false;
+	image->scanned_ns = scan->started_ns;
 	image->ever_scanned = true;
 	image->scanned = true;
 	image->scanned_spans = image->space.now.count;
@@ -72,7 +75,7 @@ static void scan_overdue(struct job *job)
 	struct scan *scan = CONTAINER_OF(job, struct scan, job);
 
 	scan->given_up = true;
-	end_scan(scan->image);
+	end_scan(scan);
 }
 
 static void scan_done(struct job *job)
@@ -87,7 +90,7 @@ static void scan_done(struct job *job)
 	else if (scan->error == -ESRCH && !image->exited_ns)
 		image->exited_ns = now_ns();
 	if (!scan->given_up || !scan->error)
-		end_scan(image);
+		end_scan(scan);
 	image_unref(image);
 	process_facts_release(&scan->facts);
 	free(scan);

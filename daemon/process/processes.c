@@ -120,6 +120,8 @@ void processes_tick(struct processes *processes, uint64_t horizon_ns)
 			image_delist(image, IMAGES_FAILING);
 			image_changed(image);
 		}
+		/* Nothing tells those that wait for room in the arena that it could not grow. */
+		publish_loading(&processes->retry);
 	}
 	processes->spans = 0;
 	for (const struct image *image = processes->by_pid; image; image = image->hh.next) {
@@ -203,11 +205,12 @@ void processes_unwatch(struct processes *processes, uint32_t session)
 		image->watchers[session / 64] &= ~(1ULL << (session % 64));
 }
 
-bool processes_is_indexed(const struct processes *processes, uint32_t pid)
+bool processes_is_indexed(const struct processes *processes, uint32_t pid, uint64_t until_ns)
 {
 	const struct image *image = images_find(processes, pid);
 
-	return !image || (!image_is_on(image, IMAGES_DIRTY) && !image_is_on(image, IMAGES_LOADING));
+	return !image || image->indexed_ns > until_ns ||
+	       (!image_is_on(image, IMAGES_DIRTY) && !image_is_on(image, IMAGES_LOADING));
 }
 
 void processes_list(const struct processes *processes,

@@ -77,8 +77,8 @@ int image_find_code(struct image *image, const struct sightings *sightings, uint
 int processes_watch(struct processes *processes, uint32_t pid, uint32_t session);
 void processes_unwatch(struct processes *processes, uint32_t session);
 
-/* Whether nothing is left to do for a watched process. */
-bool processes_is_indexed(const struct processes *processes, uint32_t pid);
+/* Whether nothing is left to do for a watched process, but for code mapped after `until_ns`. */
+bool processes_is_indexed(const struct processes *processes, uint32_t pid, uint64_t until_ns);
 
 struct process_status {
 	uint32_t pid;

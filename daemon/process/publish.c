@@ -45,10 +45,14 @@ static void describe(struct image *image, struct mapping *list, bool *loading)
 		const struct span *span = &image->space.now.list[i];
 		uint64_t pages = (span->end - span->start) / WALK_PAGE_SIZE;
 		struct mapping *mapping = &list[i];
+		bool waits = false;
 
 		mapping->start = span->start;
 		mapping->pages = pages < UINT32_MAX ? pages : UINT32_MAX;
-		mapping->state = region_state(image, span->region, &mapping->table, loading);
+		mapping->state = region_state(image, span->region, &mapping->table, &waits);
+		*loading |= waits;
+		if (waits && span->region->mapped_ns < image->indexed_ns)
+			image->indexed_ns = span->region->mapped_ns;
 		if (mapping->state < MAPPING_TABLE)
 			image_enlist(image, IMAGES_FAILING);
 		if (span->region->module) {
@@ -108,13 +112,16 @@ static bool publish(struct image *image)
 	bool loading = false;
 	int r = image_prepare(image);
 
+	image->indexed_ns = now_ns();
 	if (r == -EPERM)
 		r = store(image, (struct bytes){0}, PROCESS_EXCLUDED);
 	else if (r == 0 && image->complete)
 		r = store_mappings(image, &loading);
 	if (r < 0)
 		image_withdraw(image); /* what it has may point to a table that is being evicted */
-	if (r < 0 && r != -EINPROGRESS)
+	if (r == -EINPROGRESS)
+		image->indexed_ns = 0;
+	else if (r < 0)
 		log_warning(r, "cannot index process %u, so the daemon walks all its stacks",
 			    image->pid);
 	return loading || r == -EINPROGRESS;

@@ -7,6 +7,9 @@
 #include "daemon/service/methods.h"
 #include "daemon/service/peer.h"
 
+/* A process may never stop mapping code. What it maps later than this is not waited for. */
+#define NEW_CODE_NS NS_PER_SEC
+
 struct watch {
 	struct job job;
 	struct session *session;
@@ -15,6 +18,7 @@ struct watch {
 	int error;
 	struct pid_list list;
 	size_t indexed;
+	uint64_t until_ns;
 };
 
 void session_release_watch(struct session *session)
@@ -33,7 +37,8 @@ void session_check_watch(struct session *session)
 	if (!watch || session->busy)
 		return;
 	while (watch->indexed < watch->list.count &&
-	       processes_is_indexed(session->service->processes, watch->list.pids[watch->indexed]))
+	       processes_is_indexed(session->service->processes, watch->list.pids[watch->indexed],
+				    watch->until_ns))
 		watch->indexed++;
 	if (watch->indexed < watch->list.count)
 		return;
@@ -131,6 +136,7 @@ void method_watch(void *ctx __attribute__((unused)), struct connection *connecti
 		.job = {.run = list_processes, .done = listed},
 		.session = session,
 		.pid = pid,
+		.until_ns = now_ns() + NEW_CODE_NS,
 		.cgroup_fd = TAKE_FD(cgroup_copy),
 	};
 	session_submit(session, &session->watch->job);
