@@ -148,7 +148,7 @@ void image_take_sightings(struct image *image, const struct sightings *sightings
 		const struct region *known = space_find(&image->space, seen->start, now);
 		struct region *moved;
 
-		if (!contradicts(seen, known) || (known && known->mapped_ns > time_ns))
+		if (!contradicts(seen, known) || space_is_newer(&image->space, seen, time_ns))
 			continue;
 		moved = region_new(seen, now, time_ns);
 		if (moved && space_map(&image->space, moved) > 0) {

@@ -173,6 +173,18 @@ struct region *space_find(const struct space *space, uint64_t address, uint64_t 
 	return found;
 }
 
+bool space_is_newer(const struct space *space, const struct code_range *range, uint64_t time_ns)
+{
+	const struct spans *now = &space->now;
+
+	for (size_t i = spans_search(now, range->start);
+	     i < now->count && now->list[i].start < range->end; i++) {
+		if (now->list[i].region->mapped_ns > time_ns)
+			return true;
+	}
+	return false;
+}
+
 void space_forget(struct space *space, uint64_t time_ns)
 {
 	size_t count = 0;

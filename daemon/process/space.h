@@ -43,5 +43,8 @@ void space_retain(struct space *space, const struct code_range *ranges, size_t c
 /* What was mapped at an address at a time, or NULL. */
 struct region *space_find(const struct space *space, uint64_t address, uint64_t time_ns);
 
+/* Whether any part of a range has been mapped after a time. */
+bool space_is_newer(const struct space *space, const struct code_range *range, uint64_t time_ns);
+
 /* Forgets the spans that were replaced before `time_ns`. */
 void space_forget(struct space *space, uint64_t time_ns);
