@@ -194,8 +194,9 @@ void kernel_free(struct kernel *kernel)
 		return;
 	if (kernel->control)
 		kernel->control->alive_until = 0;
-	bpf_link__destroy(kernel->hook);
-	bpf_link__destroy(kernel->move_hook);
+	/* Under the lock, since the last session's job may still be detaching them. */
+	kernel_want_hook(kernel, false);
+	kernel_sync_hook(kernel);
 	tracer_bpf__destroy(kernel->fexit_object);
 	if (kernel->object) {
 		unmap_array(kernel->object->maps.control, kernel->control);
