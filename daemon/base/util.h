@@ -1,7 +1,24 @@
 /* Small things that every part of the daemon uses. */
 #pragma once
 
+#include <dirent.h>
+#include <stdio.h>
+#include <string.h>
+
 #include "proto/basics.h"
+
+DEFINE_CLEANUP(FILE *, fclose)
+DEFINE_CLEANUP(DIR *, closedir)
+
+/* The length of a path from the kernel, less what that adds to say that the file is deleted. */
+static inline size_t length_without_deleted(const char *path)
+{
+	static const char deleted[] = " (deleted)";
+	size_t length = strlen(path), suffix = strlen(deleted);
+
+	return length > suffix && !strcmp(path + length - suffix, deleted) ? length - suffix
+									   : length;
+}
 
 /* Makes room for `count` elements in the array that `array` points to, doubling as it grows. */
 static inline int array_reserve(void *array, size_t *capacity, size_t count, size_t element_size)

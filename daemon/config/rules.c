@@ -9,20 +9,14 @@
 
 #include "daemon/config/settings.h"
 
-#define DELETED " (deleted)"
-
 static bool matches_executable(char *const *patterns, const char *executable)
 {
 	char path[PATH_MAX];
-	size_t length;
 
 	if (!*patterns || !executable)
 		return false;
 	/* A rule goes on covering a program that was upgraded while it runs. */
-	length = strlen(executable);
-	if (length > strlen(DELETED) && strcmp(executable + length - strlen(DELETED), DELETED) == 0)
-		length -= strlen(DELETED);
-	snprintf(path, sizeof(path), "%.*s", (int)length, executable);
+	snprintf(path, sizeof(path), "%.*s", (int)length_without_deleted(executable), executable);
 
 	for (; *patterns; patterns++)
 		if (fnmatch(*patterns, strchr(*patterns, '/') ? path : basename(path), 0) == 0)

@@ -30,7 +30,6 @@ struct pins {
 };
 
 DEFINE_CLEANUP(struct pins *, pins_close)
-DEFINE_CLEANUP(DIR *, closedir)
 
 static bool is_bpffs(const char *path)
 {

@@ -21,8 +21,6 @@ struct capabilities {
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
 };
 
-DEFINE_CLEANUP(FILE *, fclose)
-
 /* The last of "real effective saved filesystem". */
 static unsigned parse_filesystem_id(char *text)
 {

@@ -9,8 +9,6 @@
 #define FILEID_INO32_GEN 0x01
 #define XFS_FILEID_INO64_GEN 0x81
 
-DEFINE_CLEANUP(FILE *, fclose)
-
 union handle {
 	struct file_handle header;
 	uint8_t space[sizeof(struct file_handle) + 3 * sizeof(uint32_t)];

@@ -19,8 +19,6 @@
 #define CLOCK_PAIR_NS 20000
 #define CLOCK_PAIR_ATTEMPTS 4
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 static bool is_after_mapping(const struct search *search, uint64_t stamp_ns)
 {
 	uint64_t monotonic, real;

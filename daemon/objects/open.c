@@ -8,8 +8,6 @@
 
 #include "daemon/objects/internal.h"
 
-#define DELETED_SUFFIX " (deleted)"
-
 struct object_request {
 	struct objects *objects; /* NULL once it is answered or cancelled */
 	void (*done)(void *userdata, struct object *object, int error);
@@ -188,14 +186,6 @@ static void on_searched(struct disk_job *job)
 		judge_candidate(request);
 }
 
-static size_t length_without_suffix(const char *path)
-{
-	size_t length = strlen(path), suffix = strlen(DELETED_SUFFIX);
-
-	return length > suffix && !strcmp(path + length - suffix, DELETED_SUFFIX) ? length - suffix
-										  : length;
-}
-
 /* The path must match too, since btrfs and overlayfs can give several files one identity. */
 static void offer_held(struct object_request *request)
 {
@@ -213,7 +203,7 @@ struct object_request *objects_open(struct objects *objects, const struct object
 				    void (*done)(void *userdata, struct object *object, int error),
 				    void *userdata)
 {
-	size_t length = length_without_suffix(locator->path);
+	size_t length = length_without_deleted(locator->path);
 	struct object_request *request = calloc(1, sizeof(*request) + length + 1);
 
 	if (!request)

@@ -7,8 +7,6 @@
 
 #include "daemon/base/util.h"
 
-DEFINE_CLEANUP(FILE *, fclose)
-
 static size_t mapping_size(uintptr_t start)
 {
 	CLEANUP(fclosep) FILE *maps = fopen("/proc/self/maps", "re");

@@ -1,15 +1,5 @@
 #include "daemon/process/module.h"
 
-#define DELETED " (deleted)"
-
-static size_t length_without_deleted(const char *path)
-{
-	size_t length = strlen(path), suffix = strlen(DELETED);
-
-	return length > suffix && !strcmp(path + length - suffix, DELETED) ? length - suffix
-									   : length;
-}
-
 struct module *modules_intern(struct modules *modules, struct object *object, uint64_t bias,
 			      const char *path)
 {

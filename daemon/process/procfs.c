@@ -9,9 +9,6 @@
 
 #define MAX_CGROUP_DEPTH 64
 
-DEFINE_CLEANUP(FILE *, fclose)
-DEFINE_CLEANUP(DIR *, closedir)
-
 static FILE *open_file(int directory, const char *name)
 {
 	int fd = openat(directory, name, O_RDONLY | O_CLOEXEC);

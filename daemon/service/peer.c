@@ -6,8 +6,6 @@
 
 #define PATH_SIZE 64
 
-DEFINE_CLEANUP(FILE *, fclose)
-
 /* The rest of the first line that starts with `key`, to be freed, or NULL. */
 static char *read_field(const char *path, const char *key)
 {

@@ -8,8 +8,6 @@
 /* The verifier's limit on a program's functions, and the two that it may add. */
 #define MAX_BPF_FUNCTIONS 258
 
-DEFINE_CLEANUP(FILE *, fclose)
-
 static FILE *open_under(const char *root, const char *path)
 {
 	char full[PATH_MAX];
