@@ -24,9 +24,6 @@ def test_three_clients_on_one_cpu(make_client, daemon, spawn):
     process = spawn([program, THREADS], loaded=True)
     os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
     process.release()
-    tasks = f"/proc/{process.pid}/task"
-    machine.wait_until(lambda: len(os.listdir(tasks)) > THREADS, "the threads")
-    process.send_signal(signal.SIGSTOP)
     process.wait_stopped()
 
     # Each skips a different number of frames, so another session's stack can't pass for its own.

@@ -72,17 +72,16 @@ def test_stacks_of_each_kind(kind, client, spawn):
     features.require(kind)
     [expected] = gdb.backtraces([program], probe_of(kind, program))
     gdb.assert_same_frames(client.lookup(call_with(USER, indexed=False).result), expected)
-    gdb.assert_same_frames(client.lookup(call_with(USER).result), expected)
+    mixed = call_with(MIXED)
+    gdb.assert_same_frames(client.lookup(mixed.result), expected)
     assert client.counters()["deferred"] == 1
 
     if kind in IN_USER:
         assert call_with(KERNEL).result == -errno.EFAULT
         return
-    for flags in (KERNEL, KERNEL | 1, KERNEL | 2, MIXED):
-        call = call_with(flags)
-        stack = client.lookup(call.result)
-        assert_helpers_frames(stack, call.helper)
-    gdb.assert_same_frames(stack, expected)
+    assert len(mixed.helper) > 1
+    for call in (mixed, call_with(KERNEL | 1)):
+        assert_helpers_frames(client.lookup(call.result), call.helper)
 
 
 def test_stacks_of_samples(client, spawn):

@@ -1,12 +1,17 @@
 /*
  * contenders THREADS: threads that each call leaf() from a depth of their own, until killed. leaf()
  * and its system call get that depth as their argument, so each event says what its stack must be.
+ * It stops itself once they all run.
  */
 #include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "workload.h"
+
+static atomic_long started;
 
 FRAME void leaf(long depth)
 {
@@ -25,6 +30,7 @@ FRAME void descend(long left, long depth) /* NOLINT(misc-no-recursion) */
 
 FRAME void *contend(void *depth)
 {
+	started++;
 	for (;;)
 		descend((long)depth, (long)depth);
 	return NULL;
@@ -37,6 +43,9 @@ int main(int argc, char **argv)
 
 	for (long i = 1; i <= threads; i++)
 		pthread_create(&thread, NULL, contend, (void *)(5 * i));
+	while (started < threads)
+		usleep(1000);
+	raise(SIGSTOP);
 	pause();
 	return 0;
 }
