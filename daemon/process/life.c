@@ -6,6 +6,11 @@
 #define MAX_SPANS ((size_t)1 << 22)
 #define MAX_IMAGE_SPANS ((size_t)1 << MAPPINGS_MAX_BITS)
 
+/* Anybody can make mappings with long paths without end. The second holds once memory is short. */
+#define MAX_RECORDED (32 * MIB)
+#define MAX_RECORDED_WHEN_SHORT (16 * KIB)
+#define SHORT_OF_MEMORY (64 * MIB)
+
 /* How many ancestors are asked for mappings that a process inherited from before our time. */
 #define MAX_ORIGINS 8
 
@@ -82,16 +87,28 @@ static void executed(void *ctx, uint32_t pid, uint64_t time_ns)
 		image->complete = true;
 }
 
+static bool is_overgrown(const struct image *image)
+{
+	bool is_short = regions_bytes() > SHORT_OF_MEMORY;
+
+	return image->space.now.count + 2 >= MAX_IMAGE_SPANS ||
+	       image->recorded_bytes > (is_short ? MAX_RECORDED_WHEN_SHORT : MAX_RECORDED);
+}
+
 static void mapped(void *ctx, uint32_t pid, const struct code_range *range, uint64_t time_ns)
 {
 	struct image *image = images_get(ctx, pid, time_ns);
 	struct region *region;
 	int r;
 
-	if (image && image->space.now.count + 2 >= MAX_IMAGE_SPANS)
+	if (image && is_overgrown(image)) {
+		space_release(&image->space);
+		image->complete = false;
 		image = begin_again(ctx, pid, time_ns);
+	}
 	if (!image)
 		return;
+	image->recorded_bytes += sizeof(*region) + strlen(range->path);
 	region = region_new(range, time_ns, time_ns);
 	r = region ? space_map(&image->space, region) : -ENOMEM;
 	region_unref(region);
@@ -125,6 +142,9 @@ static void kernel_symbol(void *ctx, uint64_t address, uint32_t size, const char
 
 	kernel_symbols_update(processes->context.kernel_symbols, address, size, name, removed,
 			      time_ns);
+	if (removed)
+		processes->context.kernel_code_removed(processes->context.ctx, address,
+						       address + size);
 }
 
 /* Any process may have mapped code, or exited, so each starts again with nothing known. */

@@ -30,6 +30,8 @@ struct processes_context {
 	const struct config *config;
 	/* Something that was pending may be ready. */
 	void (*progressed)(void *ctx);
+	/* A BPF program has gone, and another may come to have its addresses. */
+	void (*kernel_code_removed)(void *ctx, uint64_t start, uint64_t end);
 	void *ctx;
 };
 

@@ -73,6 +73,16 @@ static void progressed(void *ctx)
 	}
 }
 
+static void kernel_code_removed(void *ctx, uint64_t start, uint64_t end)
+{
+	struct service *service = ctx;
+
+	for (size_t i = 0; i < MAX_SESSIONS; i++) {
+		if (service->sessions[i] && service->sessions[i]->open)
+			ledger_code_removed(&service->sessions[i]->ledger, start, end);
+	}
+}
+
 static void arena_grown(void *ctx)
 {
 	processes_retry(((struct service *)ctx)->processes);
@@ -139,6 +149,7 @@ static int make_processes(struct service *service)
 		.kernel_symbols = service->kernel_symbols,
 		.config = service->config,
 		.progressed = progressed,
+		.kernel_code_removed = kernel_code_removed,
 		.ctx = service,
 	};
 

@@ -1,6 +1,7 @@
 #include "daemon/stacks/ledger.h"
 
 #include <uthash.h>
+#include <utlist.h>
 
 #define FIRST_RETRY_MS 2
 #define LAST_RETRY_MS 256
@@ -12,7 +13,27 @@ struct held_id {
 	UT_hash_handle hh;
 	uint32_t id;
 	__u64 hash[2];
+	struct passing_frame *passing;
 };
+
+struct passing_frame {
+	struct passing_frame *prev, *next; /* in the ledger */
+	struct passing_frame *sibling;
+	const struct held_id *held;
+	uint64_t address;
+};
+
+static void held_free(struct ledger *ledger, struct held_id *held)
+{
+	while (held->passing) {
+		struct passing_frame *frame = held->passing;
+
+		held->passing = frame->sibling;
+		DL_DELETE(ledger->passing, frame);
+		free(frame);
+	}
+	free(held);
+}
 
 static void flush(struct ledger *ledger)
 {
@@ -75,7 +96,7 @@ void ledger_release(struct ledger *ledger)
 	while (held) {
 		struct held_id *next = held->hh.next;
 
-		free(held);
+		held_free(ledger, held);
 		held = next;
 	}
 	backlog_release(&ledger->backlog);
@@ -146,6 +167,28 @@ uint32_t ledger_enter(struct ledger *ledger, uint32_t id, const __u64 hash[2], b
 	return id;
 }
 
+void ledger_note_passing_code(struct ledger *ledger, uint32_t id, uint64_t address)
+{
+	struct held_id *held = find_held(ledger, id);
+	struct passing_frame *frame = held ? malloc(sizeof(*frame)) : NULL;
+
+	if (!frame)
+		return;
+	*frame = (struct passing_frame){.sibling = held->passing, .held = held, .address = address};
+	held->passing = frame;
+	DL_APPEND(ledger->passing, frame);
+}
+
+void ledger_code_removed(struct ledger *ledger, uint64_t start, uint64_t end)
+{
+	const struct passing_frame *frame;
+
+	DL_FOREACH(ledger->passing, frame) {
+		if (start <= frame->address && frame->address < end)
+			channel_forget_id(ledger->channel, frame->held->hash, frame->held->id);
+	}
+}
+
 void ledger_resolve(struct ledger *ledger, const struct record_stack *record)
 {
 	if (ledger->backlog.bytes > LEDGER_MAX_BACKLOG || post(ledger, &record->header) < 0) {
@@ -178,7 +221,7 @@ void ledger_forget(struct ledger *ledger, uint32_t id)
 	channel_forget_id(ledger->channel, held->hash, id);
 	channel_release_id(ledger->channel);
 	HASH_DEL(ledger->held, held);
-	free(held);
+	held_free(ledger, held);
 }
 
 void ledger_report_lost_events(struct ledger *ledger)

@@ -17,6 +17,7 @@ struct ledger {
 	struct channel *channel;
 	bool lines;
 	struct held_id *held;
+	struct passing_frame *passing;
 	struct backlog backlog;
 	struct timer soon, retry;
 	uint32_t retry_ms;
@@ -33,6 +34,13 @@ bool ledger_is_overdrawn(const struct ledger *ledger);
 
 /* Enters an id with its stack's hash, and returns the id that stands for all equal stacks. */
 uint32_t ledger_enter(struct ledger *ledger, uint32_t id, const __u64 hash[2], bool walked_here);
+
+/*
+ * Notes that an entered stack has a frame in kernel code that can be unloaded. Once that has been,
+ * the same addresses get a new id, since they are some other code's.
+ */
+void ledger_note_passing_code(struct ledger *ledger, uint32_t id, uint64_t address);
+void ledger_code_removed(struct ledger *ledger, uint64_t start, uint64_t end);
 
 void ledger_resolve(struct ledger *ledger, const struct record_stack *record);
 

@@ -78,6 +78,9 @@ static bool add_kernel_frame(struct resolver *resolver, const struct unnamed_sta
 
 	if (find_kernel_symbol(resolver, stack, frame, &symbol) == -EINPROGRESS)
 		return false;
+	if (symbol.module && strcmp(symbol.module, "bpf") == 0)
+		ledger_note_passing_code(stack->walked.ledger, stack->walked.id,
+					 code_address(frame));
 	plain.function = symbol.function;
 	plain.module = symbol.module;
 	plain.build_id = symbol.build_id;
