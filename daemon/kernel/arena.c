@@ -15,6 +15,7 @@
 #define CHUNK_SIZE (4 * MIB)
 #define MAX_CHUNK_SIZE ((uint64_t)ARENA_UNIT << ARENA_OFFSET_BITS)
 #define SPARE_SIZE (CHUNK_SIZE / 4)
+#define CONGESTION (32 * MIB)
 #define QUARANTINE_MS 1000
 
 struct chunk {
@@ -56,6 +57,7 @@ struct arena {
 
 	/* Released space goes from `released` through `cooling` and `draining` to the chunks. */
 	struct allocation *released, *cooling, *draining;
+	uint64_t quarantined_units;
 	struct timer timer;
 	struct job grace_period;
 };
@@ -272,6 +274,7 @@ static void cooled(struct timer *timer)
 static void readers_gone(struct job *job)
 {
 	struct arena *arena = CONTAINER_OF(job, struct arena, grace_period);
+	bool was_congested = arena_is_congested(arena);
 	struct allocation *allocation, *next;
 
 	LL_FOREACH_SAFE(arena->draining, allocation, next) {
@@ -279,11 +282,14 @@ static void readers_gone(struct job *job)
 		extents_give(&arena->chunks[allocation->place >> ARENA_OFFSET_BITS]->space,
 			     allocation->place & ((1U << ARENA_OFFSET_BITS) - 1),
 			     allocation->units);
+		arena->quarantined_units -= allocation->units;
 		free(allocation);
 	}
 	arena->draining = NULL;
 	shrink(arena);
 	start_cooling(arena);
+	if (was_congested)
+		arena->grown(arena->ctx);
 }
 
 void arena_release(struct arena *arena, uint32_t place)
@@ -295,7 +301,13 @@ void arena_release(struct arena *arena, uint32_t place)
 		return;
 	HASH_DEL(arena->allocations, allocation);
 	LL_PREPEND(arena->released, allocation);
+	arena->quarantined_units += allocation->units;
 	start_cooling(arena);
+}
+
+bool arena_is_congested(const struct arena *arena)
+{
+	return arena->quarantined_units * ARENA_UNIT > CONGESTION;
 }
 
 uint64_t arena_bytes(const struct arena *arena)

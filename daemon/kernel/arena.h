@@ -32,5 +32,8 @@ void arena_store(struct arena *arena, struct bytes data,
 
 void arena_release(struct arena *arena, uint32_t place);
 
+/* Whether so much waits to be reused that what can wait should. `grown` follows when that ends. */
+bool arena_is_congested(const struct arena *arena);
+
 /* The size of all chunks. */
 uint64_t arena_bytes(const struct arena *arena);

@@ -15,6 +15,8 @@
 #define SMALL_RING_SIZE (128 * KIB)
 #define MANY_CPUS 16
 
+/* After a drain of fewer records than this, the next ones may gather for a while. */
+#define FEW_RECORDS 16
 #define REST_MS 5
 
 struct cpu {
@@ -126,12 +128,13 @@ static struct cpu *earliest_cpu(const struct follower *follower)
 
 /*
  * Records from after the drain began stay in their rings. One of them could be the effect of a
- * record that was written to another ring just after we looked there.
+ * record that was written to another ring just after we looked there. Returns how many it read.
  */
-static void drain(struct follower *follower)
+static size_t drain(struct follower *follower)
 {
 	uint64_t now = now_ns(), lost_after = UINT64_MAX;
 	union record record;
+	size_t count = 0;
 	struct cpu *cpu;
 
 	for (size_t i = 0; i < follower->cpu_count; i++) {
@@ -141,6 +144,7 @@ static void drain(struct follower *follower)
 	}
 	while ((cpu = earliest_cpu(follower)) && cpu->next_ns <= now) {
 		perf_ring_pop(&cpu->ring, &record);
+		count++;
 		if (record.header.type == PERF_RECORD_LOST && cpu->last_ns < lost_after)
 			lost_after = cpu->last_ns;
 		cpu->last_ns = cpu->next_ns;
@@ -154,6 +158,7 @@ static void drain(struct follower *follower)
 	follower->caught_up_ns = now;
 	if (lost_after != UINT64_MAX)
 		follower->handlers.lost(follower->handlers.ctx, lost_after);
+	return count;
 }
 
 void follower_catch_up(struct follower *follower, uint64_t time_ns)
@@ -167,8 +172,7 @@ static int on_records(sd_event_source *source, int fd __attribute__((unused)),
 {
 	struct follower *follower = userdata;
 
-	drain(follower);
-	if (!follower->eager) {
+	if (drain(follower) < FEW_RECORDS && !follower->eager) {
 		sd_event_source_set_enabled(source, SD_EVENT_OFF);
 		timer_start(&follower->rest, REST_MS);
 	}

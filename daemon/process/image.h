@@ -38,6 +38,7 @@ struct image {
 	uint64_t watchers[WATCHER_WORDS];
 
 	struct space space;
+	size_t recorded_bytes; /* of all the mappings that perf has reported for it */
 	struct file_view *view;
 	char *executable;
 	char *cgroup;
@@ -46,7 +47,8 @@ struct image {
 	struct image *origin; /* the parent at the fork, while `complete` is false */
 	bool complete;	      /* no mapping is missing from `space` */
 	bool scanning;
-	bool scanned; /* since the last change */
+	bool scan_stuck; /* one that we gave up on has not returned */
+	bool scanned;	 /* since the last change */
 	bool ever_scanned;
 	uint64_t scanned_ns; /* when the last scan that has ended began */
 	size_t scanned_spans;

@@ -13,7 +13,6 @@ struct scan {
 	struct image *image;
 	uint32_t pid;
 	uint64_t started_ns;
-	bool given_up;
 	int error;
 	struct process_facts facts;
 };
@@ -74,7 +73,7 @@ static void scan_overdue(struct job *job)
 {
 	struct scan *scan = CONTAINER_OF(job, struct scan, job);
 
-	scan->given_up = true;
+	scan->image->scan_stuck = true;
 	end_scan(scan);
 }
 
@@ -89,8 +88,9 @@ static void scan_done(struct job *job)
 		take_facts(image, scan);
 	else if (scan->error == -ESRCH && !image->exited_ns)
 		image->exited_ns = now_ns();
-	if (!scan->given_up || !scan->error)
+	if (!image->scan_stuck || !scan->error)
 		end_scan(scan);
+	image->scan_stuck = false;
 	image_unref(image);
 	process_facts_release(&scan->facts);
 	free(scan);
@@ -102,7 +102,7 @@ int image_rescan(struct image *image)
 
 	if (image->scanning)
 		return -EINPROGRESS;
-	if (image->scanned || !image->current)
+	if (image->scanned || image->scan_stuck || !image->current)
 		return 0;
 	scan = calloc(1, sizeof(*scan));
 	if (!scan)

@@ -118,6 +118,8 @@ void processes_tick(struct processes *processes, uint64_t horizon_ns)
 	if (++processes->ticks % TICKS_BETWEEN_FAILURES == 0) {
 		FOR_EACH_IMAGE(image, processes, IMAGES_FAILING) {
 			image_delist(image, IMAGES_FAILING);
+			if (!image->complete)
+				image->ever_scanned = image->scanned = false;
 			image_changed(image);
 		}
 		/* Nothing tells those that wait for room in the arena that it could not grow. */
@@ -234,6 +236,7 @@ void processes_metrics(const struct processes *processes,
 {
 	visit(ctx, "processes_followed", HASH_COUNT(processes->by_pid), true);
 	visit(ctx, "processes_indexed", processes->list_sizes[IMAGES_INDEXED], true);
+	visit(ctx, "mapping_bytes", regions_bytes(), true);
 	visit(ctx, "modules", HASH_CNT(by_number, processes->opener.modules.by_number), true);
 	visit(ctx, "process_resyncs", processes->resyncs, false);
 }

@@ -14,6 +14,9 @@
 /* Spans of libraries that were unloaded pile up, until a look at /proc clears them out. */
 #define SPANS_BETWEEN_SCANS 64
 
+/* Each change leaves the old list in the arena for a while, so the long ones must take turns. */
+#define LONG_LIST (16 * KIB)
+
 void image_changed(struct image *image)
 {
 	if (!image_is_on(image, IMAGES_INDEXED))
@@ -79,6 +82,8 @@ static int store(struct image *image, struct bytes list, uint32_t flags)
 
 	if (!new_list && entry.epoch == image->entry.epoch && entry.flags == image->entry.flags)
 		return 0;
+	if (new_list && list.size > LONG_LIST && arena_is_congested(context->arena))
+		return -EINPROGRESS;
 	r = new_list ? arena_put(context->arena, list, NULL, &entry.mappings) : 0;
 	if (r < 0)
 		return r;
@@ -117,6 +122,8 @@ static bool publish(struct image *image)
 		r = store(image, (struct bytes){0}, PROCESS_EXCLUDED);
 	else if (r == 0 && image->complete)
 		r = store_mappings(image, &loading);
+	else if (r == 0)
+		image_enlist(image, IMAGES_FAILING);
 	if (r < 0)
 		image_withdraw(image); /* what it has may point to a table that is being evicted */
 	if (r == -EINPROGRESS)

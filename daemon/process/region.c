@@ -2,6 +2,13 @@
 
 #define RETRY_NS (10 * NS_PER_SEC)
 
+static size_t total_bytes;
+
+size_t regions_bytes(void)
+{
+	return total_bytes;
+}
+
 struct region *region_new(const struct code_range *range, uint64_t mapped_ns, uint64_t seen_ns)
 {
 	size_t size = strlen(range->path) + 1;
@@ -9,6 +16,7 @@ struct region *region_new(const struct code_range *range, uint64_t mapped_ns, ui
 
 	if (!region)
 		return NULL;
+	total_bytes += sizeof(*region) + size;
 	region->references = 1;
 	region->range = *range;
 	region->range.path = memcpy(region->path, range->path, size);
@@ -30,6 +38,7 @@ void region_unref(struct region *region)
 	if (region->request)
 		object_request_cancel(region->request);
 	module_unref(region->module);
+	total_bytes -= sizeof(*region) + strlen(region->path) + 1;
 	free(region);
 }
 

@@ -37,6 +37,9 @@ struct region *region_new(const struct code_range *range, uint64_t mapped_ns, ui
 struct region *region_ref(struct region *region);
 void region_unref(struct region *region);
 
+/* The memory of all regions. */
+size_t regions_bytes(void);
+
 bool range_is_anonymous(const struct code_range *range);
 
 /*

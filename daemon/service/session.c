@@ -237,7 +237,7 @@ static int find_free_index(const struct service *service, struct connection *con
 		if (!session)
 			index = i;
 		else
-			own += session->connection && session->peer.uid == uid;
+			own += (session->connection || session->busy) && session->peer.uid == uid;
 	}
 	if (uid && own >= service->config->max_sessions_per_user) {
 		connection_fail(connection, "LimitReached", -EUSERS,

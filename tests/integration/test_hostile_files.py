@@ -10,7 +10,7 @@ import pytest
 
 from binaries import GETPGID, assert_whole, call, install, is_running, listed, metric, stack_of
 from binaries import start, workers
-from harness import machine
+from harness import machine, workloads
 
 
 @pytest.fixture(autouse=True)
@@ -164,3 +164,15 @@ def test_a_stalled_filesystem(daemon, client, spawn, scratch, cleanup):
     machine.wait_until(lambda: not metric(daemon, "stalled_file_operations"), "the threads")
     assert_whole(stack_of(client, start(spawn, mount / names[0])))
     assert listed(daemon, mount / names[0])["rows"] > 0
+
+
+def test_what_is_kept_of_endless_mappings_is_bounded(daemon, client, spawn, scratch):
+    folder = scratch.joinpath(*["d" * 250] * 15)
+    folder.mkdir(parents=True)
+    (folder / "code").write_bytes(b"\0")
+    flood = spawn([workloads.build("map_flood.c"), folder / "code", 30000], held=False)
+    flood.wait_stopped()
+
+    # Their paths come to over 100 MiB.
+    assert daemon.status()["gauges"]["mapping_bytes"] < 40 << 20
+    assert_served(client, spawn, scratch)
