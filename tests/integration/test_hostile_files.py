@@ -173,6 +173,6 @@ def test_what_is_kept_of_endless_mappings_is_bounded(daemon, client, spawn, scra
     flood = spawn([workloads.build("map_flood.c"), folder / "code", 30000], held=False)
     flood.wait_stopped()
 
-    # Their paths come to over 100 MiB.
-    assert daemon.status()["gauges"]["mapping_bytes"] < 40 << 20
+    # Their paths come to over 100 MiB, and past 64 MiB the daemon keeps next to nothing.
+    assert daemon.status()["gauges"]["mapping_bytes"] < 66 << 20
     assert_served(client, spawn, scratch)
