@@ -13,7 +13,6 @@ struct scan {
 	struct image *image;
 	uint32_t pid;
 	uint64_t started_ns;
-	bool given_up;
 	int error;
 	struct process_facts facts;
 };
@@ -55,9 +54,12 @@ static void take_facts(struct image *image, struct scan *scan)
 		image_unref(TAKE_PTR(image->origin));
 }
 
-static void end_scan(struct image *image)
+static void end_scan(const struct scan *scan)
 {
+	struct image *image = scan->image;
+
 	image->scanning = false;
+	image->scanned_ns = scan->started_ns;
 	image->ever_scanned = true;
 	image->scanned = true;
 	image->scanned_spans = image->space.now.count;
@@ -71,8 +73,8 @@ static void scan_overdue(struct job *job)
 {
 	struct scan *scan = CONTAINER_OF(job, struct scan, job);
 
-	scan->given_up = true;
-	end_scan(scan->image);
+	scan->image->scan_stuck = true;
+	end_scan(scan);
 }
 
 static void scan_done(struct job *job)
@@ -86,8 +88,9 @@ static void scan_done(struct job *job)
 		take_facts(image, scan);
 	else if (scan->error == -ESRCH && !image->exited_ns)
 		image->exited_ns = now_ns();
-	if (!scan->given_up || !scan->error)
-		end_scan(image);
+	if (!image->scan_stuck || !scan->error)
+		end_scan(scan);
+	image->scan_stuck = false;
 	image_unref(image);
 	process_facts_release(&scan->facts);
 	free(scan);
@@ -99,7 +102,7 @@ int image_rescan(struct image *image)
 
 	if (image->scanning)
 		return -EINPROGRESS;
-	if (image->scanned || !image->current)
+	if (image->scanned || image->scan_stuck || !image->current)
 		return 0;
 	scan = calloc(1, sizeof(*scan));
 	if (!scan)

@@ -14,6 +14,9 @@
 /* Spans of libraries that were unloaded pile up, until a look at /proc clears them out. */
 #define SPANS_BETWEEN_SCANS 64
 
+/* Each change leaves the old list in the arena for a while, so the long ones must take turns. */
+#define LONG_LIST (16 * KIB)
+
 void image_changed(struct image *image)
 {
 	image->own_code_is_current = false;
@@ -67,10 +70,14 @@ static void describe(struct image *image, struct mapping *list, struct process_e
 		uint64_t pages = (span->end - span->start) / WALK_PAGE_SIZE;
 		struct mapping *mapping = &list[i];
 		struct module *module;
+		bool waits = false;
 
 		mapping->start = span->start;
 		mapping->pages = pages < UINT32_MAX ? pages : UINT32_MAX;
-		mapping->state = region_state(image, span->region, &mapping->table, loading);
+		mapping->state = region_state(image, span->region, &mapping->table, &waits);
+		*loading |= waits;
+		if (waits && span->region->mapped_ns < image->indexed_ns)
+			image->indexed_ns = span->region->mapped_ns;
 		module = region_module(image, span->region);
 		attach_runtime(image, module, entry);
 		if (mapping->state < MAPPING_TABLE)
@@ -99,6 +106,8 @@ static int store(struct image *image, struct bytes list, struct process_entry en
 	new_list = !image->published || entry.cache_key != image->entry.cache_key;
 	if (!new_list && entry.epoch == image->entry.epoch && entry.flags == image->entry.flags)
 		return 0;
+	if (new_list && list.size > LONG_LIST && arena_is_congested(context->arena))
+		return -EINPROGRESS;
 	r = new_list ? arena_put(context->arena, list, NULL, &entry.mappings) : 0;
 	if (r < 0)
 		return r;
@@ -133,14 +142,19 @@ static bool publish(struct image *image)
 	bool loading = false;
 	int r = image_prepare(image);
 
+	image->indexed_ns = now_ns();
 	if (r == -EPERM)
 		r = store(image, (struct bytes){0},
 			  (struct process_entry){.flags = PROCESS_EXCLUDED});
 	else if (r == 0 && image->complete)
 		r = store_mappings(image, &loading);
+	else if (r == 0)
+		image_enlist(image, IMAGES_FAILING);
 	if (r < 0)
 		image_withdraw(image); /* what it has may point to a table that is being evicted */
-	if (r < 0 && r != -EINPROGRESS)
+	if (r == -EINPROGRESS)
+		image->indexed_ns = 0;
+	else if (r < 0)
 		log_warning(r, "cannot index process %u, so the daemon walks all its stacks",
 			    image->pid);
 	return loading || r == -EINPROGRESS;
