@@ -2,16 +2,6 @@
 
 #include "daemon/process/region.h"
 
-#define DELETED " (deleted)"
-
-static size_t length_without_deleted(const char *path)
-{
-	size_t length = strlen(path), suffix = strlen(DELETED);
-
-	return length > suffix && !strcmp(path + length - suffix, DELETED) ? length - suffix
-									   : length;
-}
-
 static void give_number(struct modules *modules, struct module *module)
 {
 	module->modules = modules;

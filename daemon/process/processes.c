@@ -120,8 +120,12 @@ void processes_tick(struct processes *processes, uint64_t horizon_ns)
 	if (++processes->ticks % TICKS_BETWEEN_FAILURES == 0) {
 		FOR_EACH_IMAGE(image, processes, IMAGES_FAILING) {
 			image_delist(image, IMAGES_FAILING);
+			if (!image->complete)
+				image->ever_scanned = image->scanned = false;
 			image_changed(image);
 		}
+		/* Nothing tells those that wait for room in the arena that it could not grow. */
+		publish_loading(&processes->retry);
 	}
 	processes->spans = 0;
 	for (const struct image *image = processes->by_pid; image; image = image->hh.next) {
@@ -205,11 +209,12 @@ void processes_unwatch(struct processes *processes, uint32_t session)
 		image->watchers[session / 64] &= ~(1ULL << (session % 64));
 }
 
-bool processes_is_indexed(const struct processes *processes, uint32_t pid)
+bool processes_is_indexed(const struct processes *processes, uint32_t pid, uint64_t until_ns)
 {
 	const struct image *image = images_find(processes, pid);
 
-	return !image || (!image_is_on(image, IMAGES_DIRTY) && !image_is_on(image, IMAGES_LOADING));
+	return !image || image->indexed_ns > until_ns ||
+	       (!image_is_on(image, IMAGES_DIRTY) && !image_is_on(image, IMAGES_LOADING));
 }
 
 void processes_list(const struct processes *processes,
@@ -233,6 +238,7 @@ void processes_metrics(const struct processes *processes,
 {
 	visit(ctx, "processes_followed", HASH_COUNT(processes->by_pid), true);
 	visit(ctx, "processes_indexed", processes->list_sizes[IMAGES_INDEXED], true);
+	visit(ctx, "mapping_bytes", regions_bytes(), true);
 	visit(ctx, "modules", HASH_CNT(by_number, processes->opener.modules.by_number), true);
 	visit(ctx, "process_resyncs", processes->resyncs, false);
 }
