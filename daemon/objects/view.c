@@ -120,8 +120,6 @@ static uint64_t start_time(int process)
 	return start_ns > asleep_ns ? start_ns - asleep_ns : 0;
 }
 
-DEFINE_CLEANUP(FILE *, fclose)
-
 static void read_own_pid(int process, struct capture *capture)
 {
 	static const char key[] = "NSpid:";
