@@ -71,7 +71,7 @@ static bool take_text(struct bytes *from, struct bytes *out)
 
 static bool text_equals(struct bytes a, struct bytes b)
 {
-	return a.size == b.size && (!a.size || !memcmp(a.data, b.data, a.size));
+	return a.size == b.size && (!b.data || !memcmp(a.data, b.data, a.size));
 }
 
 static bool is_printable(struct bytes text)

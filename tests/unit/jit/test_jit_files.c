@@ -250,8 +250,9 @@ TEST(corrupt_lines_cost_only_the_lines)
 	struct jit_function function;
 
 	write_dump(&dump, 0, 0);
-	dump.data[40 + 32 + 7] = 1; /* the top byte of the first row's address */
 	put(&rig, dump.data, dump.size);
+	/* The top byte of the first row's address. */
+	assert_int_equal(pwrite(rig.fd, "\1", 1, 40 + 32 + 7), 1);
 	catch_up(&rig);
 	assert_true(jit_index_find(&rig.index, 0x2000, NOW, &function));
 	assert_int_equal(function.lines.size, 0);
