@@ -38,27 +38,31 @@ type End uint16
 
 // The ends of a walk.
 const (
-	EndComplete          End = iota // it reached the outermost frame
-	EndMaxDepth                     // the stack has more frames than Options.MaxDepth
-	EndNoUnwindInfo                 // the code has neither CFI nor a frame pointer
-	EndNoMapping                    // an address lies outside all executable mappings
-	EndStackUnreadable              // a stack page is not mapped or not resident
-	EndBadFrame                     // the CFI leads to an impossible frame
-	EndSnapshotTruncated            // the stack is larger than the copy taken of it
-	EndFileUnavailable              // the mapped file is gone or has changed
-	EndBadFile                      // the mapped file could not be parsed
-	EndOverBudget                   // the file's tables do not fit the daemon's limits
-	EndProcessUnknown               // the process's mappings could not be learnt
-	EndUnsupportedABI               // the process runs 32-bit code
-	EndExcluded                     // the daemon's configuration excludes the process
-	EndInProbe                      // the thread was inside the kernel's uprobe trampoline
+	EndComplete           End = iota // it reached the outermost frame
+	EndMaxDepth                      // the stack has more frames than Options.MaxDepth
+	EndNoUnwindInfo                  // the code has neither CFI nor a frame pointer
+	EndNoMapping                     // an address lies outside all executable mappings
+	EndStackUnreadable               // a stack page is not mapped or not resident
+	EndBadFrame                      // the CFI leads to an impossible frame
+	EndSnapshotTruncated             // the stack is larger than the copy taken of it
+	EndFileUnavailable               // the mapped file is gone or has changed
+	EndBadFile                       // the mapped file could not be parsed
+	EndOverBudget                    // the file's tables do not fit the daemon's limits
+	EndProcessUnknown                // the process's mappings could not be learnt
+	EndUnsupportedABI                // the process runs 32-bit code
+	EndExcluded                      // the daemon's configuration excludes the process
+	EndInProbe                       // the thread was inside the kernel's uprobe trampoline
+	EndRuntimeNotReady               // the runtime was not attached yet, so its frames are missing
+	EndRuntimeUnsupported            // this version of the runtime is unknown, so its frames are missing
+	EndRuntimeUnreadable             // the runtime's own structures could not be followed
 )
 
 // String returns the name that stackctl prints.
 func (e End) String() string {
 	return nameAt(int(e), "complete", "max_depth", "no_unwind_info", "no_mapping",
 		"stack_unreadable", "bad_frame", "snapshot_truncated", "file_unavailable", "bad_file",
-		"over_budget", "process_unknown", "unsupported_abi", "excluded", "in_probe")
+		"over_budget", "process_unknown", "unsupported_abi", "excluded", "in_probe",
+		"runtime_not_ready", "runtime_unsupported", "runtime_unreadable")
 }
 
 // A FrameKind says what a frame belongs to. A later daemon may add values.
