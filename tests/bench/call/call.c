@@ -47,6 +47,7 @@ static void (*const steps[128])(int left);
 	THIRTY_TWO(X, 00, 01, 02, 03) \
 	THIRTY_TWO(X, 04, 05, 06, 07) THIRTY_TWO(X, 10, 11, 12, 13) THIRTY_TWO(X, 14, 15, 16, 17)
 
+/* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the table is filled in below */
 STEPS(DEFINE_STEP)
 static void (*const steps[128])(int left) = {STEPS(LIST_STEP)};
 
