@@ -5,7 +5,7 @@
 #include "daemon/base/log.h"
 #include "daemon/service/server_internal.h"
 
-#define MAX_INPUT 65536 /* fits the socket, so that one write is enough */
+#define LONGEST_INPUT 65536 /* fits the socket, so that one write is enough */
 
 static void parameters_method(void *ctx, struct connection *connection, json_object *parameters)
 {
@@ -70,7 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	size_t requests = 0;
 	int ends[2];
 
-	if (size > MAX_INPUT)
+	if (size > LONGEST_INPUT)
 		return 0;
 	log_set_level(LOG_ERR);
 	if (sd_event_new(&server.event) < 0 ||
