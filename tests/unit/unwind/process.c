@@ -139,7 +139,7 @@ static int find_code(void *ctx, uint64_t pc, bool want_full, struct host_code *o
 
 struct host_source process_source(struct process *process)
 {
-	return (struct host_source){{read_word, process}, find_code, process};
+	return (struct host_source){{read_word, process}, find_code, process, NULL};
 }
 
 struct unwind_rule process_rule(struct process *process, uint64_t pc)
