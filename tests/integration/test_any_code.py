@@ -189,6 +189,9 @@ def test_musl(both_ways, flags):
     # musl has no CFI, so past the caller of main() gdb only guesses.
     ends = [[frame.function for frame in frames].index("main") + 2 for frames in expected]
     for stacks in both_ways(argv):
+        # _start has no size, so it is known by its place: it is the program's entry.
+        for stack in stacks:
+            assert 0 < stack.frames.pop().address - elf.address_of(argv[0], "_start") < 32
         assert_all_same(stacks, [frames[:end] for frames, end in zip(expected, ends)])
 
 

@@ -17,7 +17,6 @@
 #define STUB_ALIGN 8
 #define CRTSTUFF_FUNCTIONS 4
 #define MAX_ENTRY_SIZE 128
-#define MUSL_START_SIZE 64
 
 /* The stubs of GNU ld, gold and lld. One pushes a word at most, and then jumps. */
 static const struct stub {
@@ -45,9 +44,6 @@ static const struct pattern crtstuff[] = {
 	PATTERN(0x48, 0x8d, 0x3d, ANY32, 0x48, 0x8d, 0x05, ANY32, 0x48, 0x39, 0xf8, 0x74, ANY),
 	PATTERN(0xb8, ANY32, 0x48, 0x3d, ANY32, 0x74, ANY, 0xb8, ANY32),
 };
-
-/* push %r13; movslq %esi,%rax */
-static const struct pattern musl_start = PATTERN(0x41, 0x0750, 0x48, 0x63, 0xc6);
 
 static void report(const struct bare_code *code, size_t start, size_t end, struct unwind_rule rule)
 {
@@ -145,18 +141,27 @@ static void scan_start_context(const struct bare_code *code, size_t size)
 		report(code, size - 1, size, (struct unwind_rule){.kind = RULE_END});
 }
 
-/* musl has no CFI. Its libc_start_main_stage2() ends in exit(main(argc, argv, argv + argc + 1)). */
+/*
+ * musl has no CFI. Its libc_start_main_stage2() pushes r13, r12, rbp and rbx, aligns the stack, and
+ * ends in exit(main(argc, argv, envp)). The call of main() gets a rule, which leads to _start.
+ */
 static void scan_musl_start(const struct bare_code *code, size_t offset)
 {
-	static const struct pattern find_environment = PATTERN(0x4c, 0x8d, 0x3844, 0xc2, 0x08);
-	static const struct pattern call_main = PATTERN(0xff, 0x07d0, 0x89, 0xc7, 0xe8);
-	bool found = false;
+	static const struct pattern parts[] = {
+		PATTERN(0x41, 0x55, 0x48, 0x63, 0xc6, 0x41, 0x54, 0x4c, 0x8d, 0x6c, 0xc2, 0x08),
+		PATTERN(0x49, 0x89, 0xd4, 0x55, 0x48, 0x89, 0xc5, 0x53, 0x48, 0x89, 0xfb),
+		PATTERN(0x48, 0x83, 0xec, 0x08, 0xe8, ANY32, 0x89, 0xef, 0x4c, 0x89, 0xea, 0x4c,
+			0x89, 0xe6),
+	};
+	static const struct pattern call_main = PATTERN(0xff, 0xd3);
 
-	for (size_t at = offset; at < offset + MUSL_START_SIZE; at++) {
-		found |= matches(code, at, &find_environment);
-		if (found && matches(code, at, &call_main))
-			report(code, at, at + 2, (struct unwind_rule){.kind = RULE_END});
+	for (size_t i = 0; i < ARRAY_SIZE(parts); offset += parts[i++].size) {
+		if (!matches(code, offset, &parts[i]))
+			return;
 	}
+	if (matches(code, offset, &call_main))
+		report(code, offset, offset + call_main.size,
+		       (struct unwind_rule){.kind = RULE_SP, .cfa_offset = 48, .fp_offset = -32});
 }
 
 void arch_scan(const struct bare_code *code, size_t size)
@@ -174,8 +179,7 @@ void arch_scan(const struct bare_code *code, size_t size)
 			scan_crtstuff(code, offset);
 			break;
 		case 0x41:
-			if (matches(code, offset, &musl_start))
-				scan_musl_start(code, offset);
+			scan_musl_start(code, offset);
 			break;
 		default:
 			break;
