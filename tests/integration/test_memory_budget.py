@@ -87,11 +87,12 @@ def test_stacks_stay_right_under_eviction(make_daemon, connect, spawn):
     daemon = make_daemon("--memory-budget", "2M")
     client = connect(daemon)
     programs = [with_rows(200_000, variant) for variant in range(6)]
-    for program in programs * 2:
-        assert_whole(stack_of(client, start(spawn, program)))
-        assert used(daemon) <= 2 * (2 << 20)
-    assert metric(daemon, "evictions") > 0
-    machine.wait_until(lambda: used(daemon) <= 2 << 20, "the overdraft to end")
+    for _ in range(2):
+        for program in programs:
+            assert_whole(stack_of(client, start(spawn, program)))
+            assert used(daemon) <= 2 * (2 << 20)
+        machine.wait_until(lambda: used(daemon) <= 2 << 20, "the overdraft to end")
+        assert metric(daemon, "evictions") > 0
 
 
 def test_copies_of_a_binary_share_one_table(daemon, connect, spawn, scratch):
