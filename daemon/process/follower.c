@@ -117,10 +117,10 @@ static void dispatch(const struct follower_handlers *to, const union record *rec
 
 static struct cpu *earliest_cpu(const struct follower *follower)
 {
-	struct cpu *earliest = NULL;
+	struct cpu *earliest = follower->cpus;
 
-	for (size_t i = 0; i < follower->cpu_count; i++) {
-		if (!earliest || follower->cpus[i].next_ns < earliest->next_ns)
+	for (size_t i = 1; i < follower->cpu_count; i++) {
+		if (follower->cpus[i].next_ns < earliest->next_ns)
 			earliest = &follower->cpus[i];
 	}
 	return earliest;
@@ -142,7 +142,7 @@ static size_t drain(struct follower *follower)
 		cpu->overflowed = !perf_ring_refresh(&cpu->ring);
 		cpu->next_ns = perf_ring_next_time(&cpu->ring);
 	}
-	while ((cpu = earliest_cpu(follower)) && cpu->next_ns <= now) {
+	while (follower->cpu_count && (cpu = earliest_cpu(follower))->next_ns <= now) {
 		perf_ring_pop(&cpu->ring, &record);
 		count++;
 		if (record.header.type == PERF_RECORD_LOST && cpu->last_ns < lost_after)
