@@ -75,6 +75,7 @@ int backlog_push(struct backlog *backlog, struct bytes record)
 		block = calloc(1, sizeof(*block));
 		if (!block)
 			return -ENOMEM;
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a head has a `prev` */
 		DL_APPEND(backlog->blocks, block);
 		backlog->block_count++;
 	}

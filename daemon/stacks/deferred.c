@@ -99,6 +99,7 @@ static void refund(struct resolver *resolver, const struct raw_snapshot *record)
 
 static void deferred_free(struct resolver *resolver, struct deferred_walk *deferred)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
 	DL_DELETE(resolver->walks, deferred);
 	resolver->waiting_stacks--;
 	resolver->waiting_bytes -= deferred->bytes;

@@ -29,6 +29,7 @@ static void held_free(struct ledger *ledger, struct held_id *held)
 		struct passing_frame *frame = held->passing;
 
 		held->passing = frame->sibling;
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
 		DL_DELETE(ledger->passing, frame);
 		free(frame);
 	}

@@ -135,9 +135,11 @@ static void add_user_frame(struct resolver *resolver, const struct unnamed_frame
 		plain.address = has_ip ? frame->ip - module->bias : 0;
 		plain.build_id = object_build_id(module->object);
 	}
-	if (!names)
+	if (!names || !module) {
 		record_builder_add_frame(resolver->builder, &plain);
-	for (uint32_t i = 0; names && i < names->count; i++) {
+		return;
+	}
+	for (uint32_t i = 0; i < names->count; i++) {
 		bool inlined = i + 1 < names->count;
 
 		plain.function = names->symbols[i].function;
@@ -200,6 +202,7 @@ static bool try_post(struct resolver *resolver, struct unnamed_stack *stack)
 
 static void stack_free(struct resolver *resolver, struct unnamed_stack *stack)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
 	DL_DELETE(resolver->unnamed, stack);
 	resolver->waiting_stacks--;
 	resolver->waiting_bytes -= stack_size(&stack->walked);
