@@ -52,7 +52,7 @@ void deferred_retry(struct resolver *resolver);
 void deferred_drop(struct resolver *resolver, const struct ledger *ledger);
 
 /* In naming.c. */
-void naming_add(struct resolver *resolver, const struct walked_stack *stack,
+void naming_add(struct resolver *resolver, const struct walked_stack *walked,
 		const struct walk_frame *frames);
 void naming_retry(struct resolver *resolver);
 void naming_drop(struct resolver *resolver, const struct ledger *ledger);
