@@ -76,9 +76,6 @@ int entries_add(struct entries *entries, const char *name, int fd)
 	struct entry *entry;
 	int r;
 
-	/* Two clients may have asked at once. */
-	if (entries_find(entries, name) >= 0)
-		return 0;
 	entry = calloc(1, sizeof(*entry));
 	if (!entry)
 		return -ENOMEM;

@@ -1,6 +1,7 @@
 /* GetEntry: gives a client's program the entry of its kind, by either route. */
 #include <bpf/bpf.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <utlist.h>
 
 #include "daemon/service/methods.h"
@@ -20,6 +21,8 @@ struct entry_request {
 	struct served_entry served;
 	int program_fd; /* on the extension route */
 	int result;
+	struct entry_request *next;	 /* among those that load, or among one's followers */
+	struct entry_request *followers; /* want the same kind, and wait for this load */
 };
 
 void session_release_entries(struct session *session)
@@ -80,19 +83,14 @@ static void load(struct job *job)
 				  : entry_load(kernel, &request->kind);
 }
 
-static void loaded(struct job *job)
+/* Frees the request. `r` says how the load went. */
+static void finish(struct entry_request *owned, int r)
 {
-	CLEANUP(freep) struct entry_request *request = CONTAINER_OF(job, struct entry_request, job);
-	struct served_entry *wanted = &request->served;
+	CLEANUP(freep) struct entry_request *request = owned;
+	const struct served_entry *wanted = &request->served;
 	struct session *session = request->session;
-	int r = request->result;
 
 	closep(&request->program_fd);
-	if (r >= 0 && wanted->program_id)
-		wanted->link_fd = r;
-	else if (r >= 0)
-		r = entries_add(session->service->entries, wanted->kind, r);
-
 	if (!session_resume(session))
 		closep(&wanted->link_fd);
 	else if (r >= 0)
@@ -109,6 +107,42 @@ static void loaded(struct job *job)
 			"kind of program, or see the verifier's reason with stackd "
 			"--log-level debug",
 			wanted->kind, strerror(-r));
+}
+
+static void loaded(struct job *job)
+{
+	struct entry_request *request = CONTAINER_OF(job, struct entry_request, job);
+	struct service *service = request->session->service;
+	struct entry_request *follower, *next;
+	int r = request->result;
+
+	LL_DELETE(service->loading, request);
+	if (r >= 0 && request->served.program_id)
+		request->served.link_fd = r;
+	else if (r >= 0)
+		r = entries_add(service->entries, request->served.kind, r);
+	LL_FOREACH_SAFE(request->followers, follower, next)
+		finish(follower, r);
+	finish(request, r);
+	malloc_trim(0); /* libbpf has had the kernel's whole BTF in memory */
+}
+
+/* After a restart all clients ask for their entries at once. */
+static void submit(struct entry_request *request)
+{
+	struct service *service = request->session->service;
+	struct entry_request *other;
+
+	LL_FOREACH(service->loading, other) {
+		if (!request->served.program_id && !other->served.program_id &&
+		    !strcmp(request->served.kind, other->served.kind)) {
+			request->session->busy = true;
+			LL_PREPEND(other->followers, request);
+			return;
+		}
+	}
+	LL_PREPEND(service->loading, request);
+	session_submit(request->session, &request->job);
 }
 
 static void start_loading(struct session *session, const struct program_kind *kind,
@@ -129,7 +163,7 @@ static void start_loading(struct session *session, const struct program_kind *ki
 		.served = *wanted,
 		.program_fd = TAKE_FD(copy),
 	};
-	session_submit(session, &request->job);
+	submit(request);
 }
 
 static uint32_t program_id(int fd)

@@ -20,6 +20,7 @@ struct service {
 	struct server *server;
 
 	struct session *sessions[MAX_SESSIONS];
+	struct entry_request *loading;
 	size_t clients;		      /* sessions that have not begun to close */
 	struct timer tick;	      /* runs only while there are clients */
 	json_object *closed_counters; /* the sums over the sessions that have ended */

@@ -5,6 +5,7 @@
 #include "daemon/service/methods.h"
 
 #define TICK_MS 500
+#define MMAP_THRESHOLD (1 << 20)
 
 _Static_assert(TICK_MS * 4 <= KERNEL_HEARTBEAT_SECONDS * 1000, "a late tick stops no entry");
 
@@ -201,6 +202,9 @@ int service_new(sd_event *event, const struct config *config, struct service **o
 
 	if (!service)
 		return log_error(-ENOMEM, "cannot start");
+	/* Else glibc raises it, and each job thread then keeps the large buffers that it has freed.
+	 */
+	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 	service->event = event;
 	service->config = config;
 	r = kernel_new(config->pin_dir, config->bpf_debug, &service->kernel);
