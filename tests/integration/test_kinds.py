@@ -23,9 +23,10 @@ def probe_of(kind, program, **options):
         return probes.usdt(program, "chain", "leaf", **options)
     if kind in IN_USER:
         return probes.uprobe(program, "leaf", kind, **options)
-    if kind == "tracepoint":
-        return probes.syscall("getpgid", **options)
     options["syscall"] = "getpgid"
+    if kind == "tracepoint":
+        # On 6.1 the group "syscalls" has no kernel stack, for the helper either.
+        return probes.tracepoint("raw_syscalls", "sys_enter", **options)
     if kind in BY_KPROBE:
         return probes.kprobe(HANDLER, kind, **options)
     target = {"raw_tp": "sys_enter", "tp_btf": "sys_enter", "lsm": "task_getpgid"}
