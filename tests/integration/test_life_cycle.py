@@ -3,6 +3,7 @@
 workloads/life.c explains the steps. A paused daemon stands for one that loses every race.
 """
 
+import errno
 import os
 import shutil
 import signal
@@ -154,7 +155,9 @@ def test_libraries_take_turns_at_one_address(client, spawn, life, red, blue):
 
     calls = [call for call in client.calls() if call.result > 0]
     stacks = {result: client.lookup(result) for result in {call.result for call in calls}}
-    assert len(calls) >= rounds and len(client.calls()) == 4 * rounds
+    # How many the daemon keeps up with depends on its speed. The first hundred fit the ring.
+    assert len(calls) >= 100 and set(client.totals()) <= {"ids", -errno.EAGAIN}
+    assert len(client.calls()) == 4 * rounds
     for call in calls:
         assert_whole(stacks[call.result], "blue" if call.argument & 2 else "red", "entry")
     assert len({call.ip for call in calls}) == 1
