@@ -58,20 +58,19 @@ static __always_inline __u64 python_hash(const __u8 *bytes, __u64 size, const __
 }
 
 /* Describes and hashes a field's object. One that can't be read gets no `char_size`. */
-WALK_FUNCTION int python_read_text(struct python_work *work, const struct python_facts *facts,
-				   __u64 field, __u64 object)
+static __always_inline void python_read_text(struct python_work *work,
+					     const struct python_facts *facts, __u64 field,
+					     __u64 object)
 {
 	struct python_text *text;
 	const __u8 *view;
 	__u64 size, offset;
 
-	if (!work || !facts || field >= PYTHON_FIELDS)
-		return 0;
 	text = &work->texts[field];
 	*text = (struct python_text){.object = object};
 	view = python_view(work, field, object, PYTHON_TEXT_VIEW);
 	if (!view)
-		return 0;
+		return;
 	python_locate_text(text, view, &facts->layout, field);
 	size = text->size < PYTHON_MAX_TEXT ? text->size : PYTHON_MAX_TEXT;
 	offset = text->data - object;
@@ -82,13 +81,12 @@ WALK_FUNCTION int python_read_text(struct python_work *work, const struct python
 		view = python_view(work, field, text->data, size);
 	if (!view) {
 		text->char_size = 0;
-		return 0;
+		return;
 	}
 	text->hash = python_hash(view, size, facts->key) + text->size * 8 + text->char_size;
 	/* Long line tables that begin alike are told apart by where they are. */
 	if (field == PYTHON_LINES && text->size > PYTHON_MAX_TEXT)
 		text->hash += object * facts->key[0] + (bpf_get_current_pid_tgid() >> 32 << 32);
-	return 0;
 }
 
 /* Sets `first_line`, `copies` and `texts`. Returns whether there is a code object at `code`. */

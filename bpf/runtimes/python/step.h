@@ -15,7 +15,7 @@
 #define PYTHON_CAN_RETRY 4
 
 /* A step costs more than a frame does. */
-#define PYTHON_FRAMES_A_STEP 8
+#define PYTHON_FRAMES_A_STEP 16
 
 /* The walk at the first call. It lives in the part's words. */
 struct python_retry {
