@@ -37,14 +37,25 @@ static long kernel_frame_step(__u32 index, void *data)
 	return 0;
 }
 
-static long user_frame_step(__u32 index __attribute__((unused)), void *data)
+/*
+ * With return thunks, a call of the loop's body costs about as much as a step. Sixteen steps are
+ * more than the verifiers of Linux 6.1 and 6.12 can follow.
+ */
+#define STEPS_A_ROUND 4
+
+static long user_frames_round(__u32 index __attribute__((unused)), void *data)
 {
 	struct walk *walk = *(struct walk **)data;
 
-	trace_walk("pc %llx sp %llx fp %llx", walk->pc, walk->sp, walk->fp);
-	walk_step(walk);
-	trace_walk("  module %u rule %llx", walk->module, walk->rule_bits);
-	return walk->end != WALK_RUNNING;
+#pragma clang loop unroll(disable)
+	for (int i = 0; i < STEPS_A_ROUND; i++) {
+		trace_walk("pc %llx sp %llx fp %llx", walk->pc, walk->sp, walk->fp);
+		walk_step(walk);
+		trace_walk("  module %u rule %llx", walk->module, walk->rule_bits);
+		if (walk->end != WALK_RUNNING)
+			return 1;
+	}
+	return 0;
 }
 
 WALK_FUNCTION int walk_user_frames(struct scratch *work)
@@ -52,7 +63,7 @@ WALK_FUNCTION int walk_user_frames(struct scratch *work)
 	if (!work)
 		return 0;
 	work->window_limit = 0;
-	bpf_loop(WALK_MAX_STEPS, user_frame_step, &work, 0);
+	bpf_loop(WALK_MAX_STEPS / STEPS_A_ROUND + 1, user_frames_round, &work, 0);
 	return 0;
 }
 
