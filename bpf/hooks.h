@@ -61,11 +61,14 @@ int on_mapping(const __u64 *args)
 
 /* Goes with on_mapping(). Only mremap() calls this, and it leaves the old mapping in `*vmap`. */
 SEC("fexit/copy_vma")
-int on_move(const __u64 *args)
+int on_move(void *ctx)
 {
 	const struct vm_area_struct *vma = NULL;
+	__u64 vmap = 0;
 
-	bpf_probe_read_kernel(&vma, sizeof(void *), (void *)args[0]);
+	/* The verifier lets no program read a pointer to a pointer from its context. */
+	bpf_get_func_arg(ctx, 0, &vmap);
+	bpf_probe_read_kernel(&vma, sizeof(void *), (void *)vmap);
 	if (BPF_CORE_READ(vma, vm_flags) & VM_EXEC)
 		code_changed(bpf_get_current_task_btf(), 0, 0);
 	return 0;

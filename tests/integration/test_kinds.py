@@ -122,6 +122,14 @@ def test_one_object_mixes_all_kinds_and_clients_share_the_entries(make_client, d
     assert pins == {f"native_tracer_entry_{kind}" for kind in entries[0] if kind != "perf_event"}
 
 
+@pytest.mark.needs("fexit")
+def test_the_daemon_hooks_by_fexit_where_it_can(daemon, client):
+    """The other hook would pass every test too, but it fires at page faults."""
+    links = machine.run(["grep", "-rhs", "^link_type", f"/proc/{daemon.pid}/fdinfo"], check=False)
+
+    assert links.stdout.split() == ["link_type:", "tracing"] * 2
+
+
 @pytest.mark.guest_only
 def test_the_support_table_matches_this_kernel():
     text = (machine.ROOT / "docs" / "kinds.md").read_text()
