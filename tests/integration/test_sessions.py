@@ -77,8 +77,14 @@ def test_a_client_that_dies_leaves_nothing_behind(daemon, make_client, prepare, 
         assert len(client.stacks()) == 20
         objects = bpf_objects(client.pid)
         client.kill()
-        machine.wait_until(lambda: not daemon.status()["sessions"], "the session to end")
+        machine.wait_until(is_idle, "the session to end")
         return objects
+
+    def is_idle():
+        """The hook goes after the session's maps, and the tables' memory a second later."""
+        status = daemon.status()
+        hooked = any(kind == "link" for kind, _ in bpf_objects(daemon.pid))
+        return not (status["sessions"] or status["gauges"]["arena_bytes"] or hooked)
 
     def holdings():
         return bpf_objects(daemon.pid), sorted(daemon.pin_dir.rglob("*"))
