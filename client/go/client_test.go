@@ -303,6 +303,11 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 		check(t, err)
 		return len(entries)
 	}
+	// The fixture's own client starts its last goroutine after Connect has returned.
+	waitUntil(t, "the first client has settled", func() bool {
+		stacks := make([]byte, 1<<20)
+		return strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "serve.func1")
+	})
 	before, goroutines := descriptors(), runtime.NumGoroutine()
 
 	client := f.connect(stackd.Options{})
