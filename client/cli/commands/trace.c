@@ -21,8 +21,6 @@ static const char help[] =
 	"Example:\n"
 	"  stackctl trace uprobe:libc:malloc --value arg0 -o malloc.folded -- ls -l\n";
 
-static const struct format *const formats[] = {&format_text, &format_json, &format_folded, NULL};
-
 struct trace {
 	struct record_options options;
 	bool kernel;
@@ -79,9 +77,11 @@ static int run(struct trace *trace, const char *probe_text)
 {
 	CLEANUP(target_close) struct target target = TARGET_INIT;
 	char activity[512];
+	struct measure measure = {.title = probe_text, .columns = {{"events", UNIT_COUNT}}};
 	struct source source = {
 		.activity = activity,
 		.noun = "event",
+		.measure = &measure,
 		.context = trace,
 		.attach = attach,
 	};
@@ -92,6 +92,10 @@ static int run(struct trace *trace, const char *probe_text)
 	/* The command may be a wrapper, or load the probed file later. */
 	if (target.mode == SELECT_COMMAND && trace->probe.file.elf)
 		needed_add(&target.files.needed, trace->probe.file.path);
+	if (trace->probe.value != PROBE_VALUE_NONE) {
+		measure.columns[1] = (struct column){"value", UNIT_COUNT};
+		measure.main_column = 1;
+	}
 	snprintf(activity, sizeof(activity), "tracing %s", probe_text);
 	source.skeleton = trace->bpf->skeleton;
 	return record(&trace->options, &target, &source);
@@ -114,7 +118,7 @@ int trace_main(int argc, char **argv)
 			    "no probe: give one such as uprobe:libc:malloc; see stackctl "
 			    "trace --help");
 	if (probe_spec_parse(operands.word, &trace.probe.spec) < 0 ||
-	    record_options_finish(&trace.options, operands.command, formats) < 0)
+	    record_options_finish(&trace.options, operands.command, event_formats) < 0)
 		return EXIT_USAGE;
 	return run(&trace, operands.word);
 }

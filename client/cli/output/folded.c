@@ -51,6 +51,7 @@ static char *fold(const struct stackd_stack *stack)
 static int add(struct writer *writer, const struct sample *sample)
 {
 	CLEANUP(freep) char *text = fold(sample->stack);
+	int64_t value = sample->values[writer->measure->main_column];
 	struct line *lines = writer->state;
 	struct line *line;
 
@@ -67,7 +68,7 @@ static int add(struct writer *writer, const struct sample *sample)
 		writer->state = lines;
 	}
 	/* A negative value is an error code, not an amount. */
-	if (sample->value > 0 && __builtin_add_overflow(line->total, sample->value, &line->total))
+	if (value > 0 && __builtin_add_overflow(line->total, value, &line->total))
 		line->total = UINT64_MAX;
 	return 0;
 }
@@ -77,7 +78,7 @@ static int compare_lines(const struct line *a, const struct line *b)
 	return strcmp(a->text, b->text);
 }
 
-static void finish(struct writer *writer)
+static int finish(struct writer *writer)
 {
 	struct line *lines = writer->state;
 	struct line *line, *next;
@@ -92,6 +93,7 @@ static void finish(struct writer *writer)
 		free(line);
 	}
 	writer->state = NULL;
+	return 0;
 }
 
 const struct format format_folded = {

@@ -5,6 +5,9 @@
 #include "client/cli/base/escape.h"
 #include "client/cli/base/message.h"
 
+const struct format *const event_formats[] = {&format_text, &format_json, &format_folded, NULL};
+const struct format *const total_formats[] = {&format_folded, &format_json, NULL};
+
 static bool is_implied_by(const struct format *format, const char *path)
 {
 	size_t length = strlen(path);
@@ -35,6 +38,15 @@ const struct format *format_choose(const struct format *const *formats, const ch
 		return formats[0];
 	say("unknown format '%s'; choose one of %s", name, names);
 	return NULL;
+}
+
+size_t column_count(const struct measure *measure)
+{
+	size_t count = 0;
+
+	while (count < MAX_COLUMNS && measure->columns[count].name)
+		count++;
+	return count;
 }
 
 struct comm event_comm(const struct stackd_event *event)

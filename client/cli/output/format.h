@@ -1,6 +1,7 @@
 /*
- * Output formats. A command hands samples to a format, which either writes each at once or merges
- * them and writes at the end. A new format is one file, and a line in each command that offers it.
+ * Output formats. A command says what it measures, and hands samples to a format, which either
+ * writes each at once or merges them and writes at the end. A new format is one file, and a place
+ * in the lists of format.c.
  */
 #pragma once
 
@@ -8,26 +9,62 @@
 
 #include "client/cli/base/util.h"
 
+#define MAX_COLUMNS 4
+
+enum unit {
+	UNIT_COUNT,
+	UNIT_NANOSECONDS,
+	UNIT_BYTES,
+};
+
+struct column {
+	const char *name; /* pprof's, where it has one: "samples", "cpu", "inuse_space" */
+	enum unit unit;
+};
+
+/* What the values of a recording mean. */
+struct measure {
+	const char *title;		    /* such as "CPU time" */
+	struct column columns[MAX_COLUMNS]; /* up to the first without a name */
+	size_t main_column;		    /* for formats that show only one */
+	/* For what is sampled: one sample stands for `period` of `period_type`. Else zeroes. */
+	struct column period_type;
+	int64_t period;
+};
+
+/*
+ * One event, or the total of many with one stack id in one process. Totals may repeat a stack, in
+ * any order. Nothing in it need outlive the call that takes it.
+ */
 struct sample {
-	const struct stackd_event *event; /* NULL for a total, which only merging formats take */
+	const struct stackd_event *event; /* NULL for a total */
 	const struct stackd_stack *stack; /* NULL if it was lost */
-	int64_t value;
+	int64_t values[MAX_COLUMNS];
+	uint32_t pid;	  /* 0 if unknown */
+	const char *comm; /* NULL if unknown */
 };
 
 struct writer {
 	FILE *out;
-	void *state; /* the format's own; NULL at first */
+	const struct measure *measure;
+	uint64_t start_ns;    /* since 1970 */
+	uint64_t duration_ns; /* known by the time of `finish` */
+	void *state;	      /* the format's own; NULL at first */
 };
 
 struct format {
 	const char *name;
 	const char *endings[3]; /* of file names that imply it */
 	int (*add)(struct writer *writer, const struct sample *sample);
-	/* Optional. Writes what was held back, and frees the state. */
-	void (*finish)(struct writer *writer);
+	/* Optional. Writes what was held back, and frees the state, also if it fails. */
+	int (*finish)(struct writer *writer);
 };
 
 extern const struct format format_text, format_json, format_folded;
+
+/* What a command can offer if its samples are events, or totals. The default comes first. */
+extern const struct format *const event_formats[];
+extern const struct format *const total_formats[];
 
 /*
  * Picks among the NULL-ended `formats`: by `name`, else by the ending of `path`, else the first.
@@ -35,6 +72,8 @@ extern const struct format format_text, format_json, format_folded;
  */
 const struct format *format_choose(const struct format *const *formats, const char *name,
 				   const char *path);
+
+size_t column_count(const struct measure *measure);
 
 /* The event's comm, which has no terminator if it fills its field. */
 struct comm {

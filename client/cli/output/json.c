@@ -65,16 +65,35 @@ static void write_stack(FILE *out, const struct stackd_stack *stack)
 	fputc(']', out);
 }
 
-static int add(struct writer *writer, const struct sample *sample)
+static void write_event(FILE *out, const struct stackd_event *event, int64_t value)
 {
-	const struct stackd_event *event = sample->event;
 	struct comm comm = event_comm(event);
-	FILE *out = writer->out;
 
 	fprintf(out, "{\"pid\":%" PRIu32 ",\"tid\":%" PRIu32, event->pid, event->tid);
 	write_string(out, "comm", comm.text);
 	fprintf(out, ",\"time_ns\":%" PRIu64 ",\"value\":%" PRId64 ",\"stack_id\":%d",
-		event->time_ns, sample->value, event->stack_id);
+		event->time_ns, value, event->stack_id);
+}
+
+static void write_total(FILE *out, const struct measure *measure, const struct sample *sample)
+{
+	fprintf(out, "{\"pid\":%" PRIu32, sample->pid);
+	write_string(out, "comm", sample->comm);
+	fprintf(out, ",\"value\":%" PRId64 ",\"values\":{", sample->values[measure->main_column]);
+	for (size_t i = 0; i < column_count(measure); i++)
+		fprintf(out, "%s\"%s\":%" PRId64, i ? "," : "", measure->columns[i].name,
+			sample->values[i]);
+	fputc('}', out);
+}
+
+static int add(struct writer *writer, const struct sample *sample)
+{
+	FILE *out = writer->out;
+
+	if (sample->event)
+		write_event(out, sample->event, sample->values[writer->measure->main_column]);
+	else
+		write_total(out, writer->measure, sample);
 	write_stack(out, sample->stack);
 	fputs("}\n", out);
 	return 0;

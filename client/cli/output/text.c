@@ -51,7 +51,7 @@ static int add(struct writer *writer, const struct sample *sample)
 		event->time_ns % NS_PER_SEC / 1000);
 	escape_text(out, comm.text, "");
 	fprintf(out, " pid %" PRIu32 " tid %" PRIu32 " value %" PRId64 "\n", event->pid, event->tid,
-		sample->value);
+		sample->values[writer->measure->main_column]);
 	if (sample->stack)
 		write_stack(out, sample->stack);
 	else

@@ -66,7 +66,8 @@ static int connect_and_bind(struct recording *recording)
 
 	if (r < 0)
 		return r;
-	sink_subscribe(&recording->sink, &opts, !recording->source->collect);
+	sink_subscribe(&recording->sink, recording->source->measure, &opts,
+		       !recording->source->collect);
 	r = connection_open(connection, opts)
 		    ?: stackd_bind(connection->session, *recording->source->skeleton->obj);
 	return r < 0 ? fail(r, "%s", stackd_last_error()) : 0;
@@ -110,6 +111,7 @@ static int start(struct recording *recording)
 	r = r ?: catch_signals(recording);
 	if (r < 0)
 		return r;
+	sink_start_clock(&recording->sink);
 	selection_set(&recording->selection, target->mode, target->pid);
 	if (target->mode == SELECT_COMMAND)
 		return child_release(&target->child);
@@ -250,6 +252,7 @@ int record(const struct record_options *options, struct target *target, const st
 		return EXIT_FAILURE;
 	r = gather(&recording);
 	selection_set(&recording.selection, SELECT_NONE, 0);
+	sink_stop_clock(&recording.sink);
 	r = r ?: drain(&recording);
 	r = finish_output(&recording) ?: r;
 	connection_close(&recording.connection);

@@ -12,6 +12,7 @@
 struct source {
 	const char *activity; /* as in "tracing kprobe:vfs_read" */
 	const char *noun;     /* what one sample is called */
+	const struct measure *measure;
 	/* Opened but not loaded. Its programs start with selection_has_current(). */
 	struct bpf_object_skeleton *skeleton;
 	void *context;

@@ -53,18 +53,24 @@ static void hold_stack(void *context, const struct stackd_stack *stack)
 static void write_event(void *context, const struct stackd_event *event)
 {
 	struct sink *sink = context;
+	struct comm comm = event_comm(event);
 	struct sample sample = {
 		.event = event,
 		.stack = held_stacks_find(&sink->held, event),
-		.value = (int64_t)event->value,
+		.values = {1},
+		.pid = event->pid,
+		.comm = comm.text,
 	};
 
+	sample.values[sink->writer.measure->main_column] = (int64_t)event->value;
 	sink->summary.samples++;
 	sink_add(sink, &sample);
 }
 
-void sink_subscribe(struct sink *sink, struct stackd_opts *opts, bool streams)
+void sink_subscribe(struct sink *sink, const struct measure *measure, struct stackd_opts *opts,
+		    bool streams)
 {
+	sink->writer.measure = measure;
 	opts->ctx = sink;
 	opts->on_stack = streams ? hold_stack : count_stack;
 	opts->on_loss = count_loss;
@@ -85,12 +91,26 @@ int sink_open(struct sink *sink, const struct record_options *options, struct st
 	return 0;
 }
 
+void sink_start_clock(struct sink *sink)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	sink->writer.start_ns = (uint64_t)now.tv_sec * NS_PER_SEC + (uint64_t)now.tv_nsec;
+	sink->started_ns = now_ns();
+}
+
+void sink_stop_clock(struct sink *sink)
+{
+	sink->writer.duration_ns = now_ns() - sink->started_ns;
+}
+
 int sink_close(struct sink *sink)
 {
 	if (!sink->writer.out)
 		return 0;
 	if (sink->options->format->finish)
-		sink->options->format->finish(&sink->writer);
+		keep_error(sink, sink->options->format->finish(&sink->writer));
 	sink_flush(sink);
 	if (sink->writer.out != stdout && fclose(sink->writer.out))
 		keep_error(sink, -errno);

@@ -45,15 +45,17 @@ static const struct stackd_event event = {
 static void write_all(FILE *out, const struct format *format, const struct sample *samples,
 		      size_t count)
 {
-	struct writer writer = {.out = out};
+	static const struct measure measure = {.columns = {{"cpu", UNIT_NANOSECONDS}, {"samples"}}};
+	struct writer writer = {.out = out, .measure = &measure};
 
 	for (size_t i = 0; i < count; i++)
 		assert_int_equal(format->add(&writer, &samples[i]), 0);
 	if (format->finish)
-		format->finish(&writer);
+		assert_int_equal(format->finish(&writer), 0);
 }
 
-static const struct sample odd_and_lost[] = {{&event, &odd.stack, -2}, {&event, NULL, 1}};
+static const struct sample odd_and_lost[] = {{.event = &event, .stack = &odd.stack, .values = {-2}},
+					     {.event = &event, .stack = NULL, .values = {1}}};
 
 static void text_marks_what_is_uncertain(void **state)
 {
@@ -92,14 +94,27 @@ static void json_has_null_for_the_unknown(void **state)
 		      write_all(out, &format_json, odd_and_lost, 2));
 }
 
+static void json_names_the_values_of_a_total(void **state)
+{
+	const struct sample total = {.values = {30, 3}, .pid = 10, .comm = "c"};
+
+	(void)state;
+	assert_writes(
+		"{\"pid\":10,\"comm\":\"c\",\"value\":30,\"values\":{\"cpu\":30,\"samples\":3},"
+		"\"canonical_id\":null,\"end\":\"lost\",\"labels\":{},\"labels_cut\":false,"
+		"\"frames\":[]}\n",
+		write_all(out, &format_json, &total, 1));
+}
+
 static void folded_merges_equal_stacks(void **state)
 {
 	struct fake_stack here = {.stack = {.id = 1, .frame_count = 2},
 				  .frames = {{.function = "leaf", .ip = 1}, {.function = "main"}}};
 	struct fake_stack there = here;
 	const struct sample samples[] = {
-		{NULL, &here.stack, 3}, {NULL, &odd.stack, 1},	 {NULL, &there.stack, 4},
-		{NULL, NULL, 9},	{NULL, &here.stack, -2},
+		{.stack = &here.stack, .values = {3}},	{.stack = &odd.stack, .values = {1}},
+		{.stack = &there.stack, .values = {4}}, {.stack = NULL, .values = {9}},
+		{.stack = &here.stack, .values = {-2}},
 	};
 
 	(void)state;
@@ -147,6 +162,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(text_marks_what_is_uncertain),
 		cmocka_unit_test(json_has_null_for_the_unknown),
+		cmocka_unit_test(json_names_the_values_of_a_total),
 		cmocka_unit_test(folded_merges_equal_stacks),
 		cmocka_unit_test(the_name_beats_the_ending),
 		cmocka_unit_test(the_summary_names_every_cause),
