@@ -1,12 +1,15 @@
-# The preprocessor can't include a file for each line of runtimes/list.h, so this does.
+# The preprocessor can't include a file for each line of runtimes/list.h, so this does. For each unit
+# that a runtime may have, runtimes_with_UNIT.h includes them all and defines RUNTIMES_WITH_UNIT(X).
 set(RUNTIME_UNITS_DIR ${CMAKE_CURRENT_BINARY_DIR}/units CACHE INTERNAL "")
-foreach(unit IN ITEMS step collect)
+foreach(unit IN ITEMS collect step live)
 	file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} runtimes/*/${unit}.h)
-	list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
-	string(JOIN "" includes_${unit} ${headers})
+	list(FILTER headers EXCLUDE REGEX "/interpreter/")
+	list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n" OUTPUT_VARIABLE includes)
+	list(TRANSFORM headers REPLACE "bpf/runtimes/(.+)/.+" " X(\\1)" OUTPUT_VARIABLE names)
+	string(TOUPPER ${unit} macro)
+	string(JOIN "" text ${includes} "#define RUNTIMES_WITH_${macro}(X)" ${names} "\n")
+	file(CONFIGURE OUTPUT ${RUNTIME_UNITS_DIR}/runtimes_with_${unit}.h CONTENT "${text}")
 endforeach()
-file(CONFIGURE OUTPUT ${RUNTIME_UNITS_DIR}/runtime_steps.h CONTENT "${includes_step}")
-file(CONFIGURE OUTPUT ${RUNTIME_UNITS_DIR}/runtime_collectors.h CONTENT "${includes_collect}")
 
 list(APPEND STACKD_BPF_FLAGS -I${RUNTIME_UNITS_DIR})
 stackd_bpf_object(tracer tracer.bpf.c)

@@ -13,19 +13,24 @@ static __always_inline bool walk_runtime(struct walk *walk);
 
 #include "runtimes/code_bytes.h"
 #include "runtimes/collectors.h"
-#include "runtimes/steps.h"
+#include "runtimes/live_steps.h"
 
 WALK_FUNCTION int step_by_runtime(struct scratch *work)
 {
 	struct capture *capture = work ? call_capture(work) : NULL;
+	int result = capture ? runtimes_step(&work->walk, capture) : false;
 
-	return capture && runtimes_step(&work->walk, capture);
+	if (result == STEP_IS_LIVE)
+		return runtimes_live_step(work, (struct collection *)capture);
+	return result;
 }
 
 static __always_inline bool walk_runtime(struct walk *walk)
 {
 	return step_by_runtime((struct scratch *)walk);
 }
+
+#include "runtimes/ahead.h"
 
 #define KNOWN_FLAGS                                                                              \
 	(BPF_F_SKIP_FIELD_MASK | BPF_F_USER_STACK | BPF_F_FAST_STACK_CMP | BPF_F_REUSE_STACKID | \
@@ -34,6 +39,13 @@ static __always_inline bool walk_runtime(struct walk *walk)
 static long kernel_frame_step(__u32 index, void *data)
 {
 	walk_kernel_frame(*(struct walk **)data, index);
+	return 0;
+}
+
+WALK_FUNCTION int walk_kernel_frames(struct scratch *work)
+{
+	if (work)
+		bpf_loop(work->walk.start.kernel_count, kernel_frame_step, &work, 0);
 	return 0;
 }
 
@@ -115,19 +127,19 @@ WALK_FUNCTION int prepare_user_walk(struct scratch *work, const struct control *
 	return work->process.flags & PROCESS_EXCLUDED ? STACKD_END_EXCLUDED : WALK_RUNNING;
 }
 
-/* `user` is what prepare_user_walk() returned, or -EFAULT for no user stack. */
-WALK_FUNCTION int identify_stack(struct scratch *work, const struct session_entry *session,
-				 int user)
+/*
+ * `user` is what prepare_user_walk() returned, or -EFAULT for no user stack. It is inlined to leave
+ * the runtimes one more of the eight frames that a chain of calls may have.
+ */
+static __always_inline int identify_stack(struct scratch *work, const struct session_entry *session,
+					  int user)
 {
-	struct walk *walk;
+	struct walk *walk = &work->walk;
 	int id;
 
-	if (!work || !session)
-		return -ENOTCONN;
-	walk = &work->walk;
 	walk_begin(walk);
 	if (walk->start.kernel_count)
-		bpf_loop(walk->start.kernel_count, kernel_frame_step, &walk, 0);
+		walk_kernel_frames(work);
 	if (walk->end == WALK_RUNNING) {
 		if (user == WALK_RUNNING)
 			walk_user_frames(work);
@@ -135,8 +147,10 @@ WALK_FUNCTION int identify_stack(struct scratch *work, const struct session_entr
 			walk->end = user < 0 ? STACKD_END_COMPLETE : user;
 	}
 	trace_walk("pid %u: %u frames, end %x", work->header.pid, walk->frame_count, walk->end);
-	if (walk->end > WALK_RUNNING)
+	if (walk->end > WALK_RUNNING) {
+		walk_ahead(work);
 		return report_snapshot(work, session);
+	}
 	if (!walk->frame_count && walk->end == STACKD_END_COMPLETE)
 		return -EFAULT;
 	walk_finish(walk);

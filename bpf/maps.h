@@ -29,8 +29,11 @@ _Static_assert(sizeof(struct scratch) <= 32768, "the most that a per-CPU value c
 /* The same for the runtimes. */
 struct collection {
 	struct capture capture;
-	__u32 attachment_module; /* of the runtime that is collecting */
+	__u32 attachment_module; /* of the runtime that is collecting, or making a live step */
+	__u32 part_index;	 /* the same */
 	__u32 wants_labels;
+	__u16 stepped_live, run_is_open; /* these three are for walk_ahead() */
+	struct live_position run_start;
 	__u64 pc, sp; /* of the leaf */
 	struct raw_note note;
 	__u64 memory[512]; /* for the state of its loops, and for what it reads */
@@ -117,6 +120,8 @@ struct {
 } no_programs SEC(".maps");
 
 const volatile bool trace_walks;
+/* A bit for each runtime's number. The verifier never looks at the code of one that is off. */
+const volatile __u32 runtimes_on;
 /* The kernel stack starts in the BPF program itself, not at the event's saved registers. */
 const volatile bool stack_starts_in_program;
 /* The event can come in the middle of the kernel's handling of a uprobe. */
@@ -127,6 +132,11 @@ const volatile bool interrupts_uprobes;
 		if (trace_walks)                                      \
 			bpf_printk("stackd: " format, ##__VA_ARGS__); \
 	} while (0)
+
+static __always_inline bool runtime_is_on(enum runtime_number number)
+{
+	return runtimes_on & 1U << number;
+}
 
 static __always_inline void *array_at(void *map, __u32 index)
 {

@@ -76,7 +76,10 @@ struct raw_range {
 	__u64 start, end;
 };
 
-/* Followed by struct walk_start, and then by what is used of struct capture, if anything. */
+/*
+ * Followed by struct walk_start, then by what is used of struct capture, if anything, and then by
+ * the frames that its runs refer to.
+ */
 struct raw_snapshot {
 	struct raw_header header;
 	/* What was looked at: the stack, a signal stack, and a runtime's other stack. */

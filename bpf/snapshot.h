@@ -158,7 +158,6 @@ static long find_interrupted_stack(__u32 index, void *data)
 	return 1;
 }
 
-/* From here to window_fill() the calls are as deep as Linux 6.1 and 6.12 allow. */
 WALK_FUNCTION int snapshot_stacks(struct scratch *work)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
@@ -198,7 +197,7 @@ WALK_FUNCTION int report_snapshot(struct scratch *work, const struct session_ent
 	struct capture *capture = work ? call_capture(work) : NULL;
 	struct activity *process;
 	struct bpf_dynptr record;
-	__u64 capture_size = 0;
+	__u64 capture_size = 0, ahead_size = 0;
 	int id;
 
 	if (!work || !session)
@@ -222,12 +221,16 @@ WALK_FUNCTION int report_snapshot(struct scratch *work, const struct session_ent
 	if (capture)
 		capture_size = offsetof(struct capture, frames) +
 			       capture->frame_count * sizeof(struct walk_frame);
+	if (capture && capture->run_count)
+		ahead_size = work->walk.frame_count * sizeof(struct walk_frame);
 	barrier_var(capture_size);
-	if (capture_size > sizeof(*capture))
+	barrier_var(ahead_size);
+	if (capture_size > sizeof(*capture) || ahead_size > sizeof(work->walk.frames))
 		return -EFAULT;
-	work->snapshot.pages += capture_size / WALK_PAGE_SIZE;
+	work->snapshot.pages += (capture_size + ahead_size) / WALK_PAGE_SIZE;
 
-	id = bpf_ringbuf_reserve_dynptr(&raw_ring, fixed_size + capture_size, 0, &record)
+	id = bpf_ringbuf_reserve_dynptr(&raw_ring, fixed_size + capture_size + ahead_size, 0,
+					&record)
 		     ? -ENOMEM
 		     : take_id(work, session);
 	if (id < 0) {
@@ -239,6 +242,7 @@ WALK_FUNCTION int report_snapshot(struct scratch *work, const struct session_ent
 			 sizeof(work->walk.start), 0);
 	if (capture)
 		bpf_dynptr_write(&record, fixed_size, capture, capture_size, 0);
+	bpf_dynptr_write(&record, fixed_size + capture_size, work->walk.frames, ahead_size, 0);
 	__sync_fetch_and_add(&process->snapshot_pages, work->snapshot.pages);
 	bpf_ringbuf_submit_dynptr(&record, 0);
 	count(work, deferred);

@@ -261,16 +261,11 @@ WALK_FUNCTION int walk_last_frame(struct walk *walk)
 	return 0;
 }
 
-/* Finds the current frame's code and records the frame. Returns whether to apply its rule. */
-WALK_INLINE bool walk_record(struct walk *walk)
+/* Records the current frame, whose code has been found. Returns whether to apply its rule. */
+WALK_INLINE bool walk_record_found(struct walk *walk)
 {
 	__u32 flags;
 
-	walk_find(walk, walk_code_address(walk));
-	if (walk->end != WALK_RUNNING) {
-		walk_last_frame(walk);
-		return false;
-	}
 	if (walk->role && walk_runtime(walk))
 		return false;
 	flags = walk->flags;
@@ -279,6 +274,15 @@ WALK_INLINE bool walk_record(struct walk *walk)
 		flags &= ~FRAME_RETURN;
 	walk_push(walk, walk->pc, walk->module, flags);
 	return walk->end == WALK_RUNNING;
+}
+
+WALK_INLINE bool walk_record(struct walk *walk)
+{
+	walk_find(walk, walk_code_address(walk));
+	if (walk->end == WALK_RUNNING)
+		return walk_record_found(walk);
+	walk_last_frame(walk);
+	return false;
 }
 
 WALK_INLINE void walk_step(struct walk *walk)

@@ -15,6 +15,10 @@
 /* One runtime's share. */
 struct capture_part {
 	__u32 module;
+	__u16 runtime;
+	__u16 own_code_role; /* these two are its attachment's */
+	__u16 flaw;
+	__u16 index;
 	__u32 first_frame; /* its frames end where the next part's begin */
 	__u32 frame_limit;
 	__u32 next_frame; /* for the step: `first_frame` at the start of a walk */
@@ -22,9 +26,33 @@ struct capture_part {
 	__u64 words[CAPTURE_WORDS];
 };
 
+struct live_position {
+	__u64 pc, sp, fp;
+	__u32 flags;
+	__u32 frame_count;
+};
+
+/* What live steps did while the entry walked ahead: see ahead.h. */
+struct live_run {
+	struct live_position from, to;
+	__u32 end, flaw;
+	__u64 padding;
+} __attribute__((may_alias));
+
+#define LIVE_RUN_SLOTS (sizeof(struct live_run) / sizeof(struct walk_frame))
+
+_Static_assert(sizeof(struct live_run) % sizeof(struct walk_frame) == 0, "it fills its slots");
+
+WALK_INLINE struct live_position live_position(const struct walk *walk)
+{
+	return (struct live_position){walk->pc, walk->sp, walk->fp, walk->flags, walk->frame_count};
+}
+
 struct capture {
 	__u32 part_count;
 	__u32 frame_count;
+	__u32 run_count; /* the runs take the last of the frames in use */
+	__u32 next_run;
 	__u32 labels_size; /* a key, a NUL, a value and a NUL for each */
 	__u32 labels_cut;
 	/* For a snapshot: the upper end of the thread's stack, and another that the walk goes on
@@ -61,6 +89,7 @@ WALK_INLINE __u32 frame_detail(__u32 flags)
 
 WALK_INLINE void capture_rewind(struct capture *capture)
 {
+	capture->next_run = 0;
 	for (int i = 0; i < RUNTIMES_PER_PROCESS; i++) {
 		capture->parts[i].next_frame = capture->parts[i].first_frame;
 		capture->parts[i].state = 0;

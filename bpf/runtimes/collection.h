@@ -1,4 +1,4 @@
-/* What a runtime's collect.h works with. Only for BPF. */
+/* What a runtime's collect.h and live.h work with. Only for BPF. */
 #pragma once
 
 #include "bpf/maps.h"
@@ -20,7 +20,7 @@ static __always_inline bool collect_frame(struct collection *collection, __u64 i
 /* The part of the runtime that is collecting. */
 static __always_inline struct capture_part *collect_part(struct collection *collection)
 {
-	return &collection->capture.parts[collection->capture.part_count % RUNTIMES_PER_PROCESS];
+	return &collection->capture.parts[collection->part_index % RUNTIMES_PER_PROCESS];
 }
 
 /* The attachment of the runtime that is collecting, for a function that can't be handed it. */

@@ -1,5 +1,5 @@
 /*
- * Has each of a process's runtimes collect, before the walk. A runtime's collect.h has
+ * Has each of a process's runtimes collect, before the walk. A runtime may have a collect.h with
  *
  *	WALK_FUNCTION int NAME_collect(struct collection *collection,
  *				       const struct attachment *attachment)
@@ -12,7 +12,7 @@
 #include "bpf/hash.h"
 #include "collection.h"
 
-#include "runtime_collectors.h"
+#include "runtimes_with_collect.h"
 
 WALK_FUNCTION int collect_from(struct collection *collection, __u32 module)
 {
@@ -22,13 +22,19 @@ WALK_FUNCTION int collect_from(struct collection *collection, __u32 module)
 	if (!collection || !attachment || !attachment->facts.supported)
 		return 0;
 	collection->attachment_module = module;
+	collection->part_index = collection->capture.part_count;
 	part = collect_part(collection);
 	*part = (struct capture_part){.module = module,
+				      .runtime = attachment->facts.runtime,
+				      .own_code_role = attachment->facts.own_code_role,
+				      .flaw = attachment->flaw,
+				      .index = collection->part_index,
 				      .first_frame = collection->capture.frame_count};
-#define CALL_COLLECT(name)                                      \
-	if (attachment->facts.runtime == RUNTIME_NUMBER_##name) \
+#define CALL_COLLECT(name)                                               \
+	if (runtime_is_on(RUNTIME_NUMBER_##name) && !attachment->flaw && \
+	    attachment->facts.runtime == RUNTIME_NUMBER_##name)          \
 		name##_collect(collection, attachment);
-	RUNTIMES(CALL_COLLECT)
+	RUNTIMES_WITH_COLLECT(CALL_COLLECT)
 #undef CALL_COLLECT
 	part->frame_limit = collection->capture.frame_count;
 	part->next_frame = part->first_frame;

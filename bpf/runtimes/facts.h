@@ -27,14 +27,21 @@ struct runtime_facts {
 	char version[28];
 	__u32 range_count;
 	struct runtime_range ranges[RUNTIME_MAX_RANGES];
-	__u64 default_role;			       /* of the code in no range; 0 for none */
+	__u32 default_role; /* of the code in no range; 0 for none */
+	/*
+	 * If not 0, the runtime owns all the code that a process has outside ELF files, and that
+	 * has this role.
+	 */
+	__u32 own_code_role;
 	__u64 data[RUNTIME_DATA_SIZE / sizeof(__u64)]; /* the runtime's own, such as offsets */
 };
 
 /* The facts of a module, by its number. */
 struct attachment {
-	__u64 bias;
+	__u64 bias; /* of the runtime's file */
 	__u32 module;
+	__u32 host;	  /* the module of that file: another only for a process's own code */
+	__u32 flaw;	  /* if not 0, the enum stackd_end that says why the facts can't be used */
 	__u32 generation; /* changes when the daemon has forgotten the notes that it was sent */
 	struct runtime_facts facts;
 };

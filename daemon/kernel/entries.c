@@ -116,7 +116,7 @@ static int duplicate(int fd)
 int entry_load(const struct kernel *kernel, const struct program_kind *kind)
 {
 	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
-	int r = loader_open(kernel->object, kernel->trace_walks, &object);
+	int r = loader_open(kernel->object, kernel->features, &object);
 
 	if (r == 0)
 		r = loader_enable_entry(object, kind);
@@ -130,7 +130,7 @@ int entry_attach_extension(const struct kernel *kernel, int program_fd)
 	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
 	struct bpf_program *extension;
 	struct bpf_link *link;
-	int r = loader_open(kernel->object, kernel->trace_walks, &object);
+	int r = loader_open(kernel->object, kernel->features, &object);
 
 	if (r < 0)
 		return r;

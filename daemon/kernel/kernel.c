@@ -49,7 +49,7 @@ static int load(struct kernel *kernel)
 {
 	static const struct program_kind perf_event = {.type = BPF_PROG_TYPE_PERF_EVENT};
 	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
-	int r = loader_open(NULL, kernel->trace_walks, &object);
+	int r = loader_open(NULL, kernel->features, &object);
 
 	if (r < 0)
 		return r;
@@ -73,7 +73,7 @@ static void load_fexit_hook(struct kernel *kernel)
 {
 	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
 
-	if (loader_open(kernel->object, kernel->trace_walks, &object) < 0)
+	if (loader_open(kernel->object, kernel->features, &object) < 0)
 		return;
 	bpf_program__set_autoload(object->progs.on_mapping, true);
 	bpf_program__set_autoload(object->progs.on_move, true);
@@ -148,14 +148,14 @@ static int pin_all(struct kernel *kernel)
 			bpf_program__fd(object->progs.native_tracer_entry));
 }
 
-int kernel_new(const char *pin_dir, bool trace_walks, struct kernel **out)
+int kernel_new(const char *pin_dir, struct kernel_features features, struct kernel **out)
 {
 	CLEANUP(kernel_freep) struct kernel *kernel = calloc(1, sizeof(*kernel));
 	int r;
 
 	if (!kernel)
 		return log_error(-ENOMEM, "cannot start");
-	kernel->trace_walks = trace_walks;
+	kernel->features = features;
 	pthread_mutex_init(&kernel->hook_lock, NULL);
 	r = check_machine();
 	if (r == 0)

@@ -11,10 +11,16 @@
 /* How long the entries go on serving after a heartbeat. */
 #define KERNEL_HEARTBEAT_SECONDS 5
 
+/* What the programs are loaded with. */
+struct kernel_features {
+	bool trace_walks;
+	uint32_t runtimes; /* a bit for each runtime's number */
+};
+
 struct kernel {
 	struct tracer_bpf *object;
 	struct pins *pins;
-	bool trace_walks;
+	struct kernel_features features;
 	uint32_t global_pid; /* the daemon's, in the initial pid namespace */
 	uint32_t cpus;	     /* that can ever be online */
 	int raw_ring_fd;
@@ -35,7 +41,7 @@ struct kernel {
 };
 
 /* Checks the machine, then loads and pins. Logs why it fails. */
-int kernel_new(const char *pin_dir, bool trace_walks, struct kernel **out);
+int kernel_new(const char *pin_dir, struct kernel_features features, struct kernel **out);
 void kernel_free(struct kernel *kernel);
 
 int kernel_heartbeat(struct kernel *kernel);

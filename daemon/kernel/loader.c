@@ -1,5 +1,6 @@
 #include "daemon/kernel/loader.h"
 
+#include <bpf/btf.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -28,7 +29,8 @@ static int forward_libbpf(enum libbpf_print_level level, const char *format, va_
 
 bool loader_map_is_shared(const struct tracer_bpf *object, const struct bpf_map *map)
 {
-	return !bpf_map__is_internal(map) && map != object->maps.no_programs;
+	return !bpf_map__is_internal(map) && bpf_map__autocreate(map) &&
+	       map != object->maps.no_programs;
 }
 
 static int share_maps(struct tracer_bpf *object, const struct tracer_bpf *first)
@@ -48,7 +50,41 @@ static int share_maps(struct tracer_bpf *object, const struct tracer_bpf *first)
 	return 0;
 }
 
-int loader_open(const struct tracer_bpf *first, bool trace_walks, struct tracer_bpf **out)
+/* A runtime's functions and maps begin with its name. */
+static bool is_left_out(const char *name, uint32_t runtimes)
+{
+#define LIST_PREFIX(runtime) #runtime "_",
+	static const char *const prefixes[] = {NULL, RUNTIMES(LIST_PREFIX)};
+
+	for (size_t number = 1; number < ARRAY_SIZE(prefixes); number++) {
+		if (strncmp(name, prefixes[number], strlen(prefixes[number])) == 0)
+			return !(runtimes & 1U << number);
+	}
+	return false;
+}
+
+/* Linux 6.1 verifies a global function even if nothing can call it, but not a static one. */
+static void leave_out_runtimes(struct tracer_bpf *object, uint32_t runtimes)
+{
+	const struct btf *btf = bpf_object__btf(object->obj);
+	struct bpf_map *map;
+
+	object->rodata->runtimes_on = runtimes;
+	for (uint32_t id = 1; id < btf__type_cnt(btf); id++) {
+		struct btf_type *type = (struct btf_type *)btf__type_by_id(btf, id);
+
+		if (btf_is_func(type) &&
+		    is_left_out(btf__name_by_offset(btf, type->name_off), runtimes))
+			type->info = (uint32_t)BTF_KIND_FUNC << 24 | BTF_FUNC_STATIC;
+	}
+	bpf_object__for_each_map(map, object->obj) {
+		if (is_left_out(bpf_map__name(map), runtimes))
+			bpf_map__set_autocreate(map, false);
+	}
+}
+
+int loader_open(const struct tracer_bpf *first, struct kernel_features features,
+		struct tracer_bpf **out)
 {
 	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
 	struct bpf_program *program;
@@ -61,7 +97,8 @@ int loader_open(const struct tracer_bpf *first, bool trace_walks, struct tracer_
 		return -errno;
 	bpf_object__for_each_program(program, object->obj)
 		bpf_program__set_autoload(program, false);
-	object->rodata->trace_walks = trace_walks;
+	object->rodata->trace_walks = features.trace_walks;
+	leave_out_runtimes(object, features.runtimes);
 	r = first ? share_maps(object, first) : 0;
 	if (r < 0)
 		return r;

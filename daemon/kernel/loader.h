@@ -1,8 +1,7 @@
 /* Opens and loads the daemon's BPF object. Only for daemon/kernel. Safe on any thread. */
 #pragma once
 
-#include "bpf/layout.h"
-#include "daemon/base/util.h"
+#include "daemon/kernel/kernel.h"
 #include "tracer.skel.h"
 
 DEFINE_CLEANUP(struct tracer_bpf *, tracer_bpf__destroy)
@@ -11,7 +10,8 @@ DEFINE_CLEANUP(struct tracer_bpf *, tracer_bpf__destroy)
 bool loader_map_is_shared(const struct tracer_bpf *object, const struct bpf_map *map);
 
 /* Opens the object with no program enabled. It shares the maps of `first`, if given. */
-int loader_open(const struct tracer_bpf *first, bool trace_walks, struct tracer_bpf **out);
+int loader_open(const struct tracer_bpf *first, struct kernel_features features,
+		struct tracer_bpf **out);
 
 /* Enables native_tracer_entry as a program of the given kind. */
 int loader_enable_entry(struct tracer_bpf *object, const struct program_kind *kind);

@@ -22,6 +22,7 @@ enum disk_work {
 	DISK_WALK,   /* follows paths, which may lead through other filesystems */
 	DISK_DEBUG,  /* the same for debug files, without which a binary is still usable */
 	DISK_FOLLOW, /* for files that a process keeps writing; `device` is its root's mount */
+	DISK_MEMORY, /* reads a process's memory, which may map any file; `device` is its user */
 	DISK_CLOSE,  /* never refused */
 };
 

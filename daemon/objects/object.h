@@ -137,11 +137,13 @@ struct object_names {
 int object_names(struct object *object, uint64_t address, bool lines,
 		 const struct object_names **out);
 
-/* Names from elsewhere, with their strings copied. Returns NULL if out of memory. */
+/* Names from elsewhere, with their strings copied. For any thread. NULL if out of memory. */
+const struct object_names *object_names_copy(const struct object_names *names);
 const struct object_names *object_names_new(uint64_t function_start,
 					    const struct object_symbol *symbol);
 const struct object_names *object_names_ref(const struct object_names *names);
 void object_names_unref(const struct object_names *names);
+size_t object_names_size(const struct object_names *names);
 
 struct object_status {
 	const char *path;

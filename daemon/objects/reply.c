@@ -191,25 +191,35 @@ static const char *put_text(char **at, const char *text)
 	return text ? memcpy(*at - size, text, size) : NULL;
 }
 
+const struct object_names *object_names_copy(const struct object_names *names)
+{
+	size_t size = sizeof(struct shared_names) + names->count * sizeof(*names->symbols);
+	struct shared_names *shared;
+	char *texts;
+
+	for (uint32_t i = 0; i < names->count; i++)
+		size += text_size(names->symbols[i].function) + text_size(names->symbols[i].file);
+	shared = malloc(size);
+	if (!shared)
+		return NULL;
+	texts = (char *)(shared->symbols + names->count);
+	shared->names = *names;
+	shared->names.symbols = shared->symbols;
+	shared->references = 1;
+	shared->size = (uint32_t)size;
+	for (uint32_t i = 0; i < names->count; i++) {
+		shared->symbols[i] = names->symbols[i];
+		shared->symbols[i].function = put_text(&texts, names->symbols[i].function);
+		shared->symbols[i].file = put_text(&texts, names->symbols[i].file);
+	}
+	return &shared->names;
+}
+
 const struct object_names *object_names_new(uint64_t function_start,
 					    const struct object_symbol *symbol)
 {
-	size_t size = sizeof(struct shared_names) + sizeof(*symbol) + text_size(symbol->function) +
-		      text_size(symbol->file);
-	struct shared_names *shared = malloc(size);
-	char *texts;
-
-	if (!shared)
-		return NULL;
-	texts = (char *)(shared->symbols + 1);
-	shared->names = (struct object_names){
-		.function_start = function_start, .count = 1, .symbols = shared->symbols};
-	shared->references = 1;
-	shared->size = (uint32_t)size;
-	shared->symbols[0] = *symbol;
-	shared->symbols[0].function = put_text(&texts, symbol->function);
-	shared->symbols[0].file = put_text(&texts, symbol->file);
-	return &shared->names;
+	return object_names_copy(&(struct object_names){
+		.function_start = function_start, .count = 1, .symbols = symbol});
 }
 
 const struct object_names *object_names_ref(const struct object_names *names)

@@ -21,10 +21,12 @@ static uint32_t state_after_failure(int error)
 static uint32_t open_state(struct image *image, struct region *region)
 {
 	if (range_is_anonymous(&region->range))
-		return MAPPING_ANONYMOUS;
+		return image_choose_owner(image) ? MAPPING_ANONYMOUS : MAPPING_PENDING;
 	if (region_open(region, &image->processes->opener, image->pid, image->view) < 0)
 		return MAPPING_PENDING;
-	if (region_is_own_code(region))
+	if (region->error && !image_choose_owner(image))
+		return MAPPING_PENDING;
+	if (region_is_own_code(image, region))
 		return MAPPING_NO_TABLE;
 	switch (region->error) {
 	case 0:
@@ -61,7 +63,8 @@ uint32_t region_state(struct image *image, struct region *region, uint32_t *plac
 
 const struct runtime_facts *allowed_runtime(const struct image *image, const struct module *module)
 {
-	if (!module || !module->facts)
+	if (!module || !module->facts ||
+	    !(image->processes->context.kernel->features.runtimes & 1U << module->facts->runtime))
 		return NULL;
 	return config_allows_runtime(image->processes->context.config,
 				     runtime_by_number(module->facts->runtime)->name)

@@ -45,6 +45,7 @@ struct image {
 	char *cgroup;
 	struct module *own_code;  /* made when it is first needed */
 	bool own_code_is_current; /* it has been told of `space` as that is now */
+	uint64_t owner_sought;	  /* in vain: one more than `retries` was then, or 0 */
 
 	/* What /proc has added. See learn.c. */
 	struct image *origin; /* the parent at the fork, while `complete` is false */
@@ -76,6 +77,7 @@ struct processes {
 	size_t list_sizes[IMAGE_LISTS];
 	struct timer publisher;
 	struct timer retry;
+	uint64_t retries; /* calls of processes_retry() */
 	uint64_t ticks;
 	uint64_t cache_seed;
 	size_t spans; /* of all current images, as of the last tick, and those forked since */
@@ -126,8 +128,11 @@ const struct runtime_facts *allowed_runtime(const struct image *image, const str
 struct region *image_choose_region(struct image *image, struct region *known,
 				   const struct code_range *seen, uint64_t time_ns);
 
-/* In own_code.c. For a region that has been opened. The module may be NULL, and is borrowed. */
-bool region_is_own_code(const struct region *region);
+/* In own_code.c. Returns false if it must wait for a file, and has no earlier choice to go by. */
+bool image_choose_owner(struct image *image);
+
+/* After that, for a region that has been opened. The module may be NULL, and is borrowed. */
+bool region_is_own_code(const struct image *image, const struct region *region);
 struct module *region_module(struct image *image, const struct region *region);
 
 /* In publish.c. */

@@ -39,8 +39,7 @@ struct module *modules_intern(struct modules *modules, struct object *object, ui
 }
 
 struct module *modules_add_for_process(struct modules *modules,
-				       const struct module_process *process,
-				       const struct runtime_facts *facts)
+				       const struct module_process *process)
 {
 	CLEANUP(freep) struct module *module = calloc(1, sizeof(*module) + 1);
 
@@ -50,7 +49,8 @@ struct module *modules_add_for_process(struct modules *modules,
 		return NULL;
 	*module->process = *process;
 	file_view_ref(process->view);
-	module->facts = facts;
+	module_ref(process->host);
+	module->facts = &module->process->facts;
 	give_number(modules, module);
 	return TAKE_PTR(module);
 }
@@ -65,13 +65,19 @@ struct module *modules_find(const struct modules *modules, uint32_t number)
 
 int module_attach(struct module *module)
 {
+	const struct module *host =
+		module->process && module->process->host ? module->process->host : module;
 	struct attachment attachment;
 	int r;
 
 	if (module->attached)
 		return 0;
-	attachment = (struct attachment){module->bias, module->number, module->generation,
-					 *module->facts};
+	attachment = (struct attachment){.bias = host->bias,
+					 .module = module->number,
+					 .host = host->number,
+					 .flaw = module->flaw,
+					 .generation = module->generation,
+					 .facts = *module->facts};
 	r = kernel_attach_runtime(module->modules->kernel, &attachment);
 	module->attached = r == 0;
 	return r;
@@ -84,9 +90,8 @@ void module_detach(struct module *module)
 	module->attached = false;
 }
 
-void module_forget_notes(struct module *module)
+static void attach_again(struct module *module)
 {
-	module->generation++;
 	if (!module->attached)
 		return;
 	module->attached = false;
@@ -94,17 +99,33 @@ void module_forget_notes(struct module *module)
 		kernel_detach_runtime(module->modules->kernel, module->number);
 }
 
+void module_settle(struct module *module, const struct runtime_facts *facts, enum stackd_end flaw)
+{
+	memmove(module->process->facts.data, facts->data, sizeof(facts->data));
+	module->flaw = flaw;
+	attach_again(module);
+}
+
+void module_forget_notes(struct module *module)
+{
+	module->generation++;
+	attach_again(module);
+}
+
 static void release_runtime(struct module *module)
 {
 	const struct runtime *runtime = runtime_by_number(module->facts->runtime);
 
 	module_detach(module);
+	inspection_free(module->inspection);
 	if (runtime->release)
 		runtime->release(module);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): a host is a file, which has no host */
 static void release_process(struct module_process *process)
 {
+	module_unref(process->host);
 	file_view_unref(process->view);
 	region_unref(process->announcement);
 	free(process);
@@ -117,7 +138,7 @@ struct module *module_ref(struct module *module)
 	return module;
 }
 
-void module_unref(struct module *module)
+void module_unref(struct module *module) /* NOLINT(misc-no-recursion): as above */
 {
 	if (!module || --module->references)
 		return;

@@ -8,7 +8,7 @@
 #include <uthash.h>
 
 #include "daemon/kernel/kernel.h"
-#include "daemon/runtimes/runtime.h"
+#include "daemon/runtimes/inspection.h"
 
 struct modules {
 	struct kernel *kernel;
@@ -23,6 +23,8 @@ struct module_process {
 	uint64_t started_ns; /* the image's fork or exec, or 0 if we didn't see that */
 	struct file_view *view;
 	struct region *announcement; /* the latest mapping that the runtime knows as one, or NULL */
+	struct module *host;	     /* the file whose runtime owns the code, or NULL */
+	struct runtime_facts facts;
 };
 
 struct module {
@@ -35,6 +37,8 @@ struct module {
 	const struct runtime_facts *facts; /* of the runtime that it holds, or NULL */
 	struct module_process *process;	   /* NULL for a file */
 	void *runtime_state;
+	struct inspection *inspection; /* NULL unless its runtime has an inspector */
+	enum stackd_end flaw;	       /* see struct attachment */
 	bool attached;
 	uint32_t generation;
 
@@ -50,8 +54,7 @@ struct module *modules_intern(struct modules *modules, struct object *object, ui
 
 /* The same for a process's own code. Each is a new one. */
 struct module *modules_add_for_process(struct modules *modules,
-				       const struct module_process *process,
-				       const struct runtime_facts *facts);
+				       const struct module_process *process);
 
 /* Returns no new reference, and NULL for a number that is not in use. */
 struct module *modules_find(const struct modules *modules, uint32_t number);
@@ -59,6 +62,9 @@ struct module *modules_find(const struct modules *modules, uint32_t number);
 /* Tells the kernel side of the module's runtime, if that has not been done. */
 int module_attach(struct module *module);
 void module_detach(struct module *module);
+
+/* For a process's own code, once its runtime has been inspected. Only the facts' `data` counts. */
+void module_settle(struct module *module, const struct runtime_facts *facts, enum stackd_end flaw);
 
 /* Has the kernel side send again all the notes that it has sent for the module's runtime. */
 void module_forget_notes(struct module *module);

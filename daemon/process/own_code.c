@@ -1,6 +1,7 @@
 /*
  * The code of an image that is in no ELF file. All of it is one module, which no other image
- * shares: a forked child generates code of its own at its parent's addresses.
+ * shares: a forked child generates code of its own at its parent's addresses. It belongs to the
+ * first mapped file whose runtime asks for it, or else to the runtime for perf maps.
  */
 #include "daemon/process/image.h"
 
@@ -9,13 +10,16 @@ static bool starts_with(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-bool region_is_own_code(const struct region *region)
+bool region_is_own_code(const struct image *image, const struct region *region)
 {
 	const char *path = region->path;
 
 	if (range_is_anonymous(&region->range))
 		return strcmp(path, "[uprobes]") != 0;
 	if (starts_with(path, "/dev/zero") || starts_with(path, "/SYSV"))
+		return true;
+	/* An owner may map code that it has compiled ahead of time, in a format of its own. */
+	if (region->error == -ENOEXEC && image->own_code && image->own_code->process->host)
 		return true;
 	/* Files in memory can hold ELF too. A JIT's is written to after it was mapped. */
 	return (starts_with(path, "/memfd:") || starts_with(path, "/dev/shm/")) &&
@@ -41,25 +45,92 @@ static void find_announcement(const struct image *image, const struct runtime *r
 	process->announcement = region_ref(latest);
 }
 
+/* Returns false while a file that may be the owner is being opened. */
+static bool find_owner(struct image *image, struct module **out)
+{
+	bool certain = true;
+
+	for (size_t i = 0; i < image->space.now.count; i++) {
+		struct region *region = image->space.now.list[i].region;
+		const struct runtime_facts *facts;
+
+		if (range_is_anonymous(&region->range))
+			continue;
+		certain &= region_open(region, &image->processes->opener, image->pid,
+				       image->view) == 0;
+		facts = allowed_runtime(image, region->module);
+		if (facts && facts->own_code_role) {
+			*out = region->module;
+			return true;
+		}
+	}
+	*out = NULL;
+	return certain;
+}
+
+static void inspection_progressed(void *ctx)
+{
+	processes_retry(ctx);
+}
+
+static struct module *make_module(struct image *image, struct module *owner)
+{
+	struct processes *processes = image->processes;
+	const struct runtime *runtime =
+		owner ? runtime_by_number(owner->facts->runtime) : runtime_for_own_code();
+	struct module_process process = {.pid = image->pid,
+					 .started_ns = image->started_ns,
+					 .view = image->view,
+					 .host = owner,
+					 .facts = owner ? *owner->facts : *runtime->own_code_facts};
+	struct module *module;
+
+	if (owner) {
+		process.facts.range_count = 0;
+		process.facts.default_role = process.facts.own_code_role;
+	}
+	module = modules_add_for_process(&processes->opener.modules, &process);
+	if (module && runtime->inspector && process.facts.supported)
+		module->inspection =
+			inspection_new(processes->context.event, module, runtime->inspector,
+				       (struct inspection_hooks){inspection_progressed, processes});
+	return module;
+}
+
+bool image_choose_owner(struct image *image)
+{
+	struct module *owner;
+
+	if (image->own_code_is_current)
+		return true;
+	/* One look at all the mappings for each of them would take quadratic time. */
+	if (image->owner_sought == image->processes->retries + 1 || !find_owner(image, &owner)) {
+		image->owner_sought = image->processes->retries + 1;
+		return image->own_code;
+	}
+	if (image->own_code && image->own_code->process->host != owner)
+		module_unref(TAKE_PTR(image->own_code));
+	if (!image->own_code && owner)
+		image->own_code = make_module(image, owner);
+	if (image->own_code)
+		find_announcement(image, runtime_by_number(image->own_code->facts->runtime),
+				  image->own_code->process);
+	image->own_code_is_current = true;
+	return true;
+}
+
+/* Without an owner the module is made only now, since most processes have no such code. */
 static struct module *own_module(struct image *image)
 {
-	const struct runtime *runtime = runtime_for_own_code();
-
-	if (!image->own_code && runtime) {
-		struct module_process process = {
-			.pid = image->pid, .started_ns = image->started_ns, .view = image->view};
-
-		image->own_code = modules_add_for_process(&image->processes->opener.modules,
-							  &process, runtime->own_code_facts);
-	}
-	if (image->own_code && !image->own_code_is_current) {
-		find_announcement(image, runtime, image->own_code->process);
-		image->own_code_is_current = true;
+	if (!image->own_code && image->own_code_is_current) {
+		image->own_code = make_module(image, NULL);
+		if (image->own_code)
+			find_announcement(image, runtime_for_own_code(), image->own_code->process);
 	}
 	return image->own_code;
 }
 
 struct module *region_module(struct image *image, const struct region *region)
 {
-	return region_is_own_code(region) ? own_module(image) : region->module;
+	return region_is_own_code(image, region) ? own_module(image) : region->module;
 }

@@ -139,6 +139,7 @@ void processes_retry(struct processes *processes)
 {
 	size_t ms = processes->list_sizes[IMAGES_LOADING] / RETRIES_A_MS;
 
+	processes->retries++;
 	/* With thousands waiting, a look at all of them for each file would take quadratic time. */
 	if (ms)
 		timer_start(&processes->retry, ms);

@@ -20,6 +20,7 @@
 void image_changed(struct image *image)
 {
 	image->own_code_is_current = false;
+	image->owner_sought = 0;
 	if (!image_is_on(image, IMAGES_INDEXED))
 		return;
 	image_enlist(image, IMAGES_DIRTY);
@@ -43,6 +44,15 @@ void image_withdraw(struct image *image)
 	image->published = false;
 }
 
+/* An owner has two modules. The one that collects is the one that its frames are named by. */
+static bool collects(const struct module *module)
+{
+	if (!module->facts->own_code_role)
+		return true;
+	return runtime_by_number(module->facts->runtime)->inspector ? module->inspection != NULL
+								    : !module->process;
+}
+
 /* Past RUNTIMES_PER_PROCESS a runtime is attached, but collects nothing. */
 static void attach_runtime(const struct image *image, struct module *module,
 			   struct process_entry *entry)
@@ -52,7 +62,7 @@ static void attach_runtime(const struct image *image, struct module *module,
 			module_detach(module);
 		return;
 	}
-	if (module_attach(module) < 0)
+	if (module_attach(module) < 0 || !collects(module))
 		return;
 	for (size_t i = 0; i < RUNTIMES_PER_PROCESS; i++) {
 		if (!entry->runtimes[i] || entry->runtimes[i] == module->number) {
@@ -65,6 +75,14 @@ static void attach_runtime(const struct image *image, struct module *module,
 static void describe(struct image *image, struct mapping *list, struct process_entry *entry,
 		     bool *loading)
 {
+	image_choose_owner(image);
+	if (image->own_code && image->own_code->inspection) {
+		attach_runtime(image, image->own_code, entry);
+		if (inspection_is_starting(image->own_code->inspection)) {
+			*loading = true;
+			image->indexed_ns = 0;
+		}
+	}
 	for (size_t i = 0; i < image->space.now.count; i++) {
 		const struct span *span = &image->space.now.list[i];
 		uint64_t pages = (span->end - span->start) / WALK_PAGE_SIZE;

@@ -4,6 +4,7 @@
 #include "bpf/runtimes/capture.h"
 #include "daemon/objects/object.h"
 
+struct inspector;
 struct module;
 
 /* What a runtime may use of the daemon. */
@@ -34,9 +35,16 @@ struct runtime {
 
 	/*
 	 * For a runtime that belongs to a process and not to a file: the facts of the module that
-	 * stands for all the process's code that is in no ELF file. Its bias is 0.
+	 * stands for all the process's code that is in no ELF file, unless a file's runtime owns
+	 * that. Its bias is 0.
 	 */
 	const struct runtime_facts *own_code_facts;
+
+	/*
+	 * For a runtime that owns a process's code, in place of `take_note` and `name_frame`. With
+	 * one, the module that collects is that of the process's own code, and not the file's.
+	 */
+	const struct inspector *inspector;
 
 	/* Whether a process maps this file as executable only to tell of it. See module_process. */
 	bool (*is_announcement)(const char *path);

@@ -193,6 +193,16 @@ static int make_parts(struct service *service)
 	return r < 0 ? log_error(r, "cannot start") : 0;
 }
 
+static uint32_t allowed_runtimes(const struct config *config)
+{
+	uint32_t runtimes = 0;
+
+	for (uint32_t number = 1; number < RUNTIME_LIMIT; number++)
+		runtimes |= (uint32_t)config_allows_runtime(config, runtime_by_number(number)->name)
+			    << number;
+	return runtimes;
+}
+
 int service_new(sd_event *event, const struct config *config, struct service **out)
 {
 	CLEANUP(service_freep) struct service *service = calloc(1, sizeof(*service));
@@ -207,7 +217,9 @@ int service_new(sd_event *event, const struct config *config, struct service **o
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 	service->event = event;
 	service->config = config;
-	r = kernel_new(config->pin_dir, config->bpf_debug, &service->kernel);
+	r = kernel_new(config->pin_dir,
+		       (struct kernel_features){config->bpf_debug, allowed_runtimes(config)},
+		       &service->kernel);
 	if (r >= 0)
 		r = make_parts(service);
 	if (r >= 0)
@@ -227,6 +239,11 @@ void service_configure(struct service *service, const struct config *config)
 
 	if (r < 0)
 		log_warning(r, "cannot apply the new settings for files");
+	for (uint32_t number = 1; number < RUNTIME_LIMIT; number++) {
+		if (allowed_runtimes(config) & ~service->kernel->features.runtimes & 1U << number)
+			log_warning(0, "switching on the runtime %s needs a restart; it stays off",
+				    runtime_by_number(number)->name);
+	}
 	service->config = config;
 	server_configure(service->server, &server);
 	processes_configure(service->processes, config);

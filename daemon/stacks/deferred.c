@@ -35,14 +35,27 @@ static int find_code(void *ctx, uint64_t pc, bool want_full, struct host_code *o
 	return found;
 }
 
+/* See struct raw_snapshot. */
+static void unpack_capture(const struct deferred_walk *deferred, struct capture *capture,
+			   struct host_source *source)
+{
+	size_t size = offsetof(struct capture, frames);
+
+	memcpy(capture, deferred->capture, size);
+	memcpy(capture->frames, deferred->capture + size,
+	       capture->frame_count * sizeof(struct walk_frame));
+	size += capture->frame_count * sizeof(struct walk_frame);
+	source->capture = capture;
+	source->ahead = (const struct walk_frame *)(deferred->capture + size);
+	source->ahead_count = (deferred->capture_size - size) / sizeof(struct walk_frame);
+}
+
 /* Returns false if it must wait. */
 static bool try_walk(struct resolver *resolver, struct deferred_walk *deferred)
 {
 	const struct session_entry *session = &deferred->ledger->channel->entry;
-	struct host_source source = {{snapshot_read, &deferred->snapshot},
-				     find_code,
-				     deferred,
-				     deferred->capture_size ? &resolver->capture : NULL};
+	struct host_source source = {
+		.memory = {snapshot_read, &deferred->snapshot}, .find = find_code, .ctx = deferred};
 	struct walk *walk = &resolver->walk;
 	struct host_code code;
 	int r = deferred->image ? image_prepare(deferred->image) : 0;
@@ -55,7 +68,8 @@ static bool try_walk(struct resolver *resolver, struct deferred_walk *deferred)
 	walk->limits.max_depth = session->max_depth;
 	walk->limits.skip = deferred->record.skip;
 	walk->start = deferred->start;
-	memcpy(&resolver->capture, deferred->capture, deferred->capture_size);
+	if (deferred->capture_size)
+		unpack_capture(deferred, &resolver->capture, &source);
 	if (r == -EPERM)
 		host_walk_kernel_only(walk, STACKD_END_EXCLUDED);
 	else if (!host_walk(walk, &source))

@@ -53,8 +53,11 @@ static int name_by_runtime(const struct resolver *resolver, const struct unnamed
 					 .time_ns = stack->walked.time_ns,
 					 .lines = stack->walked.ledger->lines};
 
-	if (!module || !module->facts || runtime_by_number(module->facts->runtime) != runtime ||
-	    !runtime->name_frame)
+	if (!module || !module->facts || runtime_by_number(module->facts->runtime) != runtime)
+		return -ENOENT;
+	if (module->inspection)
+		return inspection_name(module->inspection, &question, &frame->names);
+	if (!runtime->name_frame)
 		return -ENOENT;
 	return runtime->name_frame(&resolver->context.runtimes, module, &question, &frame->names);
 }

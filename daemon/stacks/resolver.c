@@ -45,11 +45,12 @@ static void take_note(struct resolver *resolver, const struct raw_note *record, 
 	struct module *module = processes_module(resolver->context.processes, record->module);
 	const struct runtime *runtime =
 		module && module->facts ? runtime_by_number(module->facts->runtime) : NULL;
+	struct bytes note = {record->data, size - offsetof(struct raw_note, data)};
 
-	if (runtime && runtime->take_note)
-		runtime->take_note(
-			&resolver->context.runtimes, module,
-			(struct bytes){record->data, size - offsetof(struct raw_note, data)});
+	if (runtime && module->inspection)
+		inspection_take_note(module->inspection, note);
+	else if (runtime && runtime->take_note)
+		runtime->take_note(&resolver->context.runtimes, module, note);
 }
 
 static int on_record(void *ctx, void *data, size_t size)

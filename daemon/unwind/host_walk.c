@@ -56,13 +56,63 @@ static bool walk_runtime(struct walk *walk);
 
 #include "bpf/walk.h"
 
+/* The source gives no role to the code of one that is off. */
+#define runtime_is_on(number) true
+
 #include "bpf/runtimes/steps.h"
+
+/* The next run that starts where the walk is, or NULL. */
+static const struct live_run *take_run(const struct walk *walk, struct capture *capture)
+{
+	const struct live_run *runs =
+		(const struct live_run *)&capture->frames[capture->frame_count] -
+		capture->run_count;
+
+	for (uint32_t i = capture->next_run; i < capture->run_count; i++) {
+		const struct live_position *from = &runs[i].from;
+
+		if (from->pc == walk->pc && from->sp == walk->sp && from->fp == walk->fp) {
+			capture->next_run = i + 1;
+			return &runs[i];
+		}
+	}
+	return NULL;
+}
+
+/* Does again what live steps did when the entry walked ahead: see bpf/runtimes/ahead.h. */
+static bool replay_live_steps(struct walk *walk, struct capture *capture)
+{
+	const struct live_run *run = take_run(walk, capture);
+	uint32_t guessed = walk->flags & FRAME_GUESSED;
+
+	if (!run || run->to.frame_count > host.source->ahead_count) {
+		walk_flaw(walk, missing_step_flaw(step_part(walk, capture)));
+		return false;
+	}
+	for (uint32_t i = run->from.frame_count; i < run->to.frame_count; i++, guessed = 0) {
+		const struct walk_frame *frame = &host.source->ahead[i];
+
+		walk_push(walk, frame->ip, frame->module, frame->flags | guessed);
+	}
+	walk->pc = run->to.pc;
+	walk->sp = run->to.sp;
+	walk->fp = run->to.fp;
+	walk->flags = run->to.flags;
+	if (run->to.pc != run->from.pc || run->to.sp != run->from.sp)
+		walk->context = WALK_CONTEXT_NONE;
+	walk_flaw(walk, run->flaw);
+	if (walk->end == WALK_RUNNING)
+		walk->end = run->end > WALK_RUNNING ? STACKD_END_RUNTIME_NOT_READY : run->end;
+	return true;
+}
 
 static bool walk_runtime(struct walk *walk)
 {
 	static struct capture empty;
+	struct capture *capture = host.source->capture ? host.source->capture : &empty;
+	int result = runtimes_step(walk, capture);
 
-	return runtimes_step(walk, host.source->capture ? host.source->capture : &empty);
+	return result == STEP_IS_LIVE ? replay_live_steps(walk, capture) : result;
 }
 
 #define FRAME_REGS (1U << ARCH_REG_PC | 1U << ARCH_REG_SP | 1U << ARCH_REG_FP)

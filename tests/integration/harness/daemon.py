@@ -12,15 +12,24 @@ class Daemon:
     """Runs `[*wrapper, program, --socket, socket, --pin-dir, pin_dir, *flags]`.
 
     `wrapper` is a command that execs its arguments, such as setpriv, and `env` adds to the
-    environment. The attributes may be changed before the next start(). The log is shown when a
+    environment. If `runtimes` has any, only those are on. The attributes may be changed before the next start(). The log is shown when a
     test fails.
     """
 
-    def __init__(self, folder, *flags, wrapper=(), env=None, program=machine.BIN / "stackd"):
+    def __init__(
+        self,
+        folder,
+        *flags,
+        wrapper=(),
+        env=None,
+        program=machine.BIN / "stackd",
+        runtimes=(),
+    ):
         self.folder = folder
         self.socket = folder / "stackd.sock"
         self.pin_dir = folder / "pins"
         self.flags = list(flags)
+        self.runtimes = runtimes
         self.wrapper = wrapper
         self.env = env or {}
         self.program = program
@@ -40,9 +49,13 @@ class Daemon:
     def launch(self):
         """Starts the daemon without waiting for it."""
         paths = ["--socket", self.socket, "--pin-dir", self.pin_dir]
+        paths += [f"--include-runtime={name}" for name in self.runtimes]
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
-                [str(word) for word in (*self.wrapper, self.program, *paths, *self.flags)],
+                [
+                    str(word)
+                    for word in (*self.wrapper, self.program, *paths, *self.flags)
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

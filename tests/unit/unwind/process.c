@@ -139,7 +139,8 @@ static int find_code(void *ctx, uint64_t pc, bool want_full, struct host_code *o
 
 struct host_source process_source(struct process *process)
 {
-	return (struct host_source){{read_word, process}, find_code, process, NULL};
+	return (struct host_source){
+		.memory = {read_word, process}, .find = find_code, .ctx = process};
 }
 
 struct unwind_rule process_rule(struct process *process, uint64_t pc)

@@ -117,7 +117,7 @@ static int find_code(void *ctx, uint64_t pc, bool want_full, struct host_code *o
 
 static void run(struct machine *m, uint32_t max_depth, uint32_t skip)
 {
-	const struct host_source source = {{read_stack, m}, find_code, m, NULL};
+	const struct host_source source = {.memory = {read_stack, m}, .find = find_code, .ctx = m};
 
 	m->reads = 0;
 	m->walk.limits = (struct walk_limits){{1, 2, 3, 4}, max_depth, skip};
