@@ -13,3 +13,4 @@ int reply_description(struct bytes payload, struct worker_description *out);
 int reply_check_table(struct bytes payload);
 
 /* Takes one address's names off the front of `payload`, and returns a reference to a copy. */
+int reply_take_names(struct bytes *payload, const struct object_names **out);
