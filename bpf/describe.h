@@ -41,12 +41,16 @@ struct description {
 	struct raw_mapping mapping;
 };
 
-_Static_assert(sizeof(struct description) <= sizeof(((struct walk *)0)->frames), "it fits there");
+/* It takes the place of the walk's last frames. A walk that is handed over keeps only these. */
+#define DESCRIBE_SPARED_FRAMES \
+	(WALK_MAX_FRAMES - sizeof(struct description) / sizeof(struct walk_frame) - 1)
 
-/* A walk that is handed over has no more use for its frames. */
+_Static_assert(DESCRIBE_SPARED_FRAMES >= 1024 && DESCRIBE_SPARED_FRAMES < WALK_MAX_FRAMES,
+	       "the promised depth is left");
+
 static __always_inline struct description *description_of(struct scratch *work)
 {
-	return (struct description *)work->walk.frames;
+	return (struct description *)&work->walk.frames[DESCRIBE_SPARED_FRAMES];
 }
 
 static __always_inline bool add_name(struct raw_mapping *mapping, const void *name)

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "bpf/describe.h"
 #include "live_steps.h"
 
 /* The part of the runtime that owns the process's code, if that makes live steps. */
@@ -108,7 +109,7 @@ WALK_FUNCTION int walk_ahead(struct scratch *work)
 		return 0;
 	((struct collection *)capture)->run_is_open = false;
 	capture_rewind(capture);
-	work->walk.limits.max_depth = WALK_MAX_FRAMES;
+	work->walk.limits.max_depth = DESCRIBE_SPARED_FRAMES;
 	walk_begin(&work->walk);
 	work->walk.skip = 0;
 	work->window_limit = 0;
