@@ -12,9 +12,7 @@ AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 def install(path, outer="outer", *flags):
     """Writes waiting_call.c's program to `path`, in place if that exists."""
-    shutil.copy(
-        workloads.build("waiting_call.c", flags=[f"-DOUTER={outer}", *flags]), path
-    )
+    shutil.copy(workloads.build("waiting_call.c", flags=[f"-DOUTER={outer}", *flags]), path)
     return path
 
 
@@ -39,10 +37,7 @@ def stack_of(client, process):
 
 
 def assert_whole(stack, outer="outer"):
-    assert (stack.functions[1:4], stack.end) == (
-        ["leaf", outer, "main"],
-        "complete",
-    ), str(stack)
+    assert (stack.functions[1:4], stack.end) == (["leaf", outer, "main"], "complete"), str(stack)
 
 
 def metric(daemon, name):
@@ -52,9 +47,7 @@ def metric(daemon, name):
 
 def listed(daemon, path):
     """The daemon's BinaryStatus for a file."""
-    return next(
-        binary for binary in daemon.status()["binaries"] if binary["path"] == str(path)
-    )
+    return next(binary for binary in daemon.status()["binaries"] if binary["path"] == str(path))
 
 
 def workers(daemon):

@@ -59,20 +59,14 @@ ON_EVERY_KERNEL = {
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--runtimes", action="store_true", help="run the runtimes' version matrices"
-    )
+    parser.addoption("--runtimes", action="store_true", help="run the runtimes' version matrices")
 
 
 def pytest_configure(config):
     if os.geteuid() != 0:
-        raise pytest.UsageError(
-            "the integration tests load BPF programs: run them as root"
-        )
+        raise pytest.UsageError("the integration tests load BPF programs: run them as root")
     if not machine.BUILD.is_dir():
-        raise pytest.UsageError(
-            f"{machine.BUILD} is not a build folder: set STACKD_BUILD"
-        )
+        raise pytest.UsageError(f"{machine.BUILD} is not a build folder: set STACKD_BUILD")
     if not machine.is_isolated():
         config.pluginmanager.getplugin("capturemanager").stop_global_capturing()
         machine.restart_isolated(config.invocation_params.args)
@@ -95,15 +89,11 @@ def _runs_here(item):
 
 
 def pytest_collection_modifyitems(config, items):
-    config.hook.pytest_deselected(
-        items=[item for item in items if not _runs_here(item)]
-    )
+    config.hook.pytest_deselected(items=[item for item in items if not _runs_here(item)])
     items[:] = filter(_runs_here, items)
     for item in items:
         if not item.get_closest_marker("timeout"):
-            installing = (
-                runtimes.INSTALL_TIMEOUT if item.get_closest_marker("runtimes") else 0
-            )
+            installing = runtimes.INSTALL_TIMEOUT if item.get_closest_marker("runtimes") else 0
             item.add_marker(pytest.mark.timeout(5 * machine.TIMEOUT + installing))
 
 
@@ -113,15 +103,9 @@ def pytest_runtest_setup(item):
 
 
 def _forbid_undeclared_skip(report):
-    if (
-        machine.CI
-        and report.skipped
-        and features.SKIP_PREFIX not in str(report.longrepr)
-    ):
+    if machine.CI and report.skipped and features.SKIP_PREFIX not in str(report.longrepr):
         report.outcome = "failed"
-        report.longrepr = (
-            f"a skip in CI must come from harness/features.py: {report.longrepr}"
-        )
+        report.longrepr = f"a skip in CI must come from harness/features.py: {report.longrepr}"
         vars(report).pop("wasxfail", None)
 
 
@@ -185,9 +169,7 @@ def daemon(request, make_daemon):
         yield make_daemon()
         return
     shared = request.getfixturevalue("guests_daemon")
-    machine.wait_until(
-        lambda: not shared.status()["sessions"], "the last test's clients to go"
-    )
+    machine.wait_until(lambda: not shared.status()["sessions"], "the last test's clients to go")
     logged = len(shared.log)
     yield shared
     print(f"--- the daemon's log ---\n{shared.log[logged:]}")

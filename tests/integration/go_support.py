@@ -18,13 +18,7 @@ BUILDS = {
     "cgo": (True, ["-ldflags=-linkmode=external"]),
     "cgo-pie": (True, ["-buildmode=pie", "-ldflags=-linkmode=external -s -w"]),
     "cgo-pie-symbols": (True, ["-buildmode=pie", "-ldflags=-linkmode=external -w"]),
-    "lld": (
-        True,
-        [
-            "-buildmode=pie",
-            "-ldflags=-linkmode=external -s -w -extldflags=-fuse-ld=lld",
-        ],
-    ),
+    "lld": (True, ["-buildmode=pie", "-ldflags=-linkmode=external -s -w -extldflags=-fuse-ld=lld"]),
     "library": (True, ["-buildmode=c-shared", "-ldflags=-s -w"]),
 }
 

@@ -61,14 +61,10 @@ def dump_lines(slot, *rows):
 class TinyJit:
     """A running tiny_jit with functions in its first four slots. `pid` is the one that it sees."""
 
-    def __init__(
-        self, client, spawn, *unshare_flags, memory="anonymous", wrapper=with_own_tmp
-    ):
+    def __init__(self, client, spawn, *unshare_flags, memory="anonymous", wrapper=with_own_tmp):
         argv = wrapper([workloads.build("tiny_jit.c")], *unshare_flags)
         self.client = client
-        self.process = spawn(
-            argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
+        self.process = spawn(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         client.follow(self.process.pid)
         self.process.release()
         self.do(f"memory {memory}", *(f"emit {slot} 0" for slot in range(4)))
@@ -99,15 +95,11 @@ class TinyJit:
 
     def settle(self, *slots):
         """Calls until the kernel side gives an id that it has given before."""
-        machine.wait_until(
-            lambda: self.call(*slots) == self.call(*slots), "a stack to repeat"
-        )
+        machine.wait_until(lambda: self.call(*slots) == self.call(*slots), "a stack to repeat")
         return self.stack(*slots)
 
     def wait_for_names(self, slots, expected):
-        machine.wait_until(
-            lambda: names(self.stack(*slots)) == expected, f"the names {expected}"
-        )
+        machine.wait_until(lambda: names(self.stack(*slots)) == expected, f"the names {expected}")
 
     def exit(self):
         self.process.communicate(timeout=machine.TIMEOUT)

@@ -15,9 +15,7 @@ START = ["main", "__libc_start_call_main", "__libc_start_main", "_start"]
 def start_held(spawn, argv, env=None, **options):
     """Starts a workload and returns once it has stopped in hold()."""
     options.setdefault("stdout", subprocess.DEVNULL)
-    process = spawn(
-        argv, held=False, env={**os.environ, "HOLD": "1", **(env or {})}, **options
-    )
+    process = spawn(argv, held=False, env={**os.environ, "HOLD": "1", **(env or {})}, **options)
     process.wait_stopped()
     return process
 

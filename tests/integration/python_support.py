@@ -11,37 +11,23 @@ from harness.probes import perf_event, uprobe
 from harness.processes import Process
 
 SCRIPTS = workloads.SOURCES / "python"
-SCENES = [
-    "calls",
-    "rare_paths",
-    "generators",
-    "coroutines",
-    "threads",
-    "names",
-    "long_code",
-]
+SCENES = ["calls", "rare_paths", "generators", "coroutines", "threads", "names", "long_code"]
 SCENES += ["reuse", "forks", "passes", "recursion"]
 EVAL = "_PyEval_EvalFrameDefault"
 ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 def extension(*flags):
-    return workloads.build(
-        "python_probe.c", flags=["-shared", "-fPIC", *flags], name="libprobe.so"
-    )
+    return workloads.build("python_probe.c", flags=["-shared", "-fPIC", *flags], name="libprobe.so")
 
 
 def shared_build(library):
     rpath = f"-Wl,-rpath,{library.parent}"
-    return workloads.build(
-        "python_main.c", libraries=[library], flags=[rpath], name="embedder"
-    )
+    return workloads.build("python_main.c", libraries=[library], flags=[rpath], name="embedder")
 
 
 def python_frames(stack):
-    return [
-        [it.function, it.file, it.line] for it in stack.frames if it.kind == "python"
-    ]
+    return [[it.function, it.file, it.line] for it in stack.frames if it.kind == "python"]
 
 
 def run_script(client, python, script, *arguments, watch=True, env=(), between=None):
@@ -51,9 +37,7 @@ def run_script(client, python, script, *arguments, watch=True, env=(), between=N
     """
     argv = [python, SCRIPTS / script, extension(), *arguments]
     options = {"held": False, "env": {**ENVIRONMENT, **dict(env)}}
-    with tempfile.TemporaryFile("a+") as output, Process(
-        argv, stdout=output, **options
-    ) as process:
+    with tempfile.TemporaryFile("a+") as output, Process(argv, stdout=output, **options) as process:
         process.wait_stopped()
         client.follow(process.pid)
         if watch:
@@ -63,13 +47,9 @@ def run_script(client, python, script, *arguments, watch=True, env=(), between=N
             between(process)
         process.run()
         output.seek(0)
-        reports = {
-            (pid, number): frames for pid, number, frames in map(json.loads, output)
-        }
+        reports = {(pid, number): frames for pid, number, frames in map(json.loads, output)}
     pairs = zip(client.calls(), client.stacks())
-    results = [
-        (stack, reports.pop((call.pid, call.argument), None)) for call, stack in pairs
-    ]
+    results = [(stack, reports.pop((call.pid, call.argument), None)) for call, stack in pairs]
     assert results and not reports
     return results
 
@@ -81,15 +61,8 @@ def assert_equal_to_traceback(results):
 
 
 def assert_passes_alternate(stack):
-    order = [
-        name
-        for name in stack.functions
-        if name and name.endswith(("descend", "_relay"))
-    ]
-    assert [name.rpartition(".")[2] for name in order] == [
-        "descend",
-        "python_relay",
-    ] * 100
+    order = [name for name in stack.functions if name and name.endswith(("descend", "_relay"))]
+    assert [name.rpartition(".")[2] for name in order] == ["descend", "python_relay"] * 100
 
 
 def assert_groups_precede_eval(stack):
@@ -113,9 +86,7 @@ def check_scenes(client, python, scenes=SCENES, env=()):
 
 def assert_sample_in_order(stack):
     """In the eval function's prologue, a group of frames could go to the wrong call."""
-    own = [
-        at for at, it in enumerate(stack.frames) if (it.file or "").endswith("busy.py")
-    ]
+    own = [at for at, it in enumerate(stack.frames) if (it.file or "").endswith("busy.py")]
     assert own and stack.functions[own[-1]] == "<module>", stack
     assert EVAL not in stack.functions[own[-1] + 2 :], stack
     for at in own:
@@ -140,6 +111,4 @@ def check_samples(client, python, count):
     assert len(complete) >= 0.99 * len(stacks), ends
     for stack in complete:
         assert_sample_in_order(stack)
-    assert all(
-        name and file for stack in complete for name, file, _ in python_frames(stack)
-    )
+    assert all(name and file for stack in complete for name, file, _ in python_frames(stack))

@@ -21,9 +21,7 @@ class Paths:
         program = workloads.build("spell.c")
         probe = uprobe(program, "path_end", **options)
         self.client = client
-        self.process = spawn(
-            [program], held=False, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
+        self.process = spawn([program], held=False, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.run(0, 0)
         client.follow(self.process.pid)
         client.watch(self.process.pid)
@@ -42,6 +40,4 @@ class Paths:
 
     def take_once_bound(self, number):
         """Waits, without calling libstackd, until the path gets an id, and returns that."""
-        return machine.wait_until(
-            lambda: max(*self.take(number), 0), "the client to be bound"
-        )
+        return machine.wait_until(lambda: max(*self.take(number), 0), "the client to be bound")

@@ -21,19 +21,13 @@ def target(**options):
 
 def instructions(program, function):
     """The addresses of a function's instructions, according to objdump."""
-    listing = machine.run(
-        ["objdump", f"--disassemble={function}", "--no-show-raw-insn", program]
-    )
-    return [
-        int(address, 16) for address in re.findall(r"^ +(\w+):\t", listing.stdout, re.M)
-    ]
+    listing = machine.run(["objdump", f"--disassemble={function}", "--no-show-raw-insn", program])
+    return [int(address, 16) for address in re.findall(r"^ +(\w+):\t", listing.stdout, re.M)]
 
 
 def run(*arguments, status=0, wrapper=(), program=STACKCTL, env=None, **options):
     env = {**os.environ, **(env or {})}
-    result = machine.run(
-        [*wrapper, program, *arguments], check=False, env=env, **options
-    )
+    result = machine.run([*wrapper, program, *arguments], check=False, env=env, **options)
     assert result.returncode == status, result.stderr
     return result
 
@@ -41,21 +35,14 @@ def run(*arguments, status=0, wrapper=(), program=STACKCTL, env=None, **options)
 def parse(text):
     """JSON lines as objects, in the shape that harness.gdb compares."""
     lines = text.splitlines()
-    return [
-        json.loads(line, object_hook=lambda item: SimpleNamespace(**item))
-        for line in lines
-    ]
+    return [json.loads(line, object_hook=lambda item: SimpleNamespace(**item)) for line in lines]
 
 
 def trace(daemon, probe, *arguments, **options):
     """The events of a trace in which no call fails and nothing is lost."""
-    result = run(
-        "trace", probe, "--socket", daemon.socket, "-f", "json", *arguments, **options
-    )
+    result = run("trace", probe, "--socket", daemon.socket, "-f", "json", *arguments, **options)
     summary = result.stderr.splitlines()[-1]
-    assert summary.count(" 0 lost") == 2 and summary.endswith(
-        "; 0 calls failed"
-    ), result.stderr
+    assert summary.count(" 0 lost") == 2 and summary.endswith("; 0 calls failed"), result.stderr
     return parse(result.stdout)
 
 
@@ -70,9 +57,7 @@ class Tracer:
         self._out, self._err = folder / "events.json", folder / "messages"
         argv = [*wrapper, STACKCTL, "trace", "-o", self._out, *arguments]
         with self._err.open("w") as err:
-            self.process = spawn(
-                argv, held=False, stderr=err, stdout=subprocess.PIPE, **options
-            )
+            self.process = spawn(argv, held=False, stderr=err, stdout=subprocess.PIPE, **options)
 
     @property
     def messages(self):
@@ -84,8 +69,7 @@ class Tracer:
 
     def wait_ready(self):
         machine.wait_until(
-            lambda: "Ctrl-C" in self.messages or self.process.poll() is not None,
-            "stackctl",
+            lambda: "Ctrl-C" in self.messages or self.process.poll() is not None, "stackctl"
         )
         assert "Ctrl-C" in self.messages, self.messages
         return self

@@ -11,14 +11,7 @@ from harness import cache, elf, gdb, machine, workloads
 from harness.probes import uprobe, uretprobe
 from native_support import EVENT, paused, start_held
 
-COMMON = [
-    "ordinary",
-    "untouched_local",
-    "realigned",
-    "last_call",
-    "in_handler",
-    "nested_handlers",
-]
+COMMON = ["ordinary", "untouched_local", "realigned", "last_call", "in_handler", "nested_handlers"]
 LARGE = ["huge_frame", "signal_stack", "disarmed_signal_stack", "thread_on_own_stack"]
 ASSEMBLY = ["cfa_on_stack", "remembered_state", "leaf_cfa_in_r10", "leaf_return_in_rdx"]
 SWITCHED = ["switched_stack", "thread_on_switched_stack"]
@@ -86,10 +79,7 @@ def moved_to(copy, original, backtraces, **changes):
     """The backtraces of a program, as they should be in a changed copy of it."""
     changes["module"] = str(copy)
     return [
-        [
-            frame._replace(**changes) if frame.module == str(original) else frame
-            for frame in frames
-        ]
+        [frame._replace(**changes) if frame.module == str(original) else frame for frame in frames]
         for frames in backtraces
     ]
 
@@ -127,9 +117,7 @@ def test_makecontext_stacks_end_at_their_start(both_ways, flags):
         assert shallow.functions[:-1] == ["leaf", "run_pending"], str(shallow)
         assert deep.functions[:-1] == ["leaf", "far_down", "run_pending"], str(deep)
         for stack in (shallow, deep):
-            assert (stack.frames[-1].address, stack.end) == (start, "complete"), str(
-                stack
-            )
+            assert (stack.frames[-1].address, stack.end) == (start, "complete"), str(stack)
             assert stack.functions[-1] in ("__start_context", None)
 
 
@@ -171,9 +159,7 @@ def test_debug_frame_only(both_ways):
     whole = any_code(*NO_TABLES, "-Wl,--no-eh-frame-hdr")
     program = changed_copy(whole, "no .eh_frame", drop_eh_frame)
 
-    assert elf.has_section(program, ".debug_frame") and not elf.has_section(
-        program, ".eh_frame"
-    )
+    assert elf.has_section(program, ".debug_frame") and not elf.has_section(program, ".eh_frame")
     # gdb would run past _start, which has lost its CFI.
     expected = moved_to(program, whole, gdb.backtraces([whole, *COMMON], EVENT))
     for stacks in both_ways([program, *COMMON]):
@@ -184,9 +170,7 @@ def test_debug_frame_only(both_ways):
 def test_no_section_headers(both_ways):
     whole, cases = any_code(), COMMON + ASSEMBLY
     bare = changed_copy(
-        whole,
-        "no sections",
-        lambda path: machine.run(["llvm-objcopy", "--strip-sections", path]),
+        whole, "no sections", lambda path: machine.run(["llvm-objcopy", "--strip-sections", path])
     )
     backtraces = gdb.backtraces([whole, *cases], EVENT)
     expected = moved_to(bare, whole, backtraces, function=None, aliases=[])
@@ -199,24 +183,15 @@ def test_no_section_headers(both_ways):
 @pytest.mark.host_only
 @pytest.mark.parametrize("flags", [[], ["-static"]], ids=["dynamic", "static"])
 def test_musl(both_ways, flags):
-    argv = [
-        any_code(*flags, compiler="musl-gcc"),
-        "ordinary",
-        "realigned",
-        "cfa_on_stack",
-    ]
+    argv = [any_code(*flags, compiler="musl-gcc"), "ordinary", "realigned", "cfa_on_stack"]
     expected = gdb.backtraces(argv, EVENT)
 
     # musl has no CFI, so past the caller of main() gdb only guesses.
-    ends = [
-        [frame.function for frame in frames].index("main") + 2 for frames in expected
-    ]
+    ends = [[frame.function for frame in frames].index("main") + 2 for frames in expected]
     for stacks in both_ways(argv):
         # _start has no size, so it is known by its place: it is the program's entry.
         for stack in stacks:
-            assert (
-                0 < stack.frames.pop().address - elf.address_of(argv[0], "_start") < 32
-            )
+            assert 0 < stack.frames.pop().address - elf.address_of(argv[0], "_start") < 32
         assert_all_same(stacks, [frames[:end] for frames, end in zip(expected, ends)])
 
 
@@ -225,9 +200,7 @@ def test_musl(both_ways, flags):
 def test_every_instruction_of_a_plt_stub(both_ways, linker):
     # The stub's jump, push and jump, then the push and jump of the PLT's head.
     places = {f"plt_{offset}": offset for offset in (16, 22, 27, 0, 6)}
-    marks = [
-        f"--add-symbol={name}=.plt:{offset},function" for name, offset in places.items()
-    ]
+    marks = [f"--add-symbol={name}=.plt:{offset},function" for name, offset in places.items()]
     library = workloads.build("loader_library.c", flags=SHARED, name="libloader.so")
     flags = [f"-fuse-ld={linker}", "-no-pie", "-Wl,-z,lazy"]
     program = changed_copy(
@@ -249,9 +222,7 @@ def test_openssl_assembly(both_ways):
     argv = [workloads.build("openssl_faults.c")]
     expected = gdb.backtraces(argv, EVENT)
 
-    assert len(expected) == 4 and all(
-        "libcrypto" in frames[2].module for frames in expected
-    )
+    assert len(expected) == 4 and all("libcrypto" in frames[2].module for frames in expected)
     for stacks in both_ways(argv):
         assert_all_same(stacks, expected)
 
@@ -259,9 +230,7 @@ def test_openssl_assembly(both_ways):
 @pytest.mark.host_only
 def test_dynamic_loader(both_ways):
     library = workloads.build("loader_library.c", flags=SHARED, name="libloader.so")
-    program = workloads.build_text(
-        CALLS_LAZY, libraries=[library], flags=["-Wl,-z,lazy"]
-    )
+    program = workloads.build_text(CALLS_LAZY, libraries=[library], flags=["-Wl,-z,lazy"])
     [expected] = gdb.backtraces([program], EVENT)
 
     # The loader's trampoline keeps its CFA in rbx.
@@ -272,10 +241,7 @@ def test_dynamic_loader(both_ways):
         assert "_dl_fixup" in binding.functions
         # gdb runs on into the program's arguments here.
         names = [name.split(".")[0] for name in constructor.functions[:-1]]
-        assert (names, constructor.end) == (
-            ["construct", "call_init", "_dl_init"],
-            "complete",
-        )
+        assert (names, constructor.end) == (["construct", "call_init", "_dl_init"], "complete")
         assert constructor.frames[-1].module == binding.frames[1].module
 
 
@@ -284,18 +250,12 @@ def test_pending_uretprobes(both_ways, client):
     below = gdb.backtraces([program], EVENT)
     # After each event that is not left by longjmp(), the calls return one by one.
     returning = [(below[0], 1), (below[1], 6), (below[4], 3)]
-    returns = [
-        frames[depth + 1 :] for frames, calls in returning for depth in range(calls)
-    ]
+    returns = [frames[depth + 1 :] for frames, calls in returning for depth in range(calls)]
 
     for stacks in both_ways([program], EVENT, uretprobe(program, "descend")):
         kinds = [call.kind for call in client.calls()[-len(stacks) :]]
-        assert_all_same(
-            [s for s, kind in zip(stacks, kinds) if kind == EVENT.kind], below
-        )
-        assert_all_same(
-            [s for s, kind in zip(stacks, kinds) if kind == "uretprobe"], returns
-        )
+        assert_all_same([s for s, kind in zip(stacks, kinds) if kind == EVENT.kind], below)
+        assert_all_same([s for s, kind in zip(stacks, kinds) if kind == "uretprobe"], returns)
 
 
 @pytest.mark.host_only
@@ -309,17 +269,11 @@ def test_code_without_cfi_is_guessed_by_frame_pointers(both_ways):
         for stack, backtrace in zip(stacks, expected, strict=True):
             gdb.assert_same_frames(stack, backtrace)
             # The callers of leaf(), of the case and of main().
-            assert [i for i, frame in enumerate(stack.frames) if frame.guessed] == [
-                1,
-                2,
-                3,
-            ]
+            assert [i for i, frame in enumerate(stack.frames) if frame.guessed] == [1, 2, 3]
 
     for stacks in both_ways(without_cfi()):
         for stack in stacks:
-            assert (stack.functions, stack.end) == (["leaf"], "no_unwind_info"), str(
-                stack
-            )
+            assert (stack.functions, stack.end) == (["leaf"], "no_unwind_info"), str(stack)
 
 
 @pytest.mark.host_only

@@ -24,9 +24,7 @@ def call_with(client, spawn, chain):
         client.follow(process.pid)
         client.watch(process.pid)
         # On Linux 6.1 the tracepoints of single system calls have no kernel stack.
-        probe = tracepoint(
-            "raw_syscalls", "sys_enter", syscall="getpgid", flags=flags, helper=True
-        )
+        probe = tracepoint("raw_syscalls", "sys_enter", syscall="getpgid", flags=flags, helper=True)
         client.attach(probe)
         process.run()
         client.detach()
@@ -44,9 +42,7 @@ def test_kernel_stack_equals_the_helpers_for_every_skip_count(client, call_with)
     for skip in (0, 1, depth - 1):
         call = call_with(KERNEL | skip)
         stack = client.lookup(call.result)
-        assert (
-            [frame.ip for frame in stack.frames] == call.helper == whole.helper[skip:]
-        )
+        assert [frame.ip for frame in stack.frames] == call.helper == whole.helper[skip:]
         assert {frame.kind for frame in stack.frames} == {"kernel"}
         assert stack.end == "complete"
 
@@ -58,9 +54,7 @@ def test_skip_count_drops_the_innermost_user_frames(client, call_with, chain):
     [expected] = gdb.backtraces([chain], syscall("getpgid"))
 
     for skip in (0, 1, len(expected) - 1):
-        gdb.assert_same_frames(
-            client.lookup(call_with(USER | skip).result), expected[skip:]
-        )
+        gdb.assert_same_frames(client.lookup(call_with(USER | skip).result), expected[skip:])
     assert call_with(USER | len(expected)).result == -errno.EFAULT
 
 
@@ -120,11 +114,7 @@ def test_a_repeated_stack_keeps_its_id_and_causes_no_traffic(client, spawn, chai
     [stack_id] = {call.result for call in client.calls()}
     assert client.drain() == ([stack_id], [], [])
     counters = client.counters()
-    assert (counters["ids"], counters["new_stacks"], counters["resolved"]) == (
-        1000,
-        1,
-        1,
-    )
+    assert (counters["ids"], counters["new_stacks"], counters["resolved"]) == (1000, 1, 1)
 
 
 def test_ids_given_before_indexing_share_one_canonical_id(client, chain):

@@ -34,9 +34,7 @@ def stack_cap(daemon):
 
 
 def test_a_bad_file_stops_the_start_with_one_line(make_daemon, config):
-    config.write_bytes(
-        b'\xef\xbb\xbf// limits\r\n{\r\n\t"exclude": {"cgroup": []}\r\n}\r\n'
-    )
+    config.write_bytes(b'\xef\xbb\xbf// limits\r\n{\r\n\t"exclude": {"cgroup": []}\r\n}\r\n')
     daemon = make_daemon("--config", config, start=False)
     assert daemon.fail_to_start() == (
         f"stackd: error: {config}:3:14: exclude.cgroup: unknown key; "
@@ -60,9 +58,7 @@ def test_bad_flags(flags, cause):
 
 
 def test_flags_override_the_file_and_add_to_its_lists(config):
-    config.write_text(
-        '{"memory_budget": "1G", "group": 7, "exclude": {"executables": ["a"]}}'
-    )
+    config.write_text('{"memory_budget": "1G", "group": 7, "exclude": {"executables": ["a"]}}')
     flags = ["--memory-budget=2048M", "--exclude-executable=b", "--config", config]
     settings = json.loads(machine.run([STACKD, "--check-config", *flags]).stdout)
     assert (settings["memory_budget"], settings["group"]) == ("2G", 7)
@@ -76,20 +72,11 @@ def test_reloading(make_daemon, config):
         reload(daemon, config, '{"max_stacks_per_session": 50}')
         assert stack_cap(daemon) == 50
 
-        reload(
-            daemon,
-            config,
-            '{"max_stacks_per_session": 60,\n"group": []}',
-            "reload failed",
-        )
+        reload(daemon, config, '{"max_stacks_per_session": 60,\n"group": []}', "reload failed")
         assert f"the old configuration stays: {config}:2:10: group:" in daemon.log
         assert stack_cap(daemon) == 50
 
-        reload(
-            daemon,
-            config,
-            '{"max_stacks_per_session": 70, "bpf_debug": true, "socket": "/x"}',
-        )
+        reload(daemon, config, '{"max_stacks_per_session": 70, "bpf_debug": true, "socket": "/x"}')
         assert "bpf_debug to true needs a restart" in daemon.log
         assert "change of socket" not in daemon.log  # the flag still overrides the file
         assert stack_cap(daemon) == 70
@@ -110,9 +97,7 @@ def end_of(client, program, **options):
         ("--include-executable", "complete", "excluded"),
     ],
 )
-def test_rules_by_executable(
-    make_daemon, make_client, scratch, flag, named, other, watch
-):
+def test_rules_by_executable(make_daemon, make_client, scratch, flag, named, other, watch):
     client = make_client(make_daemon(flag, "cha?n"))
     program = workloads.build("chain.c")
     assert end_of(client, program, watch=watch) == named
@@ -121,14 +106,9 @@ def test_rules_by_executable(
 
 @pytest.mark.parametrize(
     "flag, inside, outside",
-    [
-        ("--exclude-cgroup", "excluded", "complete"),
-        ("--include-cgroup", "complete", "excluded"),
-    ],
+    [("--exclude-cgroup", "excluded", "complete"), ("--include-cgroup", "complete", "excluded")],
 )
-def test_rules_by_cgroup_cover_the_subtree(
-    make_daemon, make_client, cgroup, flag, inside, outside
-):
+def test_rules_by_cgroup_cover_the_subtree(make_daemon, make_client, cgroup, flag, inside, outside):
     client = make_client(make_daemon(flag, cgroup.name))
     program = workloads.build("chain.c")
     below = copy.copy(cgroup)
@@ -138,14 +118,10 @@ def test_rules_by_cgroup_cover_the_subtree(
     assert end_of(client, program, watch=True) == outside
 
 
-def test_a_reload_applies_rules_to_a_running_process(
-    make_daemon, make_client, config, spawn
-):
+def test_a_reload_applies_rules_to_a_running_process(make_daemon, make_client, config, spawn):
     daemon = make_daemon("--config", config)
     client = make_client(daemon)
-    shell = spawn(
-        ["/bin/sh", "-c", "while read -r line; do :; done"], stdin=subprocess.PIPE
-    )
+    shell = spawn(["/bin/sh", "-c", "while read -r line; do :; done"], stdin=subprocess.PIPE)
     client.follow(shell.pid)
     client.watch(shell.pid)
     shell.release()
@@ -168,20 +144,11 @@ def test_a_reload_applies_rules_to_a_running_process(
 @pytest.mark.host_only
 def test_every_flag_and_key_is_documented():
     flags = set(re.findall(r"--[a-z-]+", machine.run([STACKD, "--help"]).stdout))
-    settings = json.loads(
-        machine.run([STACKD, "--check-config", "--config=/dev/null"]).stdout
-    )
-    manuals = "".join(
-        path.read_text() for path in (machine.ROOT / "packaging/man").glob("stackd*")
-    )
-    for text in (
-        manuals.replace("\\-", "-"),
-        (machine.ROOT / "docs/configuration.md").read_text(),
-    ):
+    settings = json.loads(machine.run([STACKD, "--check-config", "--config=/dev/null"]).stdout)
+    manuals = "".join(path.read_text() for path in (machine.ROOT / "packaging/man").glob("stackd*"))
+    for text in manuals.replace("\\-", "-"), (machine.ROOT / "docs/configuration.md").read_text():
         assert set(re.findall(r"--[a-z][a-z-]+", text)) == flags
-        assert [
-            key for key in [*settings, *settings["exclude"]] if key not in text
-        ] == []
+        assert [key for key in [*settings, *settings["exclude"]] if key not in text] == []
 
 
 @pytest.mark.host_only

@@ -15,9 +15,7 @@ SAMPLES, EVENTS = (1500, 1000) if machine.GUEST else (10000, 30000)
 def shape(stack):
     """The functions, leaf first. Debian's libc has no names for its two that start a thread."""
     assert stack.end == "complete", str(stack)
-    assert [frame.module for frame in stack.frames[-2:]] == [
-        str(workloads.LIBC)
-    ] * 2, str(stack)
+    assert [frame.module for frame in stack.frames[-2:]] == [str(workloads.LIBC)] * 2, str(stack)
     return " ".join(str(name) for name in stack.functions[:-2])
 
 
@@ -55,22 +53,15 @@ def test_three_clients_on_one_cpu(make_client, daemon, spawn):
 
     depths = {}
     for client, start in ((at_uprobe, ""), (at_syscall, "getpgid leaf ")):
-        seen = {
-            (call.tid, call.argument, call.result): stack
-            for call, stack in walked(client)
-        }
+        seen = {(call.tid, call.argument, call.result): stack for call, stack in walked(client)}
         assert len(seen) == THREADS
         for (tid, depth, _), stack in seen.items():
             assert shape(stack) == start + "descend " * depth + "contend", str(stack)
             assert depths.setdefault(tid, depth) == depth
 
     for call, stack in walked(sampler):
-        found = re.fullmatch(
-            r"(getpgid(?:@plt)? )?(leaf )?((?:descend )*)contend", shape(stack)
-        )
+        found = re.fullmatch(r"(getpgid(?:@plt)? )?(leaf )?((?:descend )*)contend", shape(stack))
         assert found, str(stack)
         in_getpgid, in_leaf, descents = found[1], found[2], found[3].count(" ")
         assert in_leaf or not in_getpgid, str(stack)
-        assert (
-            descents == depths[call.tid] if in_leaf else descents <= depths[call.tid]
-        ), str(stack)
+        assert descents == depths[call.tid] if in_leaf else descents <= depths[call.tid], str(stack)

@@ -15,9 +15,7 @@ def strip(program, link=False):
     debug = program.parent / f"{program.name}-unplaced" / f"{program.name}.debug"
     debug.parent.mkdir()
     machine.run(["objcopy", "--only-keep-debug", program, debug])
-    machine.run(
-        ["objcopy", "--strip-all", *[f"--add-gnu-debuglink={debug}"] * link, program]
-    )
+    machine.run(["objcopy", "--strip-all", *[f"--add-gnu-debuglink={debug}"] * link, program])
     return debug
 
 
@@ -54,9 +52,7 @@ def test_by_build_id_with_lines(trace, scratch):
     stack = trace(program)
     assert_whole(stack)
     frame = stack.frames[2]
-    expected = machine.run(
-        ["addr2line", "-e", debug, hex(frame.address - 1)]
-    ).stdout.strip()
+    expected = machine.run(["addr2line", "-e", debug, hex(frame.address - 1)]).stdout.strip()
     assert f"{frame.file}:{frame.line}" == expected
 
 
@@ -79,10 +75,7 @@ def test_another_programs_debug_file_is_not_used(trace, scratch, build_id):
 def test_a_wrong_file_or_fifo_does_not_hide_the_right_one(trace, scratch):
     program = install(scratch / "program")
     debug = strip(program, link=True)
-    place(
-        strip(install(scratch / "other", "wrong")),
-        by_build_id(scratch / "debug", program),
-    )
+    place(strip(install(scratch / "other", "wrong")), by_build_id(scratch / "debug", program))
     os.mkfifo(scratch / debug.name)
     place(debug, scratch / ".debug" / debug.name)
     assert_whole(trace(program))
@@ -126,10 +119,7 @@ def test_a_stranger_cannot_supply_names(trace, scratch):
 
 
 def test_the_dwz_file_names_inlined_functions(make_client, scratch):
-    programs = [
-        shutil.copy(workloads.build("inlined_calls.cc"), scratch / name)
-        for name in "ab"
-    ]
+    programs = [shutil.copy(workloads.build("inlined_calls.cc"), scratch / name) for name in "ab"]
     client = make_client(lines=True)
     probe = probes.uprobe(programs[0], "leaf")
     expected = client.trace([programs[0]], probe)[0].functions
@@ -155,9 +145,7 @@ def test_debuginfod(trace, spawn, scratch, offline):
     server = spawn([*offline, "debuginfod", "-F", "-d", ":memory:", served], held=False)
     fetch = [*offline, "busybox", "wget", "-Y", "off", "-O", "/dev/null"]
     fetch.append(f"{url}/buildid/{elf.build_id(program)}/debuginfo")
-    machine.wait_until(
-        lambda: machine.run(fetch, check=False).returncode == 0, "debuginfod"
-    )
+    machine.wait_until(lambda: machine.run(fetch, check=False).returncode == 0, "debuginfod")
     env = {"CACHE_DIRECTORY": str(scratch / "cache"), "DEBUGINFOD_URLS": url}
     options = {"env": env, "wrapper": offline}
 
@@ -182,7 +170,5 @@ def test_a_silent_server_is_given_up(trace, scratch):
     with socket.create_server(("127.0.0.1", 0)) as server:
         flags = ["--debuginfod-url", f"http://127.0.0.1:{server.getsockname()[1]}"]
         flags += ["--worker-timeout", "3s"]
-        assert_unnamed(
-            trace(program, flags=flags, env={"CACHE_DIRECTORY": str(scratch / "cache")})
-        )
+        assert_unnamed(trace(program, flags=flags, env={"CACHE_DIRECTORY": str(scratch / "cache")}))
     assert trace.daemon.log.count("not using debuginfod for a minute") == 1

@@ -18,9 +18,7 @@ def test_short_processes_of_unseen_binaries(client, spawn, scratch):
         path.write_bytes(named.replace(build_id, number.to_bytes(len(build_id), "big")))
         path.chmod(0o755)
 
-    stacks = client.trace(
-        ["sh", "-c", f"for p in {scratch}/program_*; do $p event; done"], EVENT
-    )
+    stacks = client.trace(["sh", "-c", f"for p in {scratch}/program_*; do $p event; done"], EVENT)
 
     assert len(stacks) == count
     for number, stack in enumerate(stacks):
@@ -34,13 +32,8 @@ def test_hot_probe_starves_nobody(daemon, make_client, spawn, floods):
     life = workloads.build("life.c")
     count = (2400 if machine.GUEST else 8000) // floods
     hot, other = make_client(), make_client()
-    flooders = [
-        start_held(spawn, [life, "hold", "repeat", count, "event"])
-        for _ in range(floods)
-    ]
-    neighbour, stranger, indexed = (
-        start_held(spawn, [life, "hold", "event"]) for _ in range(3)
-    )
+    flooders = [start_held(spawn, [life, "hold", "repeat", count, "event"]) for _ in range(floods)]
+    neighbour, stranger, indexed = (start_held(spawn, [life, "hold", "event"]) for _ in range(3))
     hot.follow(neighbour.pid, *(process.pid for process in flooders))
     other.follow(stranger.pid, indexed.pid)
     other.watch(indexed.pid)
@@ -52,15 +45,10 @@ def test_hot_probe_starves_nobody(daemon, make_client, spawn, floods):
             process.run()
 
     totals, counters, calls = hot.totals(), hot.counters(), hot.calls()
-    assert totals == {
-        "ids": counters["ids"],
-        -errno.EAGAIN: counters["snapshot_budget"],
-    }
+    assert totals == {"ids": counters["ids"], -errno.EAGAIN: counters["snapshot_budget"]}
     assert sum(totals.values()) == floods * count + 1
     assert totals[-errno.EAGAIN] > 0
-    assert {call.pid for call in calls if call.result > 0} == {
-        call.pid for call in calls
-    }
+    assert {call.pid for call in calls if call.result > 0} == {call.pid for call in calls}
     for result in {call.result for call in calls if call.result > 0}:
         assert_whole(hot.lookup(result), "leaf")
     assert len(other.stacks()) == 2

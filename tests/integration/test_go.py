@@ -36,23 +36,17 @@ def lines_client(make_client):
 
 @builds("stripped", "plain", "pie", "cgo", "cgo-pie", "lld")
 def test_frames_and_lines_equal_runtime_callers(lines_client, spawn, version, kind):
-    stacks, expected = go.run(
-        lines_client, spawn, go.build(version, kind), "calls", PROBE
-    )
+    stacks, expected = go.run(lines_client, spawn, go.build(version, kind), "calls", PROBE)
     assert len(expected) == 7
     assert [go.callers(stack) for stack in stacks] == expected
     assert {stack.end for stack in stacks} == {"complete"}
-    assert {(f.kind, f.guessed) for stack in stacks for f in stack.frames} == {
-        ("go", False)
-    }
+    assert {(f.kind, f.guessed) for stack in stacks for f in stack.frames} == {("go", False)}
     inlined = {frame.function for frame in stacks[0].frames if frame.inlined}
     assert {"main.inner", "main.outer"} <= inlined
 
 
 def test_first_stack_of_an_unknown_process_is_whole(lines_client, spawn):
-    process = spawn(
-        [go.build("debian", "stripped"), "calls", "at-once"], stdout=-1, text=True
-    )
+    process = spawn([go.build("debian", "stripped"), "calls", "at-once"], stdout=-1, text=True)
     lines_client.follow(process.pid)
     lines_client.attach(PROBE)
     expected = go.parse_callers(process.run())
@@ -76,9 +70,7 @@ def test_c_and_go_interleave(client, spawn, version, kind):
     assert stacks[0].functions.count("crosscall2") == 2
     assert stacks[1].frames[0].kind == "native"
     assert stacks[1].functions[0:3:2] == ["getpgid", "runtime.asmcgocall"]
-    assert (
-        "libc" in stacks[2].frames[-1].module and "libc" in stacks[3].frames[-1].module
-    )
+    assert "libc" in stacks[2].frames[-1].module and "libc" in stacks[3].frames[-1].module
 
 
 def test_go_as_a_library(client, spawn):
@@ -88,13 +80,7 @@ def test_go_as_a_library(client, spawn):
         libraries=[go.build("debian", "library")],
     )
     stacks, _ = go.run(client, spawn, program, "", PROBE)
-    callers = [
-        "crosscall2",
-        "runtime.asmcgocall",
-        "main.goCallback",
-        "crosscall2",
-        "main",
-    ]
+    callers = ["crosscall2", "runtime.asmcgocall", "main.goCallback", "crosscall2", "main"]
     assert [stack.end for stack in stacks] == ["complete"] * 2
     assert go.has_in_order(stacks[0], "main.probe", *callers), stacks[0]
 
@@ -115,27 +101,17 @@ def test_walks_follow_the_runtimes_stack_switches(client, spawn, version, kind):
     program = go.build(version, kind)
     expected = {
         "runtime.newstack": ["runtime.morestack", "main.recurse", "main.switches"],
-        "runtime.(*mheap).allocSpan": [
-            "runtime.systemstack",
-            "runtime.mallocgc",
-            "main.switches",
-        ],
+        "runtime.(*mheap).allocSpan": ["runtime.systemstack", "runtime.mallocgc", "main.switches"],
         "runtime.gosched_m": ["runtime.mcall", "main.recurse", "main.switches"],
         "runtime.sighandler": ["runtime.sigtramp", "main.spin", "runtime.goexit"],
-        "runtime.asyncPreempt2": [
-            "runtime.asyncPreempt",
-            "main.spin",
-            "runtime.goexit",
-        ],
+        "runtime.asyncPreempt2": ["runtime.asyncPreempt", "main.spin", "runtime.goexit"],
         "runtime.execute": ["runtime.schedule", "runtime.mcall"],
     }
     uprobes = [probes.uprobe(program, function) for function in expected]
     stacks, _ = go.run(client, spawn, program, "switches", *uprobes)
     for leaf, callers in expected.items():
         found = [stack for stack in stacks if stack.functions[0] == leaf]
-        assert any(
-            go.has_in_order(stack, *callers) for stack in found
-        ), f"{leaf}: {found[:3]}"
+        assert any(go.has_in_order(stack, *callers) for stack in found), f"{leaf}: {found[:3]}"
     assert not [str(stack) for stack in stacks if stack.end != "complete"]
     # The scheduler does not work for the goroutine that it is about to run.
     for stack in stacks:
@@ -153,17 +129,9 @@ def test_samples_are_complete(client, spawn, version, kind):
     print(f"{version} {kind}: {dict(ends)}")
     broken = [str(stack) for stack in stacks if stack.end != "complete"]
     assert len(broken) <= len(stacks) / 100, "\n".join(broken[:10])
-    roots = {
-        "runtime.goexit",
-        "runtime.mstart",
-        "runtime.mcall",
-        "runtime.morestack",
-        "gogo",
-    }
+    roots = {"runtime.goexit", "runtime.mstart", "runtime.mcall", "runtime.morestack", "gogo"}
     outermost = [stack.frames[-1] for stack in stacks if stack.end == "complete"]
-    assert {f.function for f in outermost if f.kind == "go"} <= roots | {
-        "runtime.rt0_go"
-    }
+    assert {f.function for f in outermost if f.kind == "go"} <= roots | {"runtime.rt0_go"}
     in_vdso = [stack for stack in stacks if "vdso" in (stack.frames[0].module or "")]
     assert any("main.readClock" in stack.functions for stack in in_vdso)
 
@@ -201,24 +169,18 @@ def test_labels_are_off_by_default(client, spawn):
         (["--label", f"otel.traceid={TRACE_ID[:-1]}"], []),
     ],
 )
-def test_stackctl_filters_by_label_and_flags_cuts(
-    daemon, spawn, scratch, options, cuts
-):
+def test_stackctl_filters_by_label_and_flags_cuts(daemon, spawn, scratch, options, cuts):
     process = spawn([go.build("debian", "stripped"), "labels"], held=False)
     process.wait_stopped()
     target = ["--socket", daemon.socket, "--pid", process.pid, *options]
-    tracer = stackctl.Tracer(
-        spawn, scratch, "tracepoint:syscalls:sys_enter_getpgid", *target
-    )
+    tracer = stackctl.Tracer(spawn, scratch, "tracepoint:syscalls:sys_enter_getpgid", *target)
     tracer.wait_ready()
     process.run()
     assert [event.labels_cut for event in tracer.finish()] == cuts
 
 
 def test_stackctl_refuses_a_label_without_a_value():
-    result = stackctl.run(
-        "trace", "rawtracepoint:sys_enter", "--label", "key", status=2
-    )
+    result = stackctl.run("trace", "rawtracepoint:sys_enter", "--label", "key", status=2)
     assert "KEY=VALUE" in result.stderr
 
 
@@ -226,9 +188,7 @@ def test_stackctl_refuses_a_label_without_a_value():
 def test_unknown_version_gives_native_frames(client, spawn, scratch, kind):
     content = go.build("debian", kind).read_bytes()
     program = scratch / "future"
-    program.write_bytes(
-        re.sub(rb"(?s)(\xff Go buildinf:.{19}go1\.)19", rb"\g<1>99", content)
-    )
+    program.write_bytes(re.sub(rb"(?s)(\xff Go buildinf:.{19}go1\.)19", rb"\g<1>99", content))
     program.chmod(0o755)
     stacks, _ = go.run(client, spawn, program, "labels", LABELLED)
     assert {stack.end for stack in stacks} == {"runtime_unsupported"}
@@ -243,10 +203,7 @@ def test_scribbling_over_g_and_labels_hurts_nobody(client, spawn, version, kind)
     stacks, _ = go.run(client, spawn, program, "scribble", LABELLED)
     assert len(stacks) == 400
     assert {stack.end for stack in stacks[0::2]} == {"complete"}
-    assert all(
-        go.has_in_order(stack, "c_scribble", "runtime.asmcgocall")
-        for stack in stacks[1::2]
-    )
+    assert all(go.has_in_order(stack, "c_scribble", "runtime.asmcgocall") for stack in stacks[1::2])
     assert "runtime_unreadable" in {stack.end for stack in stacks[1::2]}
     stacks, _ = go.run(client, spawn, program, "labels", LABELLED)
     assert stacks[401].labels["otel.traceid"] == TRACE_ID

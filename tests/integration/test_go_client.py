@@ -11,7 +11,4 @@ PROGRAM = machine.BIN / "go_client.test"
 @pytest.mark.parametrize("name", ["TestEndToEnd", "TestSleepable"])
 def test_go_client(name):
     assert PROGRAM.exists(), f"`scripts/test vm` builds {PROGRAM}"
-    assert (
-        f"--- PASS: {name} "
-        in machine.run([PROGRAM, "-test.v", f"-test.run=^{name}$"]).stdout
-    )
+    assert f"--- PASS: {name} " in machine.run([PROGRAM, "-test.v", f"-test.run=^{name}$"]).stdout

@@ -8,16 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from binaries import (
-    GETPGID,
-    assert_whole,
-    call,
-    install,
-    is_running,
-    listed,
-    metric,
-    stack_of,
-)
+from binaries import GETPGID, assert_whole, call, install, is_running, listed, metric, stack_of
 from binaries import start, workers
 from harness import machine, workloads
 
@@ -61,15 +52,9 @@ def swap_for_file(program):
     install(program, "wrong")
 
 
-@pytest.mark.parametrize(
-    "change", [rewrite, truncate, swap_for_fifo, swap_for_link, swap_for_file]
-)
-def test_a_file_changed_before_the_daemon_gets_to_it(
-    daemon, client, spawn, scratch, change
-):
-    install(
-        scratch / "other", "wrong"
-    )  # compiled ahead, so that the daemon isn't stopped for long
+@pytest.mark.parametrize("change", [rewrite, truncate, swap_for_fifo, swap_for_link, swap_for_file])
+def test_a_file_changed_before_the_daemon_gets_to_it(daemon, client, spawn, scratch, change):
+    install(scratch / "other", "wrong")  # compiled ahead, so that the daemon isn't stopped for long
     program = install(scratch / "program")
     process = start(spawn, program)
     daemon.signal(signal.SIGSTOP)
@@ -82,9 +67,7 @@ def test_a_file_changed_before_the_daemon_gets_to_it(
     daemon.signal(signal.SIGCONT)
 
     stack = client.lookup(stack_id)
-    assert not any(
-        frame.function for frame in stack.frames if frame.module == str(program)
-    )
+    assert not any(frame.function for frame in stack.frames if frame.module == str(program))
     assert "wrong" not in stack.functions and stack.end != "complete", str(stack)
     assert_served(client, spawn, scratch)
 
@@ -130,17 +113,13 @@ def test_service_goes_on_when_workers_are_killed(daemon, client, spawn, scratch)
     assert metric(daemon, "worker_deaths") >= 1
 
 
-def test_workers_have_no_privileges_and_die_with_the_daemon(
-    daemon, client, spawn, scratch
-):
+def test_workers_have_no_privileges_and_die_with_the_daemon(daemon, client, spawn, scratch):
     assert_served(client, spawn, scratch)
     pids = workers(daemon)
     assert pids
     for pid in pids:
         status = Path(f"/proc/{pid}/status")
-        machine.wait_until(
-            lambda: "\nSeccomp:\t2" in status.read_text(), "the worker's filter"
-        )
+        machine.wait_until(lambda: "\nSeccomp:\t2" in status.read_text(), "the worker's filter")
         assert "\nUid:\t65534\t65534\t65534\t65534\n" in status.read_text()
         assert "\nCapPrm:\t0000000000000000\n" in status.read_text()
         os.kill(pid, signal.SIGSTOP)  # so that it can't just notice its socket closing
@@ -182,9 +161,7 @@ def test_a_stalled_filesystem(daemon, client, spawn, scratch, cleanup):
     assert 1 <= metric(daemon, "stalled_file_operations") < len(victims)
 
     server.release()
-    machine.wait_until(
-        lambda: not metric(daemon, "stalled_file_operations"), "the threads"
-    )
+    machine.wait_until(lambda: not metric(daemon, "stalled_file_operations"), "the threads")
     assert_whole(stack_of(client, start(spawn, mount / names[0])))
     assert listed(daemon, mount / names[0])["rows"] > 0
 

@@ -80,34 +80,24 @@ def assert_counts_chain(output, program):
     frames = [row.split("\t")[1:] for row in rows]
     assert heading == "3 calls (complete)"
     assert [module for _, module in frames] == [frame.module for frame in expected]
-    assert [name for name, _ in frames[:4]] == [
-        frame.function for frame in expected[:4]
-    ]
+    assert [name for name, _ in frames[:4]] == [frame.function for frame in expected[:4]]
 
 
 def assert_example_works(stackcount, env, shared):
     program = workloads.build("chain.c")
-    output = machine.run(
-        [stackcount, program, "leaf", "--", program, 3], env=env
-    ).stdout
+    output = machine.run([stackcount, program, "leaf", "--", program, 3], env=env).stdout
     assert_counts_chain(output, program)
-    assert (
-        "libstackd.so.1" in machine.run(["readelf", "-d", stackcount]).stdout
-    ) == shared
+    assert ("libstackd.so.1" in machine.run(["readelf", "-d", stackcount]).stdout) == shared
 
 
 @pytest.mark.parametrize("static", ["", "1"], ids=["shared", "static"])
 def test_example_builds_through_pkg_config(installed_daemon, env, example, static):
-    machine.run(
-        ["make", "-C", example, f"STATIC={static}", "CFLAGS=-O2 -Wall -Werror"], env=env
-    )
+    machine.run(["make", "-C", example, f"STATIC={static}", "CFLAGS=-O2 -Wall -Werror"], env=env)
     assert_example_works(example / "stackcount", env, shared=not static)
 
 
 @pytest.mark.parametrize("target", ["stackd", "stackd_static"])
-def test_example_builds_through_the_cmake_package(
-    installed_daemon, prefix, env, example, target
-):
+def test_example_builds_through_the_cmake_package(installed_daemon, prefix, env, example, target):
     build = example / "build"
     machine.run(["make", "-C", example, "stackcount.skel.h"], env=env)
     (example / "CMakeLists.txt").write_text(CMAKE_PROJECT % target)
@@ -129,9 +119,7 @@ def test_example_traces_a_pid(installed_daemon, env, spawn, ending):
         assert_counts_chain(tracer.run(), program)
     else:
         with open(f"/proc/{tracer.pid}/wchan") as wchan:
-            machine.wait_until(
-                lambda: wchan.seek(0) or "poll" in wchan.read(), "its wait"
-            )
+            machine.wait_until(lambda: wchan.seek(0) or "poll" in wchan.read(), "its wait")
         tracer.send_signal(signal.SIGINT)
         assert tracer.run() == ""
 
@@ -139,43 +127,28 @@ def test_example_traces_a_pid(installed_daemon, env, spawn, ending):
 def test_libraries_export_exactly_the_api(prefix):
     def defined(option, pattern):
         [library] = prefix.rglob(pattern)
-        return set(
-            machine.run(["nm", "-j", option, "--defined-only", library]).stdout.split()
-        )
+        return set(machine.run(["nm", "-j", option, "--defined-only", library]).stdout.split())
 
-    headers = "".join(
-        path.read_text() for path in (prefix / "include/stackd").iterdir()
-    )
+    headers = "".join(path.read_text() for path in (prefix / "include/stackd").iterdir())
     declared = set(re.findall(r"^STACKD_API [^(]*?(\w+)\(", headers, re.M))
     script = (machine.ROOT / "client/lib/libstackd.map").read_text()
 
     assert "stackd_connect" in declared
     assert set(re.findall(r"(stackd_\w+);", script)) == declared
-    assert defined("-D", "libstackd.so") == {
-        "STACKD_1",
-        *(f"{n}@@STACKD_1" for n in declared),
-    }
+    assert defined("-D", "libstackd.so") == {"STACKD_1", *(f"{n}@@STACKD_1" for n in declared)}
     assert defined("-g", "libstackd.a") == declared
 
 
 def test_system_prefix_gets_no_run_path(scratch):
     env = {**os.environ, "DESTDIR": str(scratch)}
-    machine.run(
-        ["cmake", "--install", machine.BUILD / "client/lib", "--prefix", "/usr"],
-        env=env,
-    )
+    machine.run(["cmake", "--install", machine.BUILD / "client/lib", "--prefix", "/usr"], env=env)
     [pc_file] = scratch.rglob("stackd.pc")
     assert "-lstackd" in pc_file.read_text() and "rpath" not in pc_file.read_text()
 
 
 @pytest.mark.parametrize(
     "compiler",
-    [
-        "gcc -xc -std=c99",
-        "clang -xc -std=c99",
-        "g++ -xc++ -std=c++11",
-        "clang++ -xc++ -std=c++20",
-    ],
+    ["gcc -xc -std=c99", "clang -xc -std=c99", "g++ -xc++ -std=c++11", "clang++ -xc++ -std=c++20"],
 )
 def test_header_serves_c99_and_cxx(env, scratch, compiler):
     source = """
@@ -183,9 +156,7 @@ def test_header_serves_c99_and_cxx(env, scratch, compiler):
         int main(void) { return !(stackd_bind(NULL, NULL) < 0 && *stackd_last_error()); }
     """
     flags = [*STRICT, "-pedantic", "-", *pkg_config(env, "--cflags", "--libs")]
-    machine.run(
-        [*compiler.split(), *flags, "-o", scratch / "program"], input=source + "\n"
-    )
+    machine.run([*compiler.split(), *flags, "-o", scratch / "program"], input=source + "\n")
     machine.run([scratch / "program"])
 
 
@@ -194,23 +165,8 @@ def test_bpf_header_follows_either_set_of_types(installed_daemon, env, scratch, 
     dump = ["bpftool", "btf", "dump", "file", "/sys/kernel/btf/vmlinux", "format", "c"]
     (scratch / "vmlinux.h").write_text(machine.run(dump).stdout)
     (scratch / "program.c").write_text(BPF_PROGRAM % types)
-    flags = [
-        *STRICT,
-        *pkg_config(env, "--cflags"),
-        "-idirafter",
-        "/usr/include/x86_64-linux-gnu",
-    ]
-    flags.append(
-        "-Wno-missing-declarations"
-    )  # newer kernels' vmlinux.h has unnamed members
-    machine.run(
-        ["clang", "-target", "bpf", "-g", "-O2", *flags, "-c", "program.c"], cwd=scratch
-    )
-    argv = [
-        machine.BIN / "library_load",
-        scratch / "program.o",
-        "plcb",
-        "plain",
-        "sleepable",
-    ]
+    flags = [*STRICT, *pkg_config(env, "--cflags"), "-idirafter", "/usr/include/x86_64-linux-gnu"]
+    flags.append("-Wno-missing-declarations")  # newer kernels' vmlinux.h has unnamed members
+    machine.run(["clang", "-target", "bpf", "-g", "-O2", *flags, "-c", "program.c"], cwd=scratch)
+    argv = [machine.BIN / "library_load", scratch / "program.o", "plcb", "plain", "sleepable"]
     assert machine.run(argv, env=env).stdout.split() == ["ok"] * 4

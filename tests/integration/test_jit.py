@@ -39,12 +39,8 @@ def jit(client, spawn):
 
 def assert_native(stack):
     """The generated code is walked as in any process, and not named."""
-    generated = [
-        frame for frame in stack.frames if frame.ip == address(0) + RETURN_OFFSET
-    ]
-    assert [(frame.kind, frame.function) for frame in generated] == [
-        ("native", None)
-    ], str(stack)
+    generated = [frame for frame in stack.frames if frame.ip == address(0) + RETURN_OFFSET]
+    assert [(frame.kind, frame.function) for frame in generated] == [("native", None)], str(stack)
     assert stack.end == "complete"
 
 
@@ -52,9 +48,7 @@ def assert_native(stack):
 def test_frames_lie_between_native_ones_in_a_container(client, spawn):
     jit = TinyJit(client, spawn, "--pid", "--fork")
     assert jit.pid == 1
-    jit.append(
-        entry(0, "outer") + f"0x{address(1):X} 0xF LazyCompile:*a b (c.js:1)\r\n"
-    )
+    jit.append(entry(0, "outer") + f"0x{address(1):X} 0xF LazyCompile:*a b (c.js:1)\r\n")
 
     for stack in jit.stack(0, 1), jit.settle(0, 1):
         assert stack.functions[1:6] == [
@@ -64,12 +58,7 @@ def test_frames_lie_between_native_ones_in_a_container(client, spawn):
             "enter",
             "main",
         ]
-        assert [frame.kind for frame in stack.frames[1:5]] == [
-            "native",
-            "jit",
-            "jit",
-            "native",
-        ]
+        assert [frame.kind for frame in stack.frames[1:5]] == ["native", "jit", "jit", "native"]
         assert [frame.offset for frame in stack.frames[2:4]] == [RETURN_OFFSET] * 2
         assert (stack.end, stack.functions[-1]) == ("complete", "_start")
 
@@ -115,17 +104,10 @@ def test_reused_address_never_gives_its_successors_name(daemon, client, jit):
 def test_jitdump_has_lines_moves_and_times(daemon, client, jit):
     jit.append(dump_header(jit.pid), DUMP)
     jit.do(f"announce {DUMP}")
-    lines = dump_lines(
-        0, (0, 10, b"a.js"), (10, 11, b"\xff"), (RETURN_OFFSET, 12, b"b.js")
-    )
+    lines = dump_lines(0, (0, 10, b"a.js"), (10, 11, b"\xff"), (RETURN_OFFSET, 12, b"b.js"))
     jit.append(lines + dump_load(0, "loaded"), DUMP)
     frame = jit.settle(0).frames[2]
-    assert (frame.kind, frame.function, frame.file, frame.line) == (
-        "jit",
-        "loaded",
-        "a.js",
-        11,
-    )
+    assert (frame.kind, frame.function, frame.file, frame.line) == ("jit", "loaded", "a.js", 11)
 
     daemon.signal(signal.SIGSTOP)
     before = jit.call(0, 0)
@@ -157,9 +139,7 @@ def test_forked_child_has_its_own_map(jit):
     assert names(jit.stack(0)) == names(jit.settle(0)) == ["child's"]
 
 
-def test_names_outlive_a_process_that_the_daemon_never_saw(
-    daemon, client, spawn, cleanup
-):
+def test_names_outlive_a_process_that_the_daemon_never_saw(daemon, client, spawn, cleanup):
     daemon.signal(signal.SIGSTOP)
     jit = TinyJit(client, spawn, wrapper=lambda argv: argv)
     path = Path(MAP % jit.pid)
@@ -241,9 +221,7 @@ def test_gigabyte_map_takes_bounded_memory(daemon, client, spawn, jit):
     other.append(entry(0, "served"))
     jit.settle(1)
     before = peak_memory(daemon)
-    block = "".join(
-        f"{(1 << 32) + 16 * i:x} 10 function {i}\n" for i in range(40000)
-    ).encode()
+    block = "".join(f"{(1 << 32) + 16 * i:x} 10 function {i}\n" for i in range(40000)).encode()
     with jit.map.with_name("new").open("wb") as file:
         file.seek(1 << 30)  # a hole stands in for the bulk, which is never read
         file.writelines([block] * 100 + [entry(0, "last").encode()])
@@ -303,7 +281,5 @@ def test_samples_in_prologues_keep_their_callers(make_client, spawn):
     assert len(stacks) > 10
     for stack in stacks:
         assert names(stack) in (["inner", "outer"], ["outer"]), str(stack)
-        assert stack.functions[stack.functions.index("outer") + 1] == "enter", str(
-            stack
-        )
+        assert stack.functions[stack.functions.index("outer") + 1] == "enter", str(stack)
         assert stack.end == "complete"

@@ -19,12 +19,7 @@ SAMPLES = 1500
 
 # Every function is compiled before its first call, and none is inlined.
 NODE_COMPILES = ["--always-sparkplug", "--no-opt"]
-JAVA_COMPILES = [
-    "-Xcomp",
-    "-XX:-Inline",
-    "-XX:TieredStopAtLevel=1",
-    "-XX:CompileOnly=Calls",
-]
+JAVA_COMPILES = ["-Xcomp", "-XX:-Inline", "-XX:TieredStopAtLevel=1", "-XX:CompileOnly=Calls"]
 
 
 @pytest.fixture
@@ -35,9 +30,7 @@ def client(make_client):
 @pytest.fixture
 def start(client, spawn, scratch, cleanup):
     def run(*argv):
-        process = spawn(
-            argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=scratch
-        )
+        process = spawn(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=scratch)
         path = Path(f"/tmp/perf-{process.pid}.map")
         path.unlink(missing_ok=True)
         cleanup.callback(path.unlink, missing_ok=True)
@@ -58,13 +51,7 @@ def java(mode, *flags):
     javac = workloads.tool("javac")
     key = [cache.identity(source), cache.identity(Path(javac).resolve())]
     classes = cache.folder(key, lambda draft: machine.run([javac, "-d", draft, source]))
-    common = [
-        "-XX:+PreserveFramePointer",
-        "-XX:+UseSerialGC",
-        "-XX:-UsePerfData",
-        "-cp",
-        classes,
-    ]
+    common = ["-XX:+PreserveFramePointer", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", classes]
     return workloads.tool("java"), *common, *flags, "Calls", mode
 
 
@@ -98,22 +85,15 @@ def assert_samples_are_complete(client, function):
 
 def script_frames(said):
     """The name and line of each frame in calls.js. The script's body has no name."""
-    frames = re.findall(
-        r"at (?:Object\.<anonymous>|(\w+)) \(.*calls\.js:(\d+)", json.loads(said)
-    )
+    frames = re.findall(r"at (?:Object\.<anonymous>|(\w+)) \(.*calls\.js:(\d+)", json.loads(said))
     assert len(frames) == 4
     return [(name, int(line)) for name, line in frames]
 
 
 def own_frames(stack):
     """The name in each of our frames that V8 describes as `JS:^name /path/calls.js:1:2`."""
-    matches = (
-        (re.match(r"\w+:\W(\w*) .*calls\.js", f.function or ""), f)
-        for f in stack.frames
-    )
-    return [
-        (match[1], frame) for match, frame in matches if match and frame.kind == "jit"
-    ]
+    matches = ((re.match(r"\w+:\W(\w*) .*calls\.js", f.function or ""), f) for f in stack.frames)
+    return [(match[1], frame) for match, frame in matches if match and frame.kind == "jit"]
 
 
 @pytest.mark.every_kernel
@@ -123,9 +103,7 @@ def test_node_with_a_perf_map(client, start):
 
     said, stack = probe(client, process)
 
-    assert [name for name, _ in own_frames(stack)] == [
-        name for name, _ in script_frames(said)
-    ]
+    assert [name for name, _ in own_frames(stack)] == [name for name, _ in script_frames(said)]
     assert (stack.end, stack.functions[-1]) == ("complete", "_start"), str(stack)
 
 
@@ -140,9 +118,7 @@ def test_node_with_a_jitdump(daemon, client, start):
     daemon.signal(signal.SIGCONT)
     stack = client.stacks()[-1]
 
-    assert [name for name, _ in own_frames(stack)] == [
-        name for name, _ in script_frames(said)
-    ]
+    assert [name for name, _ in own_frames(stack)] == [name for name, _ in script_frames(said)]
     # Some versions write corrupt line tables.
     for (_, frame), (_, line) in zip(own_frames(stack), script_frames(said)):
         assert frame.line in (line, 0)

@@ -56,9 +56,7 @@ def assert_helpers_frames(stack, helper):
     for frame, ip in zip(frames, helper):
         assert frame.function and "native_tracer" not in frame.function, str(stack)
         if frame.module == "bpf" and frame.function.startswith("bpf_prog_"):
-            assert (
-                0 < ip - (frame.ip - frame.offset) < 4096
-            ), f"{stack}\n{list(map(hex, helper))}"
+            assert 0 < ip - (frame.ip - frame.offset) < 4096, f"{stack}\n{list(map(hex, helper))}"
         else:
             assert frame.ip == ip, f"{stack}\n{list(map(hex, helper))}"
 
@@ -74,9 +72,7 @@ def test_stacks_of_each_kind(kind, client, spawn):
 
     features.require(kind)
     [expected] = gdb.backtraces([program], probe_of(kind, program))
-    gdb.assert_same_frames(
-        client.lookup(call_with(USER, indexed=False).result), expected
-    )
+    gdb.assert_same_frames(client.lookup(call_with(USER, indexed=False).result), expected)
     mixed = call_with(MIXED)
     gdb.assert_same_frames(client.lookup(mixed.result), expected)
     assert client.counters()["deferred"] == 1
@@ -109,16 +105,12 @@ def test_stacks_of_samples(client, spawn):
         gdb.assert_same_frames(stack, in_syscall)
 
 
-def test_one_object_mixes_all_kinds_and_clients_share_the_entries(
-    make_client, daemon, spawn
-):
+def test_one_object_mixes_all_kinds_and_clients_share_the_entries(make_client, daemon, spawn):
     program = workloads.build("chain.c")
     kinds = present(IN_USER + IN_KERNEL)
     entries = []
     for client in (make_client(daemon), make_client(daemon)):
-        calls = run_chain(
-            client, spawn, program, [probe_of(kind, program) for kind in kinds]
-        )
+        calls = run_chain(client, spawn, program, [probe_of(kind, program) for kind in kinds])
         assert sorted(call.kind for call in calls) == sorted(kinds)
         for call in calls:
             [expected] = gdb.backtraces([program], probe_of(call.kind, program))
@@ -127,17 +119,13 @@ def test_one_object_mixes_all_kinds_and_clients_share_the_entries(
 
     assert entries[0] == entries[1] == sorted(set(entries[0]))
     pins = {pin.name for pin in daemon.pin_dir.glob("native_tracer_entry_*")}
-    assert pins == {
-        f"native_tracer_entry_{kind}" for kind in entries[0] if kind != "perf_event"
-    }
+    assert pins == {f"native_tracer_entry_{kind}" for kind in entries[0] if kind != "perf_event"}
 
 
 @pytest.mark.needs("fexit")
 def test_the_daemon_hooks_by_fexit_where_it_can(daemon, client):
     """The other hook would pass every test too, but it fires at page faults."""
-    links = machine.run(
-        ["grep", "-rhs", "^link_type", f"/proc/{daemon.pid}/fdinfo"], check=False
-    )
+    links = machine.run(["grep", "-rhs", "^link_type", f"/proc/{daemon.pid}/fdinfo"], check=False)
 
     assert links.stdout.split() == ["link_type:", "tracing"] * 2
 
@@ -146,14 +134,11 @@ def test_the_daemon_hooks_by_fexit_where_it_can(daemon, client):
 def test_the_support_table_matches_this_kernel():
     text = (machine.ROOT / "docs" / "kinds.md").read_text()
     rows = [
-        [cell.strip() for cell in row.split("|")]
-        for row in re.findall(r"^\|(.*)\|$", text, re.M)
+        [cell.strip() for cell in row.split("|")] for row in re.findall(r"^\|(.*)\|$", text, re.M)
     ]
     column = next(row for row in rows if machine.GUEST in row).index(machine.GUEST)
     listed = {row[0].strip("`"): row[column] for row in rows if row[0].startswith("`")}
 
     for kind in ["perf_event", *IN_USER, *IN_KERNEL]:
         route = "extension" if kind == "sleepable_uprobe" else "tail call"
-        assert listed[kind] == (
-            route if features.present(kind) else "not in the kernel"
-        ), kind
+        assert listed[kind] == (route if features.present(kind) else "not in the kernel"), kind

@@ -35,35 +35,25 @@ def test_ids_that_were_not_given_fail_at_once(client, spawn):
         fails(errno.ENOENT, "not an id", client.forget, wrong)
 
 
-def test_max_stacks_fails_new_stacks_until_some_are_forgotten(
-    daemon, make_client, spawn
-):
+def test_max_stacks_fails_new_stacks_until_some_are_forgotten(daemon, make_client, spawn):
     client = make_client(max_stacks=200)
     paths = Paths(client, spawn)
     results = paths.take(0, 210)
     assert results[200:] == [-errno.ENOSPC] * 10
-    assert [number_of(client.lookup(stack_id)) for stack_id in results[:200]] == list(
-        range(200)
-    )
+    assert [number_of(client.lookup(stack_id)) for stack_id in results[:200]] == list(range(200))
     assert client.counters()["max_stacks"] == 10
     assert paths.take(7) == [results[7]]
 
     for stack_id in results[:200]:
         client.forget(stack_id)
-    machine.wait_until(
-        lambda: not daemon.status()["sessions"][0]["held"], "the ids to go back"
-    )
+    machine.wait_until(lambda: not daemon.status()["sessions"][0]["held"], "the ids to go back")
     again = paths.take(0, 200)
     assert min(again) > max(results)
-    assert [number_of(client.lookup(stack_id)) for stack_id in again] == list(
-        range(200)
-    )
+    assert [number_of(client.lookup(stack_id)) for stack_id in again] == list(range(200))
 
 
 @pytest.mark.parametrize("no_thread", [False, True])
-def test_client_that_looks_up_at_its_end_loses_nothing(
-    daemon, make_client, spawn, no_thread
-):
+def test_client_that_looks_up_at_its_end_loses_nothing(daemon, make_client, spawn, no_thread):
     client = make_client(ring_size=MIB, callbacks=False, no_thread=no_thread)
     paths = Paths(client, spawn)
     for first in range(0, 2000, 500):  # over twice what the ring holds
@@ -76,12 +66,9 @@ def test_client_that_looks_up_at_its_end_loses_nothing(
 
 
 @pytest.mark.parametrize(
-    "no_thread, emitted",
-    [(True, 20000), pytest.param(False, 90000, marks=pytest.mark.host_only)],
+    "no_thread, emitted", [(True, 20000), pytest.param(False, 90000, marks=pytest.mark.host_only)]
 )
-def test_slow_client_is_told_of_every_lost_event(
-    make_client, spawn, no_thread, emitted
-):
+def test_slow_client_is_told_of_every_lost_event(make_client, spawn, no_thread, emitted):
     client = make_client(ring_size=MIB, no_thread=no_thread)
     paths = Paths(client, spawn, emit=True)
     paths.run(0, 10, emitted // 10)
@@ -121,24 +108,14 @@ def test_watch_explains_what_it_cannot_watch(client, spawn, scratch):
 
 def test_connect_explains_why_it_fails(daemon, make_client, scratch):
     client = make_client(connect=False)
-    fails(
-        errno.ENOENT,
-        "no daemon is running at .*: start stackd",
-        client.connect,
-        scratch / "no",
-    )
+    fails(errno.ENOENT, "no daemon is running at .*: start stackd", client.connect, scratch / "no")
     fails(errno.EINVAL, "ring_size", client.connect, daemon.socket, ring_size=MIB + 1)
 
     nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
     fails(errno.EACCES, "root", make_client, daemon, wrapper=nobody)
 
     daemon.kill()
-    fails(
-        errno.ECONNREFUSED,
-        "stale socket.*: start stackd",
-        client.connect,
-        daemon.socket,
-    )
+    fails(errno.ECONNREFUSED, "stale socket.*: start stackd", client.connect, daemon.socket)
 
 
 def load(name, steps, *programs, daemon=None):
@@ -207,8 +184,6 @@ def test_large_stack_is_explained():
 
 
 def test_other_failures_are_not_blamed_on_stackd():
-    assert (
-        "verifier's log" in load("misuse", "lb", "bad_pointer", "raw_tp_on_second")[-1]
-    )
+    assert "verifier's log" in load("misuse", "lb", "bad_pointer", "raw_tp_on_second")[-1]
     assert "not loaded" in load("misuse", "b", "uprobe_on_first")[-1]
     assert "too late" in load("one_map", "lp", "on_uprobe")[-1]

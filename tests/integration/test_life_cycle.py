@@ -64,9 +64,7 @@ def test_running_before_the_daemon(make_daemon, make_client, spawn, life, red):
     assert_whole(library, "red", "entry")
 
 
-def test_gone_before_the_daemon_looks(
-    make_daemon, make_client, spawn, life, twin, red, blue
-):
+def test_gone_before_the_daemon_looks(make_daemon, make_client, spawn, life, twin, red, blue):
     """Processes from before the daemon, whose mappings are in no record and no longer in /proc."""
     in_red = ["red", "entry"]
     cases = [
@@ -75,9 +73,7 @@ def test_gone_before_the_daemon_looks(
         (["fork", "call"], [in_red]),
         (["call", "close", "open", blue, "call"], [in_red, ["blue", "entry"]]),
     ]
-    processes = [
-        start_held(spawn, [life, "open", red, "hold", *steps]) for steps, _ in cases
-    ]
+    processes = [start_held(spawn, [life, "open", red, "hold", *steps]) for steps, _ in cases]
     daemon = make_daemon()
     client = make_client(daemon)
     client.follow(*(process.pid for process in processes))
@@ -110,22 +106,16 @@ def test_short_lived_child_of_an_older_parent(make_daemon, make_client, spawn, l
 
 @pytest.mark.host_only
 def test_whole_life_with_fork_and_exec_goes_unseen(daemon, client, spawn, life, twin):
-    process = follow(
-        client, spawn([life, "event", "fork", "event", "exec", twin, "event"])
-    )
+    process = follow(client, spawn([life, "event", "fork", "event", "exec", twin, "event"]))
 
     with paused(daemon):
         process.run()
 
-    for stack, function in zip(
-        client.stacks(), ["leaf", "leaf", "twin_leaf"], strict=True
-    ):
+    for stack, function in zip(client.stacks(), ["leaf", "leaf", "twin_leaf"], strict=True):
         assert_whole(stack, function)
 
 
-@pytest.mark.parametrize(
-    "watched", [pytest.param(False, marks=pytest.mark.host_only), True]
-)
+@pytest.mark.parametrize("watched", [pytest.param(False, marks=pytest.mark.host_only), True])
 def test_reused_pid(daemon, client, spawn, life, twin, watched):
     """Without randomisation both programs have the same addresses too."""
     pid = None
@@ -164,22 +154,16 @@ def test_libraries_take_turns_at_one_address(client, spawn, life, red, blue):
     process.run()
 
     calls = [call for call in client.calls() if call.result > 0]
-    stacks = {
-        result: client.lookup(result) for result in {call.result for call in calls}
-    }
+    stacks = {result: client.lookup(result) for result in {call.result for call in calls}}
     # How many the daemon keeps up with depends on its speed. The first hundred fit the ring.
     assert len(calls) >= 100 and set(client.totals()) <= {"ids", -errno.EAGAIN}
     assert len(client.calls()) == 4 * rounds
     for call in calls:
-        assert_whole(
-            stacks[call.result], "blue" if call.argument & 2 else "red", "entry"
-        )
+        assert_whole(stacks[call.result], "blue" if call.argument & 2 else "red", "entry")
     assert len({call.ip for call in calls}) == 1
 
 
-def test_cached_rules_do_not_outlive_their_library(
-    client, spawn, life, red, blue, scratch
-):
+def test_cached_rules_do_not_outlive_their_library(client, spawn, life, red, blue, scratch):
     """Each library is indexed and walked in the kernel before the next takes its place."""
     path = scratch / "libplugin.so"
     steps = ["hold", "open", path, "call", "hold", "call", "hold", "close"]
@@ -237,13 +221,8 @@ def test_code_moved_by_mremap(make_daemon, make_client, spawn, life, red, blue, 
 
 @pytest.mark.host_only
 def test_binaries_deleted_or_replaced_while_running(client, spawn, life, twin, scratch):
-    deleted, replaced = shutil.copy(life, scratch / "a"), shutil.copy(
-        life, scratch / "b"
-    )
-    processes = [
-        start_held(spawn, [path, "hold", "event", "hold"])
-        for path in (deleted, replaced)
-    ]
+    deleted, replaced = shutil.copy(life, scratch / "a"), shutil.copy(life, scratch / "b")
+    processes = [start_held(spawn, [path, "hold", "event", "hold"]) for path in (deleted, replaced)]
     deleted.unlink()
     os.rename(shutil.copy(twin, scratch / "new"), replaced)
     processes.append(start_held(spawn, [replaced, "hold", "event", "hold"]))
@@ -294,17 +273,7 @@ def container(folder, root, entry, steps):
     shutil.copy(workloads.build("life.c", flags=["-static"]), folder / "image/program")
     shutil.copy(workloads.tool("true"), folder / "root/program")
     script = f"set -e; {ROOTS[root]}; {ENTRIES[entry]} {steps}"
-    return [
-        "unshare",
-        "--mount",
-        "--pid",
-        "--fork",
-        "sh",
-        "-c",
-        script,
-        "container",
-        folder,
-    ]
+    return ["unshare", "--mount", "--pid", "--fork", "sh", "-c", script, "container", folder]
 
 
 def assert_all_whole(stacks):
@@ -321,9 +290,7 @@ def test_containers(client, spawn, scratch):
     for root in ROOTS:
         for entry in ENTRIES:
             # The first process of a pid namespace can't stop itself, but its child can.
-            process = spawn(
-                container(scratch / root / entry, root, entry, "event fork hold")
-            )
+            process = spawn(container(scratch / root / entry, root, entry, "event fork hold"))
             client.follow(process.pid)
             process.release()
             client.wait_for_calls(len(stacks) + 1)
@@ -331,9 +298,7 @@ def test_containers(client, spawn, scratch):
     assert_all_whole(stacks)
 
 
-def test_containers_that_are_gone_before_the_daemon_looks(
-    daemon, client, spawn, scratch
-):
+def test_containers_that_are_gone_before_the_daemon_looks(daemon, client, spawn, scratch):
     client.attach(EVENT)
     stacks = {}
     for root in ROOTS:
@@ -350,10 +315,7 @@ def test_containers_that_are_gone_before_the_daemon_looks(
 
 
 def children(pid):
-    return [
-        int(word)
-        for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    ]
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def test_client_in_a_container(make_client, spawn, life):
@@ -391,9 +353,7 @@ def wait_until_indexed(daemon, pid, executable):
 
 @pytest.mark.host_only
 @pytest.mark.parametrize("by_cgroup", [False, True], ids=["pid", "cgroup"])
-def test_watching_follows_children_and_execs(
-    daemon, client, spawn, cgroup, life, twin, by_cgroup
-):
+def test_watching_follows_children_and_execs(daemon, client, spawn, cgroup, life, twin, by_cgroup):
     script = f"{life} hold event exec {twin} hold event; exit"
     shell = follow(client, spawn(["sh", "-c", script], cgroup=cgroup))
     if by_cgroup:

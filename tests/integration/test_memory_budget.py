@@ -2,16 +2,7 @@
 
 import pytest
 
-from binaries import (
-    GETPGID,
-    assert_whole,
-    call,
-    install,
-    listed,
-    metric,
-    stack_of,
-    start,
-)
+from binaries import GETPGID, assert_whole, call, install, listed, metric, stack_of, start
 from harness import machine, workloads
 
 # Assembling millions of CFI directives is slow, so the FDEs are spelled out as bytes. Each has
@@ -39,12 +30,8 @@ def with_rows(rows, variant=0):
     """waiting_call.c's program with that many further CFI rows."""
     pair = f"\\101\\016\\{16 + 8 * variant:03o}\\101\\016\\010"
     # The last pair's second row would lie past the function's end.
-    text = FILLER.format(
-        functions=rows // 1000, pairs=pair * 499 + pair[:12] + "\\0" * 3
-    )
-    return workloads.build_text(
-        text, "filler.s", flags=[workloads.SOURCES / "waiting_call.c"]
-    )
+    text = FILLER.format(functions=rows // 1000, pairs=pair * 499 + pair[:12] + "\\0" * 3)
+    return workloads.build_text(text, "filler.s", flags=[workloads.SOURCES / "waiting_call.c"])
 
 
 def used(daemon):
@@ -63,9 +50,7 @@ def connect(make_client):
 
 
 @pytest.mark.host_only
-def test_five_million_rows_while_another_client_is_served(
-    daemon, connect, spawn, scratch
-):
+def test_five_million_rows_while_another_client_is_served(daemon, connect, spawn, scratch):
     program = with_rows(5_000_000)
     first, second = connect(daemon), connect(daemon)
     small = start(spawn, install(scratch / "small"))
@@ -119,13 +104,9 @@ def test_copies_of_a_binary_share_one_table(daemon, connect, spawn, scratch):
     assert len(sizes) == 1
 
 
-def test_everything_is_given_back_when_the_last_client_goes(
-    daemon, connect, spawn, scratch
-):
+def test_everything_is_given_back_when_the_last_client_goes(daemon, connect, spawn, scratch):
     client = connect(daemon)
     assert_whole(stack_of(client, start(spawn, install(scratch / "program"))))
     assert used(daemon) > 0
     client.close()
-    machine.wait_until(
-        lambda: not used(daemon) and not metric(daemon, "workers"), "the memory"
-    )
+    machine.wait_until(lambda: not used(daemon) and not metric(daemon, "workers"), "the memory")

@@ -13,9 +13,7 @@ OUTER = "void shapes::outer<int>(int, char const*)"
 
 
 def build(compiler="g++", *flags):
-    return workloads.build(
-        "inlined_calls.cc", compiler=compiler, flags=["-rdynamic", *flags]
-    )
+    return workloads.build("inlined_calls.cc", compiler=compiler, flags=["-rdynamic", *flags])
 
 
 def trace_leaf(client, program):
@@ -51,12 +49,7 @@ def test_mini_debuginfo_adds_to_dynsym(client, scratch):
     machine.run(["xz", mini])
     section = f"--add-section=.gnu_debugdata={mini}.xz"
     program = objcopy(build(), scratch / "stripped", "--strip-all", section)
-    assert trace_leaf(client, program).functions[:4] == [
-        "leaf",
-        "unexported",
-        OUTER,
-        "main",
-    ]
+    assert trace_leaf(client, program).functions[:4] == ["leaf", "unexported", OUTER, "main"]
 
 
 RUST = """
@@ -73,33 +66,19 @@ fn main() { shapes::outer(); unsafe { std::arch::asm!("nop") } }
 """
 
 
-@pytest.mark.parametrize(
-    "flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["default", "v0"]
-)
+@pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["default", "v0"])
 def test_rust_names_are_demangled_without_hashes(client, flags):
     stack = trace_leaf(client, workloads.build_text(RUST, "demo.rs", flags=flags))
     assert stack.functions[:3] == ["leaf", "demo::shapes::outer", "demo::main"]
-    assert not [
-        name for name in stack.functions if re.search(r"^_[RZ]|::h\w{16}", name or "")
-    ]
+    assert not [name for name in stack.functions if re.search(r"^_[RZ]|::h\w{16}", name or "")]
 
 
 def source_frames(program, addresses):
     """(function, file, line, inlined) of each frame at the addresses, from llvm-symbolizer."""
-    command = [
-        "llvm-symbolizer",
-        "--output-style=JSON",
-        f"--obj={program}",
-        *map(hex, addresses),
-    ]
+    command = ["llvm-symbolizer", "--output-style=JSON", f"--obj={program}", *map(hex, addresses)]
     key = [command, cache.identity(program)]
     return [
-        (
-            symbol["FunctionName"],
-            symbol["FileName"],
-            symbol["Line"],
-            i + 1 < len(place["Symbol"]),
-        )
+        (symbol["FunctionName"], symbol["FileName"], symbol["Line"], i + 1 < len(place["Symbol"]))
         for place in cache.value(key, lambda: json.loads(machine.run(command).stdout))
         for i, symbol in enumerate(place["Symbol"])
     ]
@@ -113,31 +92,18 @@ def test_lines_and_inlined_frames_go_only_to_those_who_ask(make_client, compiler
     asking, other = make_client(lines=True), make_client()
     detailed, plain = trace_leaf(asking, program), trace_leaf(other, program)
     assert not any(frame.file or frame.line or frame.inlined for frame in plain.frames)
-    assert [
-        frame.function for frame in detailed.frames if not frame.inlined
-    ] == plain.functions
+    assert [frame.function for frame in detailed.frames if not frame.inlined] == plain.functions
 
     # A caller's address is that of the instruction after its call.
     addresses = [frame.address - (i > 0) for i, frame in enumerate(plain.frames[:4])]
     expected = source_frames(program, addresses)
-    assert [inlined for *_, inlined in expected] == [
-        False,
-        False,
-        True,
-        True,
-        False,
-        False,
-    ]
-    assert [
-        (f.function, f.file, f.line, f.inlined) for f in detailed.frames[:6]
-    ] == expected
+    assert [inlined for *_, inlined in expected] == [False, False, True, True, False, False]
+    assert [(f.function, f.file, f.line, f.inlined) for f in detailed.frames[:6]] == expected
 
 
 def test_split_dwarf_does_not_upset_the_worker(make_client, scratch):
     source = workloads.SOURCES / "inlined_calls.cc"
-    machine.run(
-        ["g++", "-O2", "-g", "-gsplit-dwarf", source, "-o", "split"], cwd=scratch
-    )
+    machine.run(["g++", "-O2", "-g", "-gsplit-dwarf", source, "-o", "split"], cwd=scratch)
     stack = trace_leaf(make_client(lines=True), scratch / "split")
     assert stack.functions[:4] == ["leaf", "unexported", OUTER, "main"]
     line = source.read_text().splitlines()[stack.frames[1].line - 1]
@@ -150,10 +116,7 @@ def assert_listed_in_kallsyms(frames):
         owner = "" if frame.module == "vmlinux" else f"\t[{frame.module}]"
         at = listing.find(f"{frame.ip - frame.offset:016x} ")
         assert at >= 0, frame
-        assert (
-            listing[at : listing.index("\n", at)].split(" ", 2)[2]
-            == f"{frame.function}{owner}"
-        )
+        assert listing[at : listing.index("\n", at)].split(" ", 2)[2] == f"{frame.function}{owner}"
 
 
 def test_bpf_programs_loaded_later_are_named(make_client):
@@ -161,13 +124,9 @@ def test_bpf_programs_loaded_later_are_named(make_client):
     starts = set()
     # The first client makes the daemon read kallsyms, so the second one's program is news to it.
     for _ in range(2):
-        [stack] = make_client().trace(
-            [program], raw_tp(flags=KERNEL, syscall="getpgid")
-        )
+        [stack] = make_client().trace([program], raw_tp(flags=KERNEL, syscall="getpgid"))
         own = [frame for frame in stack.frames if frame.module == "bpf"]
-        assert own and all(
-            frame.function.startswith("bpf_prog_") for frame in own
-        ), str(stack)
+        assert own and all(frame.function.startswith("bpf_prog_") for frame in own), str(stack)
         assert "do_syscall_64" in stack.functions
         assert_listed_in_kallsyms(stack.frames)
         starts.add(own[0].ip - own[0].offset)
@@ -180,9 +139,7 @@ def test_a_module_loaded_later_is_named(client, cleanup):
     probe = kprobe("sk_alloc", flags=KERNEL)
     assert not Path("/sys/module/tun").exists()
     cleanup.callback(machine.run, ["modprobe", "-r", "tun"])
-    source = (
-        "#include <sys/socket.h>\nint main(void) { socket(AF_UNIX, SOCK_DGRAM, 0); }"
-    )
+    source = "#include <sys/socket.h>\nint main(void) { socket(AF_UNIX, SOCK_DGRAM, 0); }"
     [first] = client.trace([workloads.build_text(source)], probe)
     assert first.functions[0] == "sk_alloc"
 

@@ -18,17 +18,13 @@ def assert_equals_gdb(client, argv, probe, max_depth=MAX_DEPTH):
     expected = gdb.backtraces(argv, probe)
     for indexed in (False, True):
         deferred_before = client.counters()["deferred"]
-        stacks = client.trace(
-            argv, probe, watch=indexed, loaded=indexed, stdout=subprocess.PIPE
-        )
+        stacks = client.trace(argv, probe, watch=indexed, loaded=indexed, stdout=subprocess.PIPE)
         assert len(stacks) == len(expected)
         for stack, backtrace in zip(stacks, expected):
             end = "complete" if len(backtrace) <= max_depth else "max_depth"
             gdb.assert_same_frames(stack, backtrace[:max_depth], end)
             assert not any(frame.guessed for frame in stack.frames)
-    assert (
-        client.counters()["deferred"] == deferred_before
-    ), "the kernel should have walked these"
+    assert client.counters()["deferred"] == deferred_before, "the kernel should have walked these"
     return stacks
 
 
@@ -49,23 +45,14 @@ def test_through_libraries_and_threads(client, source, compiler):
         flags=["-shared", "-fPIC"],
         name="librelay.so",
     )
-    link = (
-        {"flags": [f"-Clink-arg={library}"]}
-        if compiler == "rustc"
-        else {"libraries": [library]}
-    )
+    link = {"flags": [f"-Clink-arg={library}"]} if compiler == "rustc" else {"libraries": [library]}
     program = workloads.build(source, compiler=compiler, **link)
 
     stacks = assert_equals_gdb(client, [program], uprobe(program, "leaf"))
 
     assert len(stacks) == 6
-    assert {stack.frames[-1].module for stack in stacks} == {
-        str(program),
-        str(workloads.LIBC),
-    }
-    assert any(
-        frame.module == str(library) for stack in stacks for frame in stack.frames
-    )
+    assert {stack.frames[-1].module for stack in stacks} == {str(program), str(workloads.LIBC)}
+    assert any(frame.module == str(library) for stack in stacks for frame in stack.frames)
 
 
 def test_deep_stacks_are_whole_up_to_the_limit(client):
@@ -94,19 +81,11 @@ def test_max_depth_cuts_only_what_is_deeper(make_client):
 @pytest.mark.parametrize(
     "argv",
     [
-        [
-            "/usr/bin/bash",
-            "-c",
-            "greet() { echo $1; }; for word in a b; do greet $word; done",
-        ],
+        ["/usr/bin/bash", "-c", "greet() { echo $1; }; for word in a b; do greet $word; done"],
         ["/usr/bin/sqlite3", ":memory:", "select 6 * 7"],
         pytest.param(["/usr/bin/ls", "-d", "/usr"], marks=pytest.mark.host_only),
-        pytest.param(
-            ["/usr/bin/xz", "-c", "/etc/os-release", "-f"], marks=pytest.mark.host_only
-        ),
-        pytest.param(
-            ["/usr/bin/openssl", "sha256", "/dev/null"], marks=pytest.mark.host_only
-        ),
+        pytest.param(["/usr/bin/xz", "-c", "/etc/os-release", "-f"], marks=pytest.mark.host_only),
+        pytest.param(["/usr/bin/openssl", "sha256", "/dev/null"], marks=pytest.mark.host_only),
     ],
     ids=lambda argv: argv[0].split("/")[-1],
 )
@@ -137,13 +116,7 @@ def test_frames_carry_build_id_offset_and_run_time_address(client):
     for frame in stack.frames:
         assert (frame.kind, frame.build_id) == ("native", elf.build_id(frame.module))
     own = [frame for frame in stack.frames if frame.module == str(program)]
-    assert [frame.function for frame in own] == [
-        "leaf",
-        "middle",
-        "outer",
-        "main",
-        "_start",
-    ]
+    assert [frame.function for frame in own] == ["leaf", "middle", "outer", "main", "_start"]
     for frame in own:
         assert frame.ip == frame.address + bias
         assert frame.offset == frame.address - elf.address_of(program, frame.function)

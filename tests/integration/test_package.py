@@ -13,14 +13,7 @@ pytestmark = pytest.mark.host_only
 def staged(scratch):
     """An installation to /opt/p, under a DESTDIR that would catch whatever went elsewhere."""
     machine.run(
-        [
-            "env",
-            f"DESTDIR={scratch}",
-            "cmake",
-            "--install",
-            machine.BUILD,
-            "--prefix=/opt/p",
-        ]
+        ["env", f"DESTDIR={scratch}", "cmake", "--install", machine.BUILD, "--prefix=/opt/p"]
     )
     return scratch / "opt/p"
 
@@ -43,32 +36,19 @@ def test_an_installation_stays_in_its_prefix(staged, scratch):
 def test_the_unit_is_rated_well(staged):
     unit = staged / "lib/systemd/system/stackd.service"
     report = machine.run(["systemd-analyze", "security", "--offline=true", unit]).stdout
-    exposure, verdict = re.search(
-        r"Overall exposure level .*: ([\d.]+) (\w+)", report
-    ).groups()
+    exposure, verdict = re.search(r"Overall exposure level .*: ([\d.]+) (\w+)", report).groups()
     assert float(exposure) <= 3.5 and verdict == "OK"
 
 
 def test_the_manual_pages_are_well_formed(staged):
-    pages = [
-        staged / "share/man/man8/stackd.8",
-        staged / "share/man/man5/stackd.json.5",
-    ]
+    pages = [staged / "share/man/man8/stackd.8", staged / "share/man/man5/stackd.json.5"]
     assert machine.run(["mandoc", "-T", "lint", "-W", "warning", *pages]).stdout == ""
 
 
 def test_the_package_contents(package):
-    rows = [
-        line.split()
-        for line in machine.run(["dpkg-deb", "-c", package]).stdout.splitlines()
-    ]
+    rows = [line.split() for line in machine.run(["dpkg-deb", "-c", package]).stdout.splitlines()]
     assert {row[1] for row in rows} == {"root/root"}
-    assert {row[0] for row in rows} <= {
-        "drwxr-xr-x",
-        "-rwxr-xr-x",
-        "-rw-r--r--",
-        "lrwxrwxrwx",
-    }
+    assert {row[0] for row in rows} <= {"drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--", "lrwxrwxrwx"}
     assert {row[5][1:] for row in rows} >= {
         "/etc/stackd/config.json",
         "/usr/bin/stackctl",
@@ -87,12 +67,5 @@ def test_the_package_contents(package):
 def test_the_package_depends_on_what_it_links(package):
     depends = machine.run(["dpkg-deb", "-f", package, "Depends"]).stdout.strip()
     names = {item.split()[0] for item in depends.split(",")}
-    assert names >= {
-        "libbpf1",
-        "libc6",
-        "libdw1",
-        "libjson-c5",
-        "libseccomp2",
-        "libsystemd0",
-    }
+    assert names >= {"libbpf1", "libc6", "libdw1", "libjson-c5", "libseccomp2", "libsystemd0"}
     machine.run(["dpkg-checkbuilddeps", "-I", "-d", depends, "-c", "", "/dev/null"])

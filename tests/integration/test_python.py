@@ -33,16 +33,12 @@ def test_frames_equal_tracebacks(client):
 
 
 def test_shared_build(client):
-    library = Path(
-        sysconfig.get_config_var("LIBDIR"), sysconfig.get_config_var("INSTSONAME")
-    )
+    library = Path(sysconfig.get_config_var("LIBDIR"), sysconfig.get_config_var("INSTSONAME"))
     check_scenes(client, shared_build(library))
 
 
 def test_threads_are_found_without_the_key(client):
-    check_scenes(
-        client, PYTHON, ["threads"], env={"LD_PRELOAD": str(extension("-DTAKE_KEYS"))}
-    )
+    check_scenes(client, PYTHON, ["threads"], env={"LD_PRELOAD": str(extension("-DTAKE_KEYS"))})
 
 
 @pytest.mark.every_kernel
@@ -54,10 +50,7 @@ def test_watched_script_has_frames_in_its_first_event(client):
     source = "import ctypes,sys,time\ntime.sleep(0.05)\nctypes.CDLL(sys.argv[1]).python_probe(0)"
     argv = [PYTHON, "-c", source, extension()]
     [stack] = client.trace(argv, uprobe(extension(), "python_probe"), watch=True)
-    assert (python_frames(stack), stack.end) == (
-        [["<module>", "<string>", 3]],
-        "complete",
-    )
+    assert (python_frames(stack), stack.end) == ([["<module>", "<string>", 3]], "complete")
 
 
 def test_unwatched_script_is_not_ready_at_first(client):
@@ -67,9 +60,7 @@ def test_unwatched_script_is_not_ready_at_first(client):
         client.stacks()
 
     scenes = ["generators", "wait_for_test", "generators"]
-    results = run_script(
-        client, PYTHON, "scenes.py", *scenes, watch=False, between=until_indexed
-    )
+    results = run_script(client, PYTHON, "scenes.py", *scenes, watch=False, between=until_indexed)
     first, _ = results[0]
     assert_equal_to_traceback(results[-1:])
     assert (first.end, python_frames(first)) == ("runtime_not_ready", [])
@@ -82,11 +73,7 @@ def test_unknown_version_gives_native_frames(client, scratch, version):
     content = bytearray(PYTHON.read_bytes())
     exported = machine.run(["nm", "--dynamic", PYTHON]).stdout
     address = int(re.search(r"(\w+) R Py_Version$", exported, re.M)[1], 16)
-    [at] = [
-        address - va + at
-        for at, va, size in elf.segments(PYTHON)
-        if 0 <= address - va < size
-    ]
+    [at] = [address - va + at for at, va, size in elf.segments(PYTHON) if 0 <= address - va < size]
     assert content[at:][:4] == sys.hexversion.to_bytes(4, "little")
     content[slice(at, at + 4)] = version.to_bytes(4, "little")
     (scratch / "other").write_bytes(content)
@@ -125,14 +112,8 @@ def test_notes_stay_under_their_cap(client, daemon):
             client.sync()
             sizes.append(resident_mib(daemon.pid))
 
-    first, *flood, last = run_script(
-        client, PYTHON, "hostile.py", "flood", between=pace
-    )
+    first, *flood, last = run_script(client, PYTHON, "hostile.py", "flood", between=pace)
     assert_equal_to_traceback([first, last])
-    names = [
-        f"flood_{round_}_{number}" for round_ in range(rounds) for number in range(16)
-    ]
+    names = [f"flood_{round_}_{number}" for round_ in range(rounds) for number in range(16)]
     assert [python_frames(stack)[0][0] for stack, _ in flood] == names
-    assert (
-        max(sizes) - sizes[0] < 60
-    ), "120 MB were sent, and two rounds of 16 MiB are kept"
+    assert max(sizes) - sizes[0] < 60, "120 MB were sent, and two rounds of 16 MiB are kept"

@@ -50,15 +50,11 @@ def test_frames_equal_tracebacks(client, python):
 def test_shared_build(client, python):
     prefix = python.parents[1]
     [library] = (prefix / "lib").glob("libpython3.*.so.1.0")
-    check_scenes(
-        client, shared_build(library), ["calls", "passes"], {"PYTHONHOME": str(prefix)}
-    )
+    check_scenes(client, shared_build(library), ["calls", "passes"], {"PYTHONHOME": str(prefix)})
 
 
 def test_threads_are_found_without_the_key(client, python):
-    check_scenes(
-        client, python, ["threads"], env={"LD_PRELOAD": str(extension("-DTAKE_KEYS"))}
-    )
+    check_scenes(client, python, ["threads"], env={"LD_PRELOAD": str(extension("-DTAKE_KEYS"))})
 
 
 def test_samples_of_a_stripped_copy_are_complete(client, python, scratch):

@@ -29,9 +29,7 @@ def test_without_privileges(make_daemon, scratch):
 
 def test_without_the_kernels_btf(make_daemon):
     hide = 'mount -t tmpfs tmpfs /sys/kernel/btf && exec "$@"'
-    daemon = make_daemon(
-        start=False, wrapper=["unshare", "--mount", "sh", "-c", hide, "hide"]
-    )
+    daemon = make_daemon(start=False, wrapper=["unshare", "--mount", "sh", "-c", hide, "hide"])
 
     message = refusal(daemon)
 

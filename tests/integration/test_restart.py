@@ -14,14 +14,11 @@ def wait_for_unbinding(paths):
 
 
 def lost_ids(polled):
-    return [
-        loss["first_id"] + i for loss in polled.losses for i in range(loss["count"])
-    ]
+    return [loss["first_id"] + i for loss in polled.losses for i in range(loss["count"])]
 
 
 @pytest.mark.parametrize(
-    "ending, kind",
-    [("kill", "uprobe"), ("stop", "uprobe"), ("kill", "sleepable_uprobe")],
+    "ending, kind", [("kill", "uprobe"), ("stop", "uprobe"), ("kill", "sleepable_uprobe")]
 )
 @pytest.mark.every_kernel
 def test_client_that_never_polls_binds_again(daemon, make_client, spawn, ending, kind):
@@ -42,9 +39,7 @@ def test_client_that_never_polls_binds_again(daemon, make_client, spawn, ending,
     counters = client.counters()
     assert counters["reconnects"] == 1
     assert counters["not_connected"] == client.totals()[-errno.ENOTCONN]
-    assert (
-        counters["new_stacks"] == counters["resolved"] + counters["lost_stacks"] == new
-    )
+    assert counters["new_stacks"] == counters["resolved"] + counters["lost_stacks"] == new
 
 
 def test_ids_pending_at_a_crash_are_reported_lost_and_not_reused(daemon, client, spawn):
@@ -81,9 +76,7 @@ def test_client_without_a_thread_binds_again_while_it_polls(daemon, make_client,
     client.poll()
     assert paths.take(1) == [-errno.ENOTCONN]
     daemon.start()
-    new = machine.wait_until(
-        lambda: client.poll(0.05) and max(*paths.take(2), 0), "an id"
-    )
+    new = machine.wait_until(lambda: client.poll(0.05) and max(*paths.take(2), 0), "an id")
     assert (number_of(client.lookup(old)), number_of(client.lookup(new))) == (1, 2)
 
 
@@ -98,15 +91,9 @@ def test_watches_are_restored(daemon, client, spawn, cgroup):
     daemon.start()
 
     def watched():
-        return {
-            process["pid"]
-            for process in daemon.status()["processes"]
-            if process["watched"]
-        }
+        return {process["pid"] for process in daemon.status()["processes"] if process["watched"]}
 
-    machine.wait_until(
-        lambda: watched() == {by_pid.pid, by_cgroup.pid}, "both to be watched"
-    )
+    machine.wait_until(lambda: watched() == {by_pid.pid, by_cgroup.pid}, "both to be watched")
 
 
 def test_every_id_is_right_or_lost_over_crashes_under_load(daemon, client, spawn):

@@ -45,11 +45,7 @@ def thread_starts():
 
 def is_outermost(frame):
     """Whether a frame is in the few instructions at which a process or a thread begins."""
-    starts = (
-        thread_starts()
-        if frame.module == str(workloads.LIBC)
-        else [entry_point(frame.module)]
-    )
+    starts = thread_starts() if frame.module == str(workloads.LIBC) else [entry_point(frame.module)]
     return any(0 <= frame.address - start < 0x60 for start in starts)
 
 
@@ -64,11 +60,7 @@ def test_samples_are_complete(client, spawn, cgroup, scratch, name):
     script = f"while :; do {COMMANDS[name]()} || exit; done"
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = spawn(
-        ["sh", "-c", script],
-        cgroup=cgroup,
-        cwd=scratch,
-        env={"PATH": "/usr/bin"},
-        **quiet,
+        ["sh", "-c", script], cgroup=cgroup, cwd=scratch, env={"PATH": "/usr/bin"}, **quiet
     )
     if name == "sqlite3":  # one process, since the guests can't sample a cgroup
         client.follow(process.pid)
@@ -96,6 +88,4 @@ def test_samples_are_complete(client, spawn, cgroup, scratch, name):
     for stack in by_id.values():
         assert stack.end != "complete" or is_outermost(stack.frames[-1]), str(stack)
     if name == "gcc":
-        assert {"cc1", "x86_64-linux-gnu-as"} <= {
-            module.split("/")[-1] for module in modules
-        }
+        assert {"cc1", "x86_64-linux-gnu-as"} <= {module.split("/")[-1] for module in modules}

@@ -47,10 +47,7 @@ def refusal(connection, method="GetStatus", **parameters):
     with pytest.raises(VarlinkError) as caught:
         connection.call(method, **parameters)
     assert caught.value.parameters["errno"] in errno.errorcode
-    return (
-        caught.value.name.removeprefix("io.stackd."),
-        caught.value.parameters["message"],
-    )
+    return caught.value.name.removeprefix("io.stackd."), caught.value.parameters["message"]
 
 
 def test_only_root_gets_in_by_default(daemon, connect):
@@ -96,18 +93,13 @@ def test_each_user_but_root_has_a_cap(make_daemon, connect):
     held = [connect(daemon, uid) for uid in (USER, USER, USER + 1, 0, 0, 0)]
     assert all(connection.call("Open", abi=1) for connection in held)
     spare = [connect(daemon, USER) for _ in range(3)]
-    for connection, cause in (spare[0], "2 sessions"), (
-        spare[2],
-        "limit of 4 connections",
-    ):
+    for connection, cause in (spare[0], "2 sessions"), (spare[2], "limit of 4 connections"):
         name, message = refusal(connection, "Open", abi=1)
         assert name == "LimitReached"
         assert cause in message and "max_sessions_per_user" in message
 
     held[0].close()
-    machine.wait_until(
-        lambda: len(daemon.status()["sessions"]) == 5, "the session to end"
-    )
+    machine.wait_until(lambda: len(daemon.status()["sessions"]) == 5, "the session to end")
     assert spare[0].call("Open", abi=1)
 
 
@@ -179,14 +171,8 @@ def test_methods_check_their_parameters(daemon, connect):
             ("Forget", {"ids": 1}),
             ("Forget", {"ids": ["1"]}),
         ]:
-            name, message = refusal(
-                connection, method, fds=[null.fileno()], **parameters
-            )
-            assert name in ("BadRequest", "UnsupportedProgram"), (
-                method,
-                parameters,
-                message,
-            )
+            name, message = refusal(connection, method, fds=[null.fileno()], **parameters)
+            assert name in ("BadRequest", "UnsupportedProgram"), (method, parameters, message)
 
 
 def test_oversized_requests_leak_nothing(daemon, connect):
@@ -229,23 +215,16 @@ def build_stock_client():
     def build(folder):
         go = {"GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "CGO_ENABLED": "0"}
         env = {**go, "GOCACHE": str(cache.FOLDER / "go"), "PATH": os.environ["PATH"]}
-        machine.run(
-            [workloads.tool("go"), "build", "-o", folder / "client", source], env=env
-        )
+        machine.run([workloads.tool("go"), "build", "-o", folder / "client", source], env=env)
 
     return cache.folder(["stock varlink", cache.identity(source)], build) / "client"
 
 
 @pytest.mark.host_only
 def test_a_stock_varlink_client(daemon, connect):
-    report = json.loads(
-        machine.run([build_stock_client(), f"unix:{daemon.socket}"]).stdout
-    )
+    report = json.loads(machine.run([build_stock_client(), f"unix:{daemon.socket}"]).stdout)
     assert report["Product"] == "stackd"
-    assert report["Methods"]["org.varlink.service"] == [
-        "GetInfo",
-        "GetInterfaceDescription",
-    ]
+    assert report["Methods"]["org.varlink.service"] == ["GetInfo", "GetInterfaceDescription"]
     assert {"Open", "GetEntry", "GetStatus"} <= set(report["Methods"]["io.stackd"])
     assert report["Status"]["pid"] == daemon.pid
     assert report["Unknown"] == {"method": "io.stackd.Nope"}
@@ -253,6 +232,4 @@ def test_a_stock_varlink_client(daemon, connect):
     for method in report["Methods"]["io.stackd"]:
         connection = connect(daemon)
         connection.send(json.dumps({"method": f"io.stackd.{method}"}).encode() + b"\0")
-        assert (
-            connection.receive().get("error", "io.stackd.").startswith("io.stackd.")
-        ), method
+        assert connection.receive().get("error", "io.stackd.").startswith("io.stackd."), method

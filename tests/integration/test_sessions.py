@@ -37,9 +37,7 @@ def prepare(spawn, paths):
 def spelled(stack):
     """The number that a stack of `paths` spells."""
     assert stack.end == "complete"
-    return int(
-        "".join({"zero": "0", "one": "1"}[name] for name in stack.functions[1:33]), 2
-    )
+    return int("".join({"zero": "0", "one": "1"}[name] for name in stack.functions[1:33]), 2)
 
 
 def bpf_objects(pid):
@@ -47,9 +45,7 @@ def bpf_objects(pid):
     found = set()
     for info in Path(f"/proc/{pid}/fdinfo").iterdir():
         try:
-            found.update(
-                re.findall(r"^(map|prog|link)_id:\s*(\d+)", info.read_text(), re.M)
-            )
+            found.update(re.findall(r"^(map|prog|link)_id:\s*(\d+)", info.read_text(), re.M))
         except FileNotFoundError:
             continue
     return found
@@ -57,11 +53,7 @@ def bpf_objects(pid):
 
 def test_two_clients_get_their_own_stacks(make_client, prepare, paths):
     first, second = make_client(), make_client()
-    processes = [
-        prepare(0, 50, first),
-        prepare(100, 50, second),
-        prepare(200, 50, first, second),
-    ]
+    processes = [prepare(0, 50, first), prepare(100, 50, second), prepare(200, 50, first, second)]
     for client in (first, second):
         client.attach(uprobe(paths, "leaf"))
     for process in processes:
@@ -73,9 +65,7 @@ def test_two_clients_get_their_own_stacks(make_client, prepare, paths):
         calls = client.calls()
         assert sorted(call.argument for call in calls) == [*own, *range(200, 250)]
         assert sorted(client.drain().stacks) == sorted(call.result for call in calls)
-        assert [spelled(stack) for stack in client.stacks()] == [
-            call.argument for call in calls
-        ]
+        assert [spelled(stack) for stack in client.stacks()] == [call.argument for call in calls]
 
 
 @pytest.mark.every_kernel
@@ -103,10 +93,7 @@ def test_a_client_that_dies_leaves_nothing_behind(daemon, make_client, prepare, 
         return len(os.listdir(f"/proc/{daemon.pid}/fd"))
 
     def exists(kind, number):
-        return (
-            machine.run(["bpftool", kind, "show", "id", number], check=False).returncode
-            == 0
-        )
+        return machine.run(["bpftool", kind, "show", "id", number], check=False).returncode == 0
 
     # The first client has the daemon load the entry for uprobes, which is kept.
     live_and_die()
@@ -114,24 +101,16 @@ def test_a_client_that_dies_leaves_nothing_behind(daemon, make_client, prepare, 
 
     objects = live_and_die()
 
-    machine.wait_until(
-        lambda: holdings() == held_before, "the daemon to drop the session's maps"
-    )
-    machine.wait_until(
-        lambda: descriptors() <= descriptors_before, "its descriptors to close"
-    )
+    machine.wait_until(lambda: holdings() == held_before, "the daemon to drop the session's maps")
+    machine.wait_until(lambda: descriptors() <= descriptors_before, "its descriptors to close")
     own = objects - held_before[0]
     assert {"map", "prog"} <= {kind for kind, _ in own}
     for kind, number in own:
-        machine.wait_until(
-            lambda: not exists(kind, number), f"{kind} {number} to be freed"
-        )
+        machine.wait_until(lambda: not exists(kind, number), f"{kind} {number} to be freed")
     assert not any(process["watched"] for process in daemon.status()["processes"])
 
 
-def test_a_client_that_looks_up_only_at_its_end_gets_every_stack(
-    make_client, prepare, paths
-):
+def test_a_client_that_looks_up_only_at_its_end_gets_every_stack(make_client, prepare, paths):
     client = make_client(ring_size=MIB, no_thread=True, callbacks=False)
     client.attach(uprobe(paths, "leaf"))
     processes = [prepare(first, 1000, client) for first in range(0, 4000, 1000)]
@@ -142,16 +121,12 @@ def test_a_client_that_looks_up_only_at_its_end_gets_every_stack(
     client.process.send_signal(signal.SIGCONT)
 
     stacks = client.stacks()
-    assert (
-        sum(8 * len(stack.frames) for stack in stacks) > MIB
-    ), "the ring should have overflowed"
+    assert sum(8 * len(stack.frames) for stack in stacks) > MIB, "the ring should have overflowed"
     assert [spelled(stack) for stack in stacks] == list(range(4000))
     assert client.counters()["lost_stacks"] == 0
 
 
-def test_past_max_stacks_calls_fail_until_ids_are_forgotten(
-    make_client, prepare, paths
-):
+def test_past_max_stacks_calls_fail_until_ids_are_forgotten(make_client, prepare, paths):
     client = make_client(max_stacks=16)
     client.attach(uprobe(paths, "leaf"))
     prepare(0, 20, client).run()

@@ -17,9 +17,7 @@ PRIVATE = "stackctl: no daemon is running, so this command uses a private one"
 
 def traces_left(folder):
     """Files, mounts and processes that have to do with a private daemon in `folder`."""
-    processes = machine.run(
-        ["pgrep", "-f", f"{folder}/stackctl"], check=False
-    ).stdout.split()
+    processes = machine.run(["pgrep", "-f", f"{folder}/stackctl"], check=False).stdout.split()
     mounts = [point for point, _ in machine.mounts() if point.is_relative_to(folder)]
     return [*folder.iterdir(), *mounts, *processes]
 
@@ -31,18 +29,12 @@ def temporary(scratch):
 
 
 def test_private_daemon_is_found_in_any_prefix_and_removed(scratch, temporary):
-    for name, folder in (
-        ("stackctl", "bin"),
-        ("stackd", "sbin"),
-        ("stackd-worker", "sbin"),
-    ):
+    for name, folder in (("stackctl", "bin"), ("stackd", "sbin"), ("stackd-worker", "sbin")):
         (scratch / folder).mkdir(exist_ok=True)
         shutil.copy(machine.BIN / name, scratch / folder)
     (scratch / "link").symlink_to("bin/stackctl")
     arguments = [f"uprobe:{target()}:mark", "-f", "folded", "--", target(), "once"]
-    result = run(
-        "trace", *arguments, program=scratch / "link", env={"TMPDIR": str(temporary)}
-    )
+    result = run("trace", *arguments, program=scratch / "link", env={"TMPDIR": str(temporary)})
     assert result.stdout.endswith(";main;hidden;mark 1\n")
     assert result.stderr.splitlines()[:-1] == [PRIVATE]
     assert traces_left(temporary) == []
@@ -50,9 +42,7 @@ def test_private_daemon_is_found_in_any_prefix_and_removed(scratch, temporary):
 
 def test_private_daemon_is_removed_when_stackctl_is_killed(spawn, scratch, temporary):
     arguments = [f"uprobe:{target()}:mark", "--", target(), "forever"]
-    tracer = Tracer(
-        spawn, scratch, *arguments, env={**os.environ, "TMPDIR": str(temporary)}
-    )
+    tracer = Tracer(spawn, scratch, *arguments, env={**os.environ, "TMPDIR": str(temporary)})
     assert tracer.process.stdout.readline() == b"marked\n"
     assert len(traces_left(temporary)) == 2, "its folder and its process, but no mount"
     os.killpg(tracer.process.pid, signal.SIGKILL)
@@ -78,26 +68,18 @@ def test_status_in_each_format(daemon, spawn, scratch):
     process = spawn([target(), "stopped"], held=False)
     process.wait_stopped()
     socket = ["--socket", daemon.socket]
-    tracer = Tracer(
-        spawn, scratch, f"uprobe:{target()}:mark", *socket, "--pid", process.pid
-    )
+    tracer = Tracer(spawn, scratch, f"uprobe:{target()}:mark", *socket, "--pid", process.pid)
     tracer.wait_ready()
     expected = daemon.status()
 
     status = json.loads(run("status", "--json", *socket).stdout)
-    assert (
-        status.keys() == expected.keys() and status["binaries"] == expected["binaries"]
-    )
+    assert status.keys() == expected.keys() and status["binaries"] == expected["binaries"]
     assert [session["pid"] for session in status["sessions"]] == [tracer.process.pid]
 
     text = run("status", *socket).stdout
     assert re.search(rf"^ +{process.pid} +\d+ +yes  {target()}$", text, re.M)
-    assert re.findall(r"iB +\d+  (\S+)", text) == [
-        item["path"] for item in expected["binaries"]
-    ]
-    assert all(
-        f"  {name}\n" in text for name in [*expected["counters"], *expected["gauges"]]
-    )
+    assert re.findall(r"iB +\d+  (\S+)", text) == [item["path"] for item in expected["binaries"]]
+    assert all(f"  {name}\n" in text for name in [*expected["counters"], *expected["gauges"]])
 
     metrics = run("status", "--format", "prometheus", *socket).stdout
     samples = [line for line in metrics.splitlines() if not line.startswith("#")]
@@ -113,10 +95,7 @@ def test_doctor_agrees_with_the_kernels_features():
     assert all(report[check]["ok"] for check in ("privileges", "btf", "daemon"))
     assert len(report["kinds"]) == 17
     for name, kind in report["kinds"].items():
-        assert kind["result"] == ("works" if features.present(name) else "fails"), (
-            name,
-            kind,
-        )
+        assert kind["result"] == ("works" if features.present(name) else "fails"), (name, kind)
         assert bool(kind["reason"]) != bool(kind["route"])
     route = report["kinds"]["sleepable_uprobe"]["route"]
     assert route == "extension" or not machine.GUEST
@@ -130,13 +109,9 @@ def test_doctor_without_a_daemon_still_tries_the_kernel(scratch):
 
 def test_doctor_without_privileges(scratch):
     wrapper = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
-    result = run(
-        "doctor", "--json", "--socket", scratch / "none", status=1, wrapper=wrapper
-    )
+    result = run("doctor", "--json", "--socket", scratch / "none", status=1, wrapper=wrapper)
     report = json.loads(result.stdout)
-    assert (
-        not report["privileges"]["ok"] and "CAP_BPF" in report["privileges"]["detail"]
-    )
+    assert not report["privileges"]["ok"] and "CAP_BPF" in report["privileges"]["detail"]
     assert {kind["result"] for kind in report["kinds"].values()} == {"fails"}
 
 
@@ -146,12 +121,8 @@ def test_every_option_is_documented_and_completed():
     manual = (SOURCES / "stackctl.1").read_text().replace("\\-", "-")
     guide = Path(machine.ROOT, "docs", "stackctl.md").read_text()
     for command in re.findall(r"^  (\w+) ", run("--help").stdout, re.M):
-        options = re.findall(
-            r"^  (?:-\w,|   ) (--[\w-]+)", run(command, "--help").stdout, re.M
-        )
-        assert options and all(
-            option in manual and option in guide for option in options
-        )
+        options = re.findall(r"^  (?:-\w,|   ) (--[\w-]+)", run(command, "--help").stdout, re.M)
+        assert options and all(option in manual and option in guide for option in options)
         script = f""". /usr/share/bash-completion/bash_completion; . {SOURCES}/stackctl.bash
             COMP_WORDS=(stackctl {command} -) COMP_CWORD=2 COMP_LINE="stackctl {command} -"
             COMP_POINT=${{#COMP_LINE}}; _stackctl {STACKCTL}; echo "${{COMPREPLY[@]}}" """

@@ -56,23 +56,17 @@ def refusal(*arguments, status=1, **options):
     return line
 
 
-@pytest.mark.parametrize(
-    "words, status, expected", MISTAKES, ids=[ascii(m[0]) for m in MISTAKES]
-)
+@pytest.mark.parametrize("words, status, expected", MISTAKES, ids=[ascii(m[0]) for m in MISTAKES])
 def test_mistake(words, status, expected):
     arguments = words.replace("TARGET", str(target())).split()
     assert expected in refusal(*arguments, status=status)
 
 
-@pytest.mark.parametrize(
-    "flags", [[], ["-fno-asynchronous-unwind-tables"]], ids=["cfi", "no_cfi"]
-)
+@pytest.mark.parametrize("flags", [[], ["-fno-asynchronous-unwind-tables"]], ids=["cfi", "no_cfi"])
 def test_probe_inside_an_instruction(flags):
     program = target(flags=flags)
     starts = instructions(program, "hidden")
-    before, after = [pair for pair in zip(starts, starts[1:]) if pair[1] - pair[0] > 1][
-        -1
-    ]
+    before, after = [pair for pair in zip(starts, starts[1:]) if pair[1] - pair[0] > 1][-1]
     for place in (hex(before + 1), f"hidden+{before + 1 - starts[0]}"):
         line = refusal("trace", f"uprobe:{program}:{place}", "--", "true")
         assert line.endswith(f"inside an instruction; probe {before:#x} or {after:#x}")
@@ -80,15 +74,11 @@ def test_probe_inside_an_instruction(flags):
 
 def test_return_probe_inside_a_function():
     address = instructions(target(), "main")[1]
-    assert "needs its start" in refusal(
-        "trace", f"uretprobe:{target()}:{address}", "--", "true"
-    )
+    assert "needs its start" in refusal("trace", f"uretprobe:{target()}:{address}", "--", "true")
 
 
 def test_kprobe_that_cannot_be():
-    expected = (
-        "no function 'no_such'" if features.present("kprobe") else "has no kprobes"
-    )
+    expected = "no function 'no_such'" if features.present("kprobe") else "has no kprobes"
     assert expected in refusal("trace", "kprobe:no_such", "--", "true")
 
 

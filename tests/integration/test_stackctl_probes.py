@@ -27,9 +27,7 @@ def test_stack_equals_gdbs(daemon, kind):
 
 
 def test_raw_tracepoint_with_kernel_frames(daemon):
-    events = trace(
-        daemon, "rawtracepoint:sys_enter", "--kernel", "--", workloads.build("chain.c")
-    )
+    events = trace(daemon, "rawtracepoint:sys_enter", "--kernel", "--", workloads.build("chain.c"))
     [event] = [event for event in events if "leaf" in functions(event)]
     kinds = [frame.kind for frame in event.frames]
     assert kinds == sorted(kinds) and set(kinds) == {"kernel", "native"}
@@ -42,12 +40,7 @@ def test_kprobes(daemon):
     [entry] = trace(daemon, "kprobe:__x64_sys_getpgid", "--kernel", *command)
     assert functions(entry)[0] == "__x64_sys_getpgid" and "leaf" in functions(entry)
     events = trace(
-        daemon,
-        "kretprobe:__x64_sys_pwrite64",
-        "--value=retval",
-        "--",
-        target(),
-        "values",
+        daemon, "kretprobe:__x64_sys_pwrite64", "--value=retval", "--", target(), "values"
     )
     assert [event.value for event in events] == [-errno.EBADF] * 3
 
@@ -77,31 +70,19 @@ def test_address_in_a_stripped_program(daemon, scratch):
     address = elf.address_of(program, "hidden")
     [event] = trace(daemon, f"uprobe:{stripped}:{address:#x}", "--", stripped, "once")
     leaf = event.frames[0]
-    assert (leaf.function, leaf.offset, leaf.address, leaf.ip) == (
-        None,
-        None,
-        address,
-        address,
-    )
+    assert (leaf.function, leaf.offset, leaf.address, leaf.ip) == (None, None, address, address)
 
 
 def test_offset_into_a_function(daemon):
     start, _, third, *_ = instructions(target(), "hidden")
-    [event] = trace(
-        daemon, f"uprobe:{target()}:hidden+{third - start}", "--", target(), "once"
-    )
-    assert (event.frames[0].address, functions(event)[:2]) == (
-        third,
-        ["hidden", "main"],
-    )
+    [event] = trace(daemon, f"uprobe:{target()}:hidden+{third - start}", "--", target(), "once")
+    assert (event.frames[0].address, functions(event)[:2]) == (third, ["hidden", "main"])
 
 
 def test_name_from_a_debug_file(daemon, scratch):
     program, debug = scratch / "stripped", scratch / "stripped.debug"
     machine.run(["objcopy", "--only-keep-debug", target(), debug])
-    machine.run(
-        ["objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", target(), program]
-    )
+    machine.run(["objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", target(), program])
     [event] = trace(daemon, f"uprobe:{program}:hidden", "--", program, "once")
     assert event.frames[0].address == elf.address_of(target(), "hidden")
 
@@ -128,12 +109,8 @@ def test_symbol_versions(daemon, own_libc, function, hits):
 
 def test_ifunc_is_probed_in_its_implementation(daemon, own_libc):
     command = ["--", target(), "indirect"]
-    events = trace(
-        daemon, "uretprobe:c:strlen", "--value=retval", *command, env=own_libc
-    )
-    assert [e.value for e in events if functions(e)[0] == "indirect"] == [
-        len(str(target()))
-    ]
+    events = trace(daemon, "uretprobe:c:strlen", "--value=retval", *command, env=own_libc)
+    assert [e.value for e in events if functions(e)[0] == "indirect"] == [len(str(target()))]
 
 
 def test_program_name_is_found_in_path(daemon):
@@ -161,13 +138,6 @@ def test_tracefs_is_mounted_unseen(daemon, scratch):
     hide = 'mount -t tmpfs tmpfs /sys/kernel/tracing && exec "$@"'
     wrapper = ["unshare", "--mount", "sh", "-c", hide, "sh"]
     seen = scratch / "seen"
-    command = [
-        "--",
-        "sh",
-        "-c",
-        f"ls /sys/kernel/tracing >{seen}; cat /proc/mounts >>{seen}",
-    ]
-    assert trace(
-        daemon, "tracepoint:syscalls:sys_enter_openat", *command, wrapper=wrapper
-    )
+    command = ["--", "sh", "-c", f"ls /sys/kernel/tracing >{seen}; cat /proc/mounts >>{seen}"]
+    assert trace(daemon, "tracepoint:syscalls:sys_enter_openat", *command, wrapper=wrapper)
     assert seen.read_text() == machine.run([*wrapper, "cat", "/proc/mounts"]).stdout

@@ -16,13 +16,9 @@ def marks(daemon):
     return [f"uprobe:{target()}:mark", "--value", "arg0", "--socket", daemon.socket]
 
 
-@pytest.mark.parametrize(
-    "wrapper", [[], ["unshare", "--pid", "--fork"]], ids=["plain", "nested"]
-)
+@pytest.mark.parametrize("wrapper", [[], ["unshare", "--pid", "--fork"]], ids=["plain", "nested"])
 def test_command_is_followed_into_threads_and_children(marks, wrapper):
-    result = run(
-        "trace", *marks, "-f", "json", "--", target(), "family", wrapper=wrapper
-    )
+    result = run("trace", *marks, "-f", "json", "--", target(), "family", wrapper=wrapper)
     process, thread, child, grandchild = events = parse(result.stdout)
     assert [event.value for event in events] == [1, 2, 3, 4]
     assert process.pid == process.tid == thread.pid != thread.tid
@@ -48,12 +44,8 @@ def test_command_leaves_out_other_processes(marks, spawn, scratch):
 
 
 def test_libraries_are_indexed_before_the_command_runs(daemon, spawn, scratch):
-    library = workloads.build_text(
-        "void f(void) {}", flags=["-shared"], name="libearly.so"
-    )
-    program = workloads.build_text(
-        "void f(void); int main(void) { f(); }", libraries=[library]
-    )
+    library = workloads.build_text("void f(void) {}", flags=["-shared"], name="libearly.so")
+    program = workloads.build_text("void f(void); int main(void) { f(); }", libraries=[library])
     wanted = {elf.build_id(path) for path in (program, library, workloads.LIBC)}
     # Opening the output is stackctl's last step before the command runs, and a FIFO holds it there.
     os.mkfifo(scratch / "events.json")
@@ -61,11 +53,7 @@ def test_libraries_are_indexed_before_the_command_runs(daemon, spawn, scratch):
     Tracer(spawn, scratch, probe, "--socket", daemon.socket, "--", program)
 
     def indexed():
-        return {
-            binary["build_id"]
-            for binary in daemon.status()["binaries"]
-            if binary["rows"]
-        }
+        return {binary["build_id"] for binary in daemon.status()["binaries"] if binary["rows"]}
 
     machine.wait_until(lambda: indexed() >= wanted, "the command's files to be indexed")
 
@@ -82,17 +70,12 @@ def test_pid_takes_one_process_with_its_threads(daemon, marks, spawn, scratch):
     machine.run([target(), "once", "9"])
     process.run()
     events = tracer.finish()
-    assert [(event.pid, event.value) for event in events] == [
-        (process.pid, 1),
-        (process.pid, 2),
-    ]
+    assert [(event.pid, event.value) for event in events] == [(process.pid, 1), (process.pid, 2)]
 
 
 @pytest.mark.parametrize("spelling", ["path", "name"])
 def test_cgroup(marks, spawn, scratch, cgroup, spelling):
-    tracer = Tracer(
-        spawn, scratch, *marks, "--cgroup", getattr(cgroup, spelling)
-    ).wait_ready()
+    tracer = Tracer(spawn, scratch, *marks, "--cgroup", getattr(cgroup, spelling)).wait_ready()
     machine.run([target(), "once", "9"])
     spawn([target(), "family"], cgroup=cgroup).run()
     assert [event.value for event in tracer.finish(signal.SIGINT)] == [1, 2, 3, 4]
@@ -101,21 +84,11 @@ def test_cgroup(marks, spawn, scratch, cgroup, spelling):
 def test_all_means_this_pid_namespace_without_the_tracers(spawn, scratch):
     """The private daemon and stackctl make system calls all the time, and so does pytest."""
     script = f'(read go; exec {target()} once) <&3 & exec "$@"'
-    wrapper = [
-        "unshare",
-        "-mpf",
-        "--mount-proc",
-        "sh",
-        "-c",
-        "exec 3<&0; " + script,
-        "sh",
-    ]
+    wrapper = ["unshare", "-mpf", "--mount-proc", "sh", "-c", "exec 3<&0; " + script, "sh"]
     arguments = ["rawtracepoint:sys_enter", "--all"]
     tracer = Tracer(spawn, scratch, *arguments, wrapper=wrapper, stdin=subprocess.PIPE)
     tracer.wait_ready().process.stdin.close()
-    machine.wait_until(
-        lambda: "stackctl_target" in {e.comm for e in tracer.events}, "an event"
-    )
+    machine.wait_until(lambda: "stackctl_target" in {e.comm for e in tracer.events}, "an event")
     os.killpg(tracer.process.pid, signal.SIGINT)
     assert {event.pid for event in tracer.finish()} == {2}
 
@@ -144,16 +117,12 @@ def test_ctrl_c_on_a_terminal_writes_what_was_gathered(spawn, scratch, cleanup):
     arguments = [f"uprobe:{target()}:mark", "-f", "folded", "--", target(), "forever"]
     take_terminal = ["sh", "-c", f'exec "$@" <>{os.ttyname(terminal)}', "sh"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    process = spawn(
-        [*take_terminal, STACKCTL, "trace", *arguments], held=False, **pipes
-    )
+    process = spawn([*take_terminal, STACKCTL, "trace", *arguments], held=False, **pipes)
     assert process.stdout.readline() == "marked\n"
     os.write(master, b"\x03")
     output, messages = process.communicate(timeout=machine.TIMEOUT)
     assert output.endswith(";main;hidden;mark 1\n")
-    assert messages.splitlines()[-1].startswith(
-        "stackctl: 1 event, 0 lost; 1 stack, 0 incomplete"
-    )
+    assert messages.splitlines()[-1].startswith("stackctl: 1 event, 0 lost; 1 stack, 0 incomplete")
     assert process.returncode == 128 + signal.SIGINT
 
 
@@ -169,14 +138,10 @@ def test_a_stream_outlasts_max_stacks(marks, spawn, scratch):
     assert [functions(e).count("branch") for e in events] == [
         (path + 1).bit_length() for path in range(512)
     ]
-    assert tracer.messages.endswith(
-        "512 stacks, 0 incomplete, 0 lost; 0 calls failed\n"
-    )
+    assert tracer.messages.endswith("512 stacks, 0 incomplete, 0 lost; 0 calls failed\n")
 
 
-def test_a_trace_survives_a_restart_of_the_daemon(
-    daemon, marks, spawn, scratch, cgroup
-):
+def test_a_trace_survives_a_restart_of_the_daemon(daemon, marks, spawn, scratch, cgroup):
     tracer = Tracer(spawn, scratch, *marks, "--cgroup", cgroup.path).wait_ready()
     daemon.restart(kill=True)
 

@@ -18,9 +18,7 @@ from harness.probes import uprobe
 
 def pinned_entry_id(daemon):
     pin = daemon.pin_dir / "native_tracer_entry"
-    return json.loads(
-        machine.run(["bpftool", "-j", "prog", "show", "pinned", pin]).stdout
-    )["id"]
+    return json.loads(machine.run(["bpftool", "-j", "prog", "show", "pinned", pin]).stdout)["id"]
 
 
 def assert_unwinds(client):
@@ -40,13 +38,9 @@ def test_a_clean_stop_leaves_nothing(daemon, client, number):
     assert workers and not any(Path(f"/proc/{pid}").exists() for pid in workers)
 
 
-def test_a_restart_after_kill_replaces_socket_and_pins(
-    make_daemon, make_client, scratch
-):
+def test_a_restart_after_kill_replaces_socket_and_pins(make_daemon, make_client, scratch):
     daemon = make_daemon(start=False)
-    machine.run(
-        ["mount", "-t", "bpf", "bpf", tempfile.mkdtemp(prefix="bpffs", dir=scratch)]
-    )
+    machine.run(["mount", "-t", "bpf", "bpf", tempfile.mkdtemp(prefix="bpffs", dir=scratch)])
     daemon.pin_dir = next(scratch.glob("bpffs*")) / "stackd"
     daemon.start()
     at_start = set(os.listdir(daemon.pin_dir))
@@ -66,12 +60,8 @@ def test_a_restart_after_kill_replaces_socket_and_pins(
     assert not daemon.pin_dir.exists()
 
 
-@pytest.mark.parametrize(
-    "shared, way_out", [("socket", "--socket"), ("pin_dir", "--pin-dir")]
-)
-def test_a_second_daemon_leaves_the_first_alone(
-    daemon, make_daemon, client, shared, way_out
-):
+@pytest.mark.parametrize("shared, way_out", [("socket", "--socket"), ("pin_dir", "--pin-dir")])
+def test_a_second_daemon_leaves_the_first_alone(daemon, make_daemon, client, shared, way_out):
     entry = pinned_entry_id(daemon)
     second = make_daemon(start=False)
     setattr(second, shared, getattr(daemon, shared))
@@ -91,12 +81,8 @@ def test_of_daemons_racing_for_a_stale_socket_one_wins(make_daemon, scratch):
     for daemon in daemons:
         daemon.socket = path
         daemon.launch()
-    machine.wait_until(
-        lambda: all("is ready" in d.log or "error" in d.log for d in daemons), "all"
-    )
-    [winner] = [
-        daemon for daemon in daemons if "is ready" in daemon.log or daemon.wait() != 1
-    ]
+    machine.wait_until(lambda: all("is ready" in d.log or "error" in d.log for d in daemons), "all")
+    [winner] = [daemon for daemon in daemons if "is ready" in daemon.log or daemon.wait() != 1]
     assert winner.status()["pid"] == winner.pid
 
 
@@ -164,11 +150,7 @@ def test_with_no_client_the_daemon_does_nothing(daemon, make_client):
     assert len(hooks(daemon.pid)) == 2 and children(daemon.pid)
     client.kill()
 
-    machine.wait_until(
-        lambda: not hooks(daemon.pid) and not children(daemon.pid), "the release"
-    )
+    machine.wait_until(lambda: not hooks(daemon.pid) and not children(daemon.pid), "the release")
     # Longer than the period of any timer that the daemon has while it serves.
-    machine.wait_until(
-        lambda: sleeps_through(daemon.pid, 3), "three seconds without a wake-up"
-    )
+    machine.wait_until(lambda: sleeps_through(daemon.pid, 3), "three seconds without a wake-up")
     assert_unwinds(make_client(daemon))

@@ -47,9 +47,7 @@ def daemon_pid():
 
 def journal_entry(text):
     def find():
-        lines = machine.run(
-            ["journalctl", "-o", "json", "-t", "stackd"]
-        ).stdout.splitlines()
+        lines = machine.run(["journalctl", "-o", "json", "-t", "stackd"]).stdout.splitlines()
         return [entry for entry in map(json.loads, lines) if text in entry["MESSAGE"]]
 
     return machine.wait_until(find, f"{text!r} in the journal")[-1]
@@ -125,14 +123,8 @@ def test_installing_opens_the_socket_and_starts_nothing():
     assert show("ActiveState", "stackd.socket") == "active"
     assert show("ActiveState") == "inactive"
     status = SOCKET.stat()
-    assert (status.st_mode & 0o777, status.st_gid) == (
-        0o660,
-        grp.getgrnam("stackd").gr_gid,
-    )
-    assert (
-        machine.run(["systemd-analyze", "verify", "--man=no", "stackd.service"]).stderr
-        == ""
-    )
+    assert (status.st_mode & 0o777, status.st_gid) == (0o660, grp.getgrnam("stackd").gr_gid)
+    assert machine.run(["systemd-analyze", "verify", "--man=no", "stackd.service"]).stderr == ""
 
 
 def test_activation_gives_a_users_stack_under_the_hardened_unit(client, program):
@@ -142,23 +134,17 @@ def test_activation_gives_a_users_stack_under_the_hardened_unit(client, program)
     status = Path(f"/proc/{show('MainPID')}/status").read_text()
     assert "NoNewPrivs:\t1" in status and "Seccomp:\t2" in status
     assert (PINS / "native_tracer_entry").exists()
-    assert (
-        machine.run(["journalctl", "-q", "-t", "stackd", "-p", "warning"]).stdout == ""
-    )
+    assert machine.run(["journalctl", "-q", "-t", "stackd", "-p", "warning"]).stdout == ""
 
 
 def test_kernel_frames_are_named(client, program):
-    [stack] = client.trace(
-        [*AS_USER, program], syscall("getpgid", flags=MIXED), watch=True
-    )
+    [stack] = client.trace([*AS_USER, program], syscall("getpgid", flags=MIXED), watch=True)
     assert "do_syscall_64" in stack.functions and "main" in stack.functions
 
 
 def test_a_deleted_program_that_was_already_running(client, program, spawn):
     process = spawn([*AS_USER, program, 1 << 60], held=False)
-    machine.wait_until(
-        lambda: Path(f"/proc/{process.pid}/exe").resolve() == program, "the exec"
-    )
+    machine.wait_until(lambda: Path(f"/proc/{process.pid}/exe").resolve() == program, "the exec")
     program.unlink()
     client.follow(process.pid)
     client.watch(process.pid)
@@ -181,11 +167,7 @@ def test_reloading_and_the_journal():
     CONFIG.write_text('{"group": "stackd", "max_stacks_per_session": 77}')
     systemctl("reload", "stackd.service")
     entry = journal_entry("reloaded the configuration")
-    assert (entry["PRIORITY"], entry["_TRANSPORT"], entry["TID"]) == (
-        "6",
-        "journal",
-        str(pid),
-    )
+    assert (entry["PRIORITY"], entry["_TRANSPORT"], entry["TID"]) == ("6", "journal", str(pid))
 
     good = CONFIG.read_text()
     CONFIG.write_text('{"grup": 1}')
@@ -197,9 +179,7 @@ def test_reloading_and_the_journal():
     assert daemon_pid() == pid
 
 
-def test_an_upgrade_keeps_the_config_and_a_running_client(
-    package, client, program, spawn
-):
+def test_an_upgrade_keeps_the_config_and_a_running_client(package, client, program, spawn):
     probe = uprobe(program, "leaf")
     [before] = client.trace([*AS_USER, program], probe)
     old_pid = daemon_pid()
@@ -244,9 +224,7 @@ def test_removing_and_purging_leave_nothing():
     assert CONFIG.exists()
 
     dpkg("--purge", "stackd")
-    assert [
-        path for path in files if "stack" in str(path) and os.path.lexists(path)
-    ] == []
+    assert [path for path in files if "stack" in str(path) and os.path.lexists(path)] == []
     places = ["/etc", "/run", "/var", "/sys/fs/bpf"]
     assert machine.run(["find", *places, "-name", "stackd*"]).stdout == ""
     assert "stackd" not in Path("/etc/group").read_text()

@@ -33,6 +33,4 @@ def test_every_kind_runs_with_no_daemon(make_client, spawn):
 
     calls = client.calls()
     assert sorted(call.kind for call in calls) == sorted(probe.kind for probe in chosen)
-    assert {(call.pid, call.result) for call in calls} == {
-        (followed.pid, -errno.ENOTCONN)
-    }
+    assert {(call.pid, call.result) for call in calls} == {(followed.pid, -errno.ENOTCONN)}

@@ -27,9 +27,7 @@ def identity(path):
 
 def folder(key, fill):
     """The folder for `key`. If it is new, `fill(folder)` makes its content first."""
-    final = (
-        FOLDER / hashlib.sha256(json.dumps(key, default=str).encode()).hexdigest()[:20]
-    )
+    final = FOLDER / hashlib.sha256(json.dumps(key, default=str).encode()).hexdigest()[:20]
     if not final.exists():
         FOLDER.mkdir(exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=FOLDER))
@@ -47,7 +45,5 @@ def folder(key, fill):
 
 def value(key, compute):
     """The result of `compute()`, which must survive a trip through JSON."""
-    kept = folder(
-        key, lambda draft: (draft / "value.json").write_text(json.dumps(compute()))
-    )
+    kept = folder(key, lambda draft: (draft / "value.json").write_text(json.dumps(compute())))
     return json.loads((kept / "value.json").read_text())

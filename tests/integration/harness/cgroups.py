@@ -30,10 +30,6 @@ class Cgroup:
     def __exit__(self, *exception):
         (self.path / "cgroup.kill").write_text("1")
         events = self.path / "cgroup.events"
-        machine.wait_until(
-            lambda: "populated 0" in events.read_text(), "the cgroup to empty"
-        )
-        for procs in sorted(
-            self.path.rglob("cgroup.procs"), key=lambda p: -len(p.parts)
-        ):
+        machine.wait_until(lambda: "populated 0" in events.read_text(), "the cgroup to empty")
+        for procs in sorted(self.path.rglob("cgroup.procs"), key=lambda p: -len(p.parts)):
             procs.parent.rmdir()

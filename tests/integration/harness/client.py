@@ -31,9 +31,7 @@ class Call(NamedTuple):
     cpu: int
     argument: int  # the first one of the probed user function or of the current system call
     ip: int  # where the task was in user space
-    helper: Optional[
-        list
-    ]  # bpf_get_stack()'s addresses, if asked for; empty if it failed
+    helper: Optional[list]  # bpf_get_stack()'s addresses, if asked for; empty if it failed
 
 
 class Frame(NamedTuple):
@@ -63,10 +61,7 @@ class Stack:
         return [frame.function for frame in self.frames]
 
     def __str__(self):
-        lines = (
-            f"  {f.function}+{f.offset:#x} {f.module}@{f.address:#x}"
-            for f in self.frames
-        )
+        lines = (f"  {f.function}+{f.offset:#x} {f.module}@{f.address:#x}" for f in self.frames)
         return "\n".join([f"stack {self.id}, {self.end}:", *lines])
 
 
@@ -93,9 +88,7 @@ class Client:
         self._loaded = False
 
     def _request(self, command, **arguments):
-        arguments = {
-            name: value for name, value in arguments.items() if value is not None
-        }
+        arguments = {name: value for name, value in arguments.items() if value is not None}
         line = json.dumps({"command": command, **arguments}, default=str)
         self.process.stdin.write(line.encode() + b"\n")
         self.process.stdin.flush()
@@ -143,9 +136,7 @@ class Client:
             self.load(*probes_)
         for probe in probes_:
             arguments = dict(vars(probe))
-            arguments["syscall"] = (
-                probes.syscall_number(probe.syscall) if probe.syscall else -1
-            )
+            arguments["syscall"] = probes.syscall_number(probe.syscall) if probe.syscall else -1
             if probe.path and probe.kind != "usdt":
                 arguments["offset"] = elf.offset_of(probe.path, probe.target)
             for place in self._places(probe):
@@ -154,16 +145,9 @@ class Client:
     def _places(self, probe):
         live = [pid for pid in self._pids if Path(f"/proc/{pid}").exists()]
         if probe.kind == "perf_event" and self._cgroup:
-            places = [
-                {"cgroup": self._cgroup.path, "cpu": cpu}
-                for cpu in os.sched_getaffinity(0)
-            ]
+            places = [{"cgroup": self._cgroup.path, "cpu": cpu} for cpu in os.sched_getaffinity(0)]
         elif probe.kind == "perf_event":
-            places = [
-                {"pid": int(tid)}
-                for pid in live
-                for tid in os.listdir(f"/proc/{pid}/task")
-            ]
+            places = [{"pid": int(tid)} for pid in live for tid in os.listdir(f"/proc/{pid}/task")]
         elif probe.path and probe.path.is_relative_to("/usr") and not machine.GUEST:
             places = [{"pid": pid} for pid in live]
         else:
@@ -187,14 +171,10 @@ class Client:
     def totals(self):
         """How many calls got an id, under "ids", and how many failed, under each negative errno."""
         totals = self._request("totals")
-        return {
-            key if key == "ids" else int(key): count for key, count in totals.items()
-        }
+        return {key if key == "ids" else int(key): count for key, count in totals.items()}
 
     def wait_for_calls(self, count):
-        machine.wait_until(
-            lambda: sum(self.totals().values()) >= count, f"{count} calls"
-        )
+        machine.wait_until(lambda: sum(self.totals().values()) >= count, f"{count} calls")
 
     def lookup(self, stack_id, timeout=machine.TIMEOUT):
         reply = self._request("lookup", id=stack_id, timeout_ms=int(timeout * 1000))
@@ -255,6 +235,4 @@ class Client:
             self.process.communicate(timeout=machine.TIMEOUT)
         finally:
             self.process.kill()
-        assert (
-            self.process.returncode == 0
-        ), f"the client ended with {self.process.returncode}"
+        assert self.process.returncode == 0, f"the client ended with {self.process.returncode}"

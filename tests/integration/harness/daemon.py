@@ -17,13 +17,7 @@ class Daemon:
     """
 
     def __init__(
-        self,
-        folder,
-        *flags,
-        wrapper=(),
-        env=None,
-        program=machine.BIN / "stackd",
-        runtimes=(),
+        self, folder, *flags, wrapper=(), env=None, program=machine.BIN / "stackd", runtimes=()
     ):
         self.folder = folder
         self.socket = folder / "stackd.sock"
@@ -52,10 +46,7 @@ class Daemon:
         paths += [f"--include-runtime={name}" for name in self.runtimes]
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
-                [
-                    str(word)
-                    for word in (*self.wrapper, self.program, *paths, *self.flags)
-                ],
+                [str(word) for word in (*self.wrapper, self.program, *paths, *self.flags)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

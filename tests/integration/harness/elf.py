@@ -9,8 +9,7 @@ from . import cache, machine
 def build_id(path):
     """In hexadecimal, or None."""
     notes = cache.value(
-        ["notes", cache.identity(path)],
-        lambda: machine.run(["readelf", "-n", path]).stdout,
+        ["notes", cache.identity(path)], lambda: machine.run(["readelf", "-n", path]).stdout
     )
     found = re.search(r"Build ID: (\w+)", notes)
     return found and found[1]
@@ -25,9 +24,7 @@ def segments(path):
 
     def read():
         rows = map(str.split, machine.run(["readelf", "-lW", path]).stdout.splitlines())
-        return [
-            [int(row[i], 16) for i in (1, 2, 4)] for row in rows if row[:1] == ["LOAD"]
-        ]
+        return [[int(row[i], 16) for i in (1, 2, 4)] for row in rows if row[:1] == ["LOAD"]]
 
     return cache.value(["segments", cache.identity(path)], read)
 
@@ -38,20 +35,12 @@ def symbols(path):
     Names are demangled and have no version.
     """
     identifier = build_id(path) or "none"
-    debug_file = Path(
-        f"/usr/lib/debug/.build-id/{identifier[:2]}/{identifier[2:]}.debug"
-    )
-    tables = [[path], ["--dynamic", path]] + (
-        [[debug_file]] if debug_file.exists() else []
-    )
+    debug_file = Path(f"/usr/lib/debug/.build-id/{identifier[:2]}/{identifier[2:]}.debug")
+    tables = [[path], ["--dynamic", path]] + ([[debug_file]] if debug_file.exists() else [])
     found = set()
     for table in tables:
-        text = machine.run(
-            ["nm", "--defined-only", "-S", "-C", *table], check=False
-        ).stdout
-        for address, size, name in re.findall(
-            r"^(\w+) (?:(\w+) )?[TtWwi] ([^@\n]+)", text, re.M
-        ):
+        text = machine.run(["nm", "--defined-only", "-S", "-C", *table], check=False).stdout
+        for address, size, name in re.findall(r"^(\w+) (?:(\w+) )?[TtWwi] ([^@\n]+)", text, re.M):
             found.add((int(address, 16), int(size or "0", 16), name))
     return sorted(found)
 
@@ -59,9 +48,7 @@ def symbols(path):
 def address_of(path, function):
     def find():
         addresses = {address for address, _, name in symbols(path) if name == function}
-        assert (
-            len(addresses) == 1
-        ), f"{path} has {len(addresses)} functions named {function}"
+        assert len(addresses) == 1, f"{path} has {len(addresses)} functions named {function}"
         return addresses.pop()
 
     return cache.value(["address", cache.identity(path), function], find)

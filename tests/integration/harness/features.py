@@ -38,19 +38,13 @@ def _accepts(kind):
     return result.returncode == 0
 
 
-_ALWAYS = (
-    "perf_event uprobe uretprobe usdt sleepable_uprobe tracepoint raw_tp tp_btf".split()
-)
+_ALWAYS = "perf_event uprobe uretprobe usdt sleepable_uprobe tracepoint raw_tp tp_btf".split()
 
 _DETECTORS = {
     **dict.fromkeys(_ALWAYS, lambda: True),
     **dict.fromkeys(["kprobe", "kretprobe"], lambda: _has_pmu("kprobe")),
-    **dict.fromkeys(
-        ["kprobe_multi", "kretprobe_multi"], lambda: _configured("CONFIG_FPROBE")
-    ),
-    **dict.fromkeys(
-        ["uprobe_multi", "uretprobe_multi"], lambda: machine.KERNEL >= (6, 6)
-    ),
+    **dict.fromkeys(["kprobe_multi", "kretprobe_multi"], lambda: _configured("CONFIG_FPROBE")),
+    **dict.fromkeys(["uprobe_multi", "uretprobe_multi"], lambda: machine.KERNEL >= (6, 6)),
     **dict.fromkeys(["fentry", "fexit"], lambda: _accepts("fentry")),
     "lsm": lambda: _accepts("lsm"),
     "freplace": lambda: _accepts("freplace"),

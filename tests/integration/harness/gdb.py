@@ -51,15 +51,10 @@ def backtraces(argv, probe, limit=100):
 
 def _run_gdb(argv, request):
     with tempfile.NamedTemporaryFile("r") as answer:
-        env = {
-            **os.environ,
-            "ORACLE_REQUEST": json.dumps({**request, "answer": answer.name}),
-        }
+        env = {**os.environ, "ORACLE_REQUEST": json.dumps({**request, "answer": answer.name})}
         options = ["-batch", "-nx", "-iex", "set debuginfod enabled off"]
         options += ["-iex", "set auto-load off", "-x", _SCRIPT]
-        result = machine.run(
-            [workloads.tool("gdb"), *options, "--args", *argv], env=env, input=""
-        )
+        result = machine.run([workloads.tool("gdb"), *options, "--args", *argv], env=env, input="")
         hits = json.loads(answer.read() or "[]")
     assert hits, f"gdb never stopped at {request}:\n{result.stdout}{result.stderr}"
     return hits
@@ -72,15 +67,10 @@ def _with_aliases(hits):
     def aliases(module, address):
         if not module or not module.startswith("/"):
             return []
-        return [
-            name for start, size, name in symbols(module) if 0 <= address - start < size
-        ]
+        return [name for start, size, name in symbols(module) if 0 <= address - start < size]
 
     return [
-        [
-            (module, address, name, aliases(module, inside))
-            for module, address, inside, name in hit
-        ]
+        [(module, address, name, aliases(module, inside)) for module, address, inside, name in hit]
         for hit in hits
     ]
 
@@ -89,9 +79,7 @@ def _bare(name):
     """Drops what demanglers print in different ways: parameters, clone suffixes, Rust's hash."""
     name = name.replace("(anonymous namespace)", "{anonymous}")
     return re.sub(
-        r"(?<!operator)\(.*|::h[0-9a-f]{16}.*|\.(llvm|isra|part|cold|constprop).*",
-        "",
-        name,
+        r"(?<!operator)\(.*|::h[0-9a-f]{16}.*|\.(llvm|isra|part|cold|constprop).*", "", name
     )
 
 
@@ -100,13 +88,9 @@ def assert_same_frames(stack, expected, end="complete"):
 
     Where gdb has a name for a frame, stackd must have that name or an alias of it.
     """
-    frames = [
-        frame for frame in stack.frames if frame.kind != "kernel" and not frame.inlined
-    ]
+    frames = [frame for frame in stack.frames if frame.kind != "kernel" and not frame.inlined]
     places = [(frame.module, hex(frame.address)) for frame in frames]
-    assert places == [(frame.module, hex(frame.address)) for frame in expected], str(
-        stack
-    )
+    assert places == [(frame.module, hex(frame.address)) for frame in expected], str(stack)
     for ours, theirs in zip(frames, expected):
         names = {_bare(name) for name in [theirs.function, *theirs.aliases] if name}
         if ours.function or theirs.aliases:

@@ -34,14 +34,8 @@ def load_bias(base):
     """From the program headers of the ELF image that is mapped at `base`."""
     read = gdb.selected_inferior().read_memory
     table, size, count = struct.unpack("<32xQ14xHH", read(base, 58))
-    headers = (
-        struct.unpack("<I4xQQ", read(base + table + i * size, 24)) for i in range(count)
-    )
-    return next(
-        base - (address - offset)
-        for kind, offset, address in headers
-        if kind == PT_LOAD
-    )
+    headers = (struct.unpack("<I4xQQ", read(base + table + i * size, 24)) for i in range(count))
+    return next(base - (address - offset) for kind, offset, address in headers if kind == PT_LOAD)
 
 
 def module_bias(module, maps):
@@ -62,9 +56,7 @@ def backtrace():
         if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
             pc, is_signal = frame.pc(), frame.type() == gdb.SIGTRAMP_FRAME
             inside = pc if interrupted or is_signal else pc - 1
-            module = next(
-                (name for start, end, name in maps if start <= inside < end), None
-            )
+            module = next((name for start, end, name in maps if start <= inside < end), None)
             bias = module_bias(module, maps) if module else 0
             frames.append((module, pc - bias, inside - bias, function_at(inside)))
             interrupted = is_signal
@@ -99,10 +91,7 @@ def collect(request):
         if not running():
             break
         # A catchpoint also stops on the way out of the system call.
-        if (
-            "syscall" in request
-            and gdb.newest_frame().read_register("rax") != -errno.ENOSYS
-        ):
+        if "syscall" in request and gdb.newest_frame().read_register("rax") != -errno.ENOSYS:
             continue
         if request.get("returned"):
             execute("finish")

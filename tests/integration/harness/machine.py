@@ -15,9 +15,7 @@ ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("STACKD_BUILD", ROOT / "build-test")).resolve()
 BIN = BUILD / "bin"
 
-GUEST = os.environ.get(
-    "STACKD_GUEST"
-)  # the kernel series, such as "6.1"; None on the host
+GUEST = os.environ.get("STACKD_GUEST")  # the kernel series, such as "6.1"; None on the host
 UNDER_SYSTEMD = os.environ.get("STACKD_GUEST_INIT") == "systemd"
 KERNEL = tuple(int(part) for part in os.uname().release.split("-")[0].split(".")[:2])
 CI = os.environ.get("CI") == "true"
@@ -33,9 +31,7 @@ def run(argv, check=True, **options):
     argv = [str(word) for word in argv]
     result = subprocess.run(argv, capture_output=True, **{**defaults, **options})
     if check and result.returncode:
-        raise AssertionError(
-            f"{argv} gave {result.returncode}:\n{result.stdout}{result.stderr}"
-        )
+        raise AssertionError(f"{argv} gave {result.returncode}:\n{result.stdout}{result.stderr}")
     return result
 
 

@@ -20,13 +20,8 @@ class Process(subprocess.Popen):
         argv = [str(word) for word in argv]
         stops = held or loaded or cgroup
         if loaded:
-            preload = workloads.build(
-                "hold.c", flags=["-shared", "-fPIC"], name="libhold.so"
-            )
-            options["env"] = {
-                **options.get("env", os.environ),
-                "LD_PRELOAD": str(preload),
-            }
+            preload = workloads.build("hold.c", flags=["-shared", "-fPIC"], name="libhold.so")
+            options["env"] = {**options.get("env", os.environ), "LD_PRELOAD": str(preload)}
         elif stops:
             argv = ["/bin/sh", "-c", 'kill -STOP $$; exec "$@"', "held", *argv]
         options.setdefault("stdin", subprocess.DEVNULL)
@@ -40,9 +35,7 @@ class Process(subprocess.Popen):
 
     def wait_stopped(self):
         state = os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        assert (
-            state.si_code == os.CLD_STOPPED
-        ), f"{self.args} ended where it should have stopped"
+        assert state.si_code == os.CLD_STOPPED, f"{self.args} ended where it should have stopped"
 
     def release(self):
         self.send_signal(signal.SIGCONT)

@@ -23,22 +23,11 @@ INSTALL_TIMEOUT = 900
 
 def _create(prefix, specs):
     micromamba = shutil.which("micromamba")
-    assert (
-        micromamba
-    ), f"micromamba is not in PATH, and is needed to install {' '.join(specs)}"
+    assert micromamba, f"micromamba is not in PATH, and is needed to install {' '.join(specs)}"
     shutil.rmtree(prefix, ignore_errors=True)
-    options = [
-        "--yes",
-        "--quiet",
-        "--no-pyc",
-        "--override-channels",
-        "--channel",
-        "conda-forge",
-    ]
+    options = ["--yes", "--quiet", "--no-pyc", "--override-channels", "--channel", "conda-forge"]
     places = ["--root-prefix", FOLDER / "micromamba", "--prefix", prefix]
-    machine.run(
-        [micromamba, "create", *options, *places, *specs], timeout=INSTALL_TIMEOUT
-    )
+    machine.run([micromamba, "create", *options, *places, *specs], timeout=INSTALL_TIMEOUT)
 
 
 def install(*specs):

@@ -52,9 +52,7 @@ class Connection:
     def call(self, method, fds=(), **parameters):
         """Returns the reply's parameters. A method with no dot in it belongs to io.stackd."""
         name = method if "." in method else f"io.stackd.{method}"
-        self.send(
-            json.dumps({"method": name, "parameters": parameters}).encode() + b"\0", fds
-        )
+        self.send(json.dumps({"method": name, "parameters": parameters}).encode() + b"\0", fds)
         reply = self.receive()
         assert reply is not None, f"the daemon hung up on {name}"
         if "error" in reply:

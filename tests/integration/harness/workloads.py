@@ -31,15 +31,9 @@ def tool(name):
 def _with_includes(paths):
     files = list(paths)
     for file in files:
-        for name in re.findall(
-            r'^#\s*include "(.+)"', file.read_text(errors="replace"), re.M
-        ):
-            candidates = [
-                (folder / name).resolve() for folder in (file.parent, SOURCES)
-            ]
-            files += [
-                path for path in set(candidates) if path.exists() and path not in files
-            ]
+        for name in re.findall(r'^#\s*include "(.+)"', file.read_text(errors="replace"), re.M):
+            candidates = [(folder / name).resolve() for folder in (file.parent, SOURCES)]
+            files += [path for path in set(candidates) if path.exists() and path not in files]
     return sorted(files)
 
 
@@ -57,15 +51,10 @@ def build(*sources, compiler=None, flags=(), libraries=(), name=None):
     command = [tool(compiler), *defaults, *paths, *libraries, *flags]
     inputs = [command[0], *_with_includes(paths), *libraries]
     key = [name, command, [cache.identity(path) for path in inputs]]
-    return (
-        cache.folder(key, lambda draft: machine.run([*command, "-o", draft / name]))
-        / name
-    )
+    return cache.folder(key, lambda draft: machine.run([*command, "-o", draft / name])) / name
 
 
 def build_text(text, filename="program.c", **options):
     """The same for source text that the test made."""
-    folder = cache.folder(
-        [filename, text], lambda draft: (draft / filename).write_text(text)
-    )
+    folder = cache.folder([filename, text], lambda draft: (draft / filename).write_text(text))
     return build(folder / filename, **options)
