@@ -1,5 +1,7 @@
-stackd_bpf_object(stackctl_trace bpf/trace.bpf.c)
-stackd_bpf_object(stackctl_doctor bpf/doctor.bpf.c)
+foreach(command doctor offcpu profile trace)
+	stackd_bpf_object(stackctl_${command} bpf/${command}.bpf.c)
+	list(APPEND skeletons stackctl_${command}_skel)
+endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS */*.c arch/${CMAKE_SYSTEM_PROCESSOR}/*.c)
 list(FILTER sources EXCLUDE REGEX "\\.bpf\\.c$")
@@ -7,7 +9,7 @@ add_library(stackctl_parts STATIC ${sources})
 target_include_directories(stackctl_parts PRIVATE ${UTHASH_INCLUDE_DIR})
 # The static library, so that stackctl runs from any prefix with no search path.
 target_link_libraries(stackctl_parts PUBLIC
-	stackd_static stackctl_trace_skel stackctl_doctor_skel
+	stackd_static ${skeletons}
 	PkgConfig::dw PkgConfig::elf PkgConfig::json ${IBERTY_LIBRARY} ${ZYDIS_LIBRARY})
 
 add_executable(stackctl main.c)

@@ -65,9 +65,9 @@ static void print_help(const struct usage *usage, const struct table *table)
 
 		snprintf(name, sizeof(name), "--%s %s", spec->name, spec->argument ?: "");
 		if (spec->letter)
-			printf("  -%c, %-17s %s\n", spec->letter, name, spec->help);
+			printf("  -%c, %-19s %s\n", spec->letter, name, spec->help);
 		else
-			printf("      %-17s %s\n", name, spec->help);
+			printf("      %-19s %s\n", name, spec->help);
 	}
 }
 

@@ -67,8 +67,7 @@ static int open_object(struct trace *trace)
 	trace->bpf = stackctl_trace_bpf__open();
 	if (!trace->bpf)
 		return fail_errno("can't open the BPF object: %m; see --verbose");
-	trace->bpf->rodata->stack_flags = (trace->kernel ? STACKD_F_MIXED : BPF_F_USER_STACK) |
-					  (trace->options.labels ? STACKD_F_LABELS : 0);
+	trace->bpf->rodata->stack_flags = record_stack_flags(&trace->options, trace->kernel);
 	trace->bpf->rodata->value_at = trace->probe.value_at;
 	return bpf_program__set_autoload(program_for(trace), true);
 }

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "client/cli/files/needed.h"
+#include "client/cli/files/proc.h"
 
 struct file_scope {
-	char proc[32];	      /* the target's folder in /proc, or empty */
-	struct needed needed; /* by the command, if there is one */
+	char proc[PROC_FOLDER_SIZE]; /* the target's folder in /proc, or empty */
+	struct needed needed;	     /* by the command, if there is one */
 };
 
 /*

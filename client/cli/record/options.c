@@ -44,3 +44,18 @@ int record_options_finish(struct record_options *options, char **command,
 	message_set_verbose(options->common.verbose);
 	return options->format ? 0 : -EINVAL;
 }
+
+int record_options_parse(struct record_options *options, const char *help, struct option_group own,
+			 int argc, char **argv)
+{
+	const struct option_group groups[] = {
+		{record_option_specs, options},
+		own,
+		{common_option_specs, &options->common},
+		{0},
+	};
+	struct usage usage = {argv[0], help, groups, .takes_command = true};
+
+	return record_options_finish(options, options_parse(&usage, argc, argv).command,
+				     total_formats);
+}

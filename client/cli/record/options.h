@@ -32,3 +32,10 @@ extern const struct option_spec record_option_specs[];
 /* Checks the parsed options, and chooses among the command's NULL-ended `formats`. */
 int record_options_finish(struct record_options *options, char **command,
 			  const struct format *const *formats);
+
+/* Parses and checks the arguments of a command that gives totals and has its `own` options. */
+int record_options_parse(struct record_options *options, const char *help, struct option_group own,
+			 int argc, char **argv);
+
+#define TOTAL_FORMATS_HELP \
+	"Formats: summary (the default), folded, json, pprof, html (a flame graph).\n"

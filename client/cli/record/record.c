@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 
 #include "client/cli/base/message.h"
@@ -39,6 +40,8 @@ static int load(struct recording *recording)
 	int r;
 
 	selection_prepare(*skeleton->obj, recording->target->mode);
+	if (recording->source->convert)
+		totals_prepare(*skeleton->obj, recording->options->max_stacks);
 	r = bpf_object__load_skeleton(skeleton)
 		    ?: selection_open(&recording->selection, *skeleton->obj,
 				      recording->target->cgroup_fd);
@@ -59,7 +62,7 @@ static int connect_and_bind(struct recording *recording)
 	struct stackd_opts opts = {
 		.max_depth = options->max_depth,
 		.max_stacks = options->max_stacks,
-		.ring_size = recording->source->collect ? 0 : RING_SIZE,
+		.ring_size = recording->source->convert ? 0 : RING_SIZE,
 		.lines = options->lines,
 	};
 	int r = connection_find_daemon(connection, options->common.socket);
@@ -67,7 +70,7 @@ static int connect_and_bind(struct recording *recording)
 	if (r < 0)
 		return r;
 	sink_subscribe(&recording->sink, recording->source->measure, &opts,
-		       !recording->source->collect);
+		       !recording->source->convert);
 	r = connection_open(connection, opts)
 		    ?: stackd_bind(connection->session, *recording->source->skeleton->obj);
 	return r < 0 ? fail(r, "%s", stackd_last_error()) : 0;
@@ -96,6 +99,17 @@ static bool take_signal(const struct recording *recording, struct signalfd_sigin
 	return read(recording->signal_fd, signal, sizeof(*signal)) > 0;
 }
 
+/* There can be one for each thread. The command is forked by now, and keeps its own limit. */
+static void allow_all_descriptors(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 /* Attaching comes before connecting, so that a bad probe is reported before a daemon is started. */
 static int start(struct recording *recording)
 {
@@ -104,6 +118,7 @@ static int start(struct recording *recording)
 	struct target *target = recording->target;
 	int r = target_prepare(target) ?: load(recording);
 
+	allow_all_descriptors();
 	r = r ?: source->attach(source->context, target);
 	r = r ?: connect_and_bind(recording);
 	r = r ?: target_watch(target, recording->connection.session);
@@ -117,17 +132,21 @@ static int start(struct recording *recording)
 		return child_release(&target->child);
 	say("%s; Ctrl-C ends it", source->activity);
 	/* Only where nothing else writes to the terminal. */
-	recording->shows_progress =
-		isatty(STDERR_FILENO) && (options->output || options->format->finish);
+	recording->shows_progress = isatty(STDERR_FILENO) &&
+				    (options->output || options->format->finish || source->convert);
 	return 0;
 }
 
-static void show_progress(const struct recording *recording)
+static void show_progress(struct recording *recording)
 {
-	const struct summary *summary = &recording->sink.summary;
+	const struct source *source = recording->source;
+	struct summary *summary = &recording->sink.summary;
 
-	fprintf(stderr, "\r\033[Kdistinct stacks so far: %llu",
-		(unsigned long long)summary->stacks);
+	if (source->convert)
+		totals_tally(*source->skeleton->obj, summary);
+	fputs("\r\033[K", stderr);
+	summary_write_progress(summary, source->noun, now_ns() - recording->sink.started_ns,
+			       stderr);
 	fflush(stderr);
 }
 
@@ -141,6 +160,7 @@ static int deliver(struct recording *recording)
 
 static int gather(struct recording *recording)
 {
+	const struct source *source = recording->source;
 	uint64_t duration = recording->options->duration_ns;
 	uint64_t now = now_ns(), next_progress = now;
 	uint64_t deadline = duration ? now + duration : UINT64_MAX;
@@ -148,6 +168,8 @@ static int gather(struct recording *recording)
 		{.fd = recording->target->pidfd, .events = POLLIN},
 		{.fd = recording->signal_fd, .events = POLLIN},
 		{.fd = stackd_fd(recording->connection.session), .events = POLLIN},
+		{.fd = source->descriptor ? source->descriptor(source->context) : -1,
+		 .events = POLLIN},
 	};
 	int r = 0;
 
@@ -157,6 +179,8 @@ static int gather(struct recording *recording)
 		poll(watched, ARRAY_SIZE(watched), left_ms < TICK_MS ? (int)left_ms : TICK_MS);
 		if (watched[0].revents || watched[1].revents)
 			break;
+		if (watched[3].revents)
+			source->on_ready(source->context);
 		r = deliver(recording);
 		if (recording->shows_progress && now >= next_progress) {
 			show_progress(recording);
@@ -188,12 +212,28 @@ static int drain(struct recording *recording)
 	return r;
 }
 
+static int pass_totals(struct recording *recording)
+{
+	const struct source *source = recording->source;
+	const struct totals_reader reader = {
+		.session = recording->connection.session,
+		.sink = &recording->sink,
+		.convert = source->convert,
+		.context = source->context,
+	};
+	int r = totals_pass_all(&reader, *source->skeleton->obj);
+
+	totals_tally(*source->skeleton->obj, &recording->sink.summary);
+	if (source->finish)
+		source->finish(source->context, &reader);
+	return r;
+}
+
 static int finish_output(struct recording *recording)
 {
 	struct stackd *session = recording->connection.session;
-	const struct source *source = recording->source;
 	struct summary *summary = &recording->sink.summary;
-	int r = source->collect ? source->collect(source->context, session, &recording->sink) : 0;
+	int r = recording->source->convert ? pass_totals(recording) : 0;
 
 	summary->unfollowed = recording->selection.state->unfollowed;
 	summary->counters.sz = sizeof(summary->counters);
@@ -234,6 +274,12 @@ static int end_command(struct recording *recording)
 	if (cut_short && !signal && target->child.exit_status == 128 + SIGTERM)
 		return EXIT_SUCCESS;
 	return target->child.exit_status;
+}
+
+uint64_t record_stack_flags(const struct record_options *options, bool with_kernel)
+{
+	return (with_kernel ? STACKD_F_MIXED : BPF_F_USER_STACK) |
+	       (options->labels ? STACKD_F_LABELS : 0);
 }
 
 int record(const struct record_options *options, struct target *target, const struct source *source)

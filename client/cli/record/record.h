@@ -6,8 +6,8 @@
 
 #include <bpf/libbpf.h>
 
-#include "client/cli/record/sink.h"
 #include "client/cli/record/target.h"
+#include "client/cli/record/totals.h"
 
 struct source {
 	const char *activity; /* as in "tracing kprobe:vfs_read" */
@@ -18,12 +18,18 @@ struct source {
 	void *context;
 	/* Reports its own failure. The command detaches after record() has returned. */
 	int (*attach)(void *context, const struct target *target);
-	/*
-	 * NULL for programs that call stackd_emit(). Those that add up by id in a map pass their
-	 * totals to sink_add() here, once every id is resolved.
+	/* Optional. Gives a descriptor to watch, and then `on_ready` is called when it is readable.
 	 */
-	int (*collect)(void *context, struct stackd *session, struct sink *sink);
+	int (*descriptor)(void *context);
+	void (*on_ready)(void *context);
+	/* NULL for programs that call stackd_emit(). The others include bpf/totals.bpf.h. */
+	totals_convert *convert;
+	/* Optional. Called once the totals have been passed on, for whatever is not in them. */
+	void (*finish)(void *context, const struct totals_reader *reader);
 };
+
+/* The flags for stackd's calls in BPF. */
+uint64_t record_stack_flags(const struct record_options *options, bool with_kernel);
 
 /* Returns stackctl's exit status. */
 int record(const struct record_options *options, struct target *target,

@@ -61,13 +61,13 @@ static void write_causes(FILE *out, const char *noun, const char *what, const st
 	fputs(total ? ")" : "", out);
 }
 
-static void write_losses(FILE *out, const uint64_t *by_cause)
+static void write_losses(FILE *out, const uint64_t *by_cause, uint64_t without_room)
 {
-	struct cause causes[SUMMARY_CODES];
+	struct cause causes[SUMMARY_CODES + 1] = {[SUMMARY_CODES] = {"table_full", without_room}};
 
 	for (size_t i = 0; i < SUMMARY_CODES; i++)
 		causes[i] = (struct cause){stackd_loss_cause_name(i), by_cause[i]};
-	write_causes(out, NULL, "lost", causes, SUMMARY_CODES);
+	write_causes(out, NULL, "lost", causes, ARRAY_SIZE(causes));
 }
 
 static void write_ends(FILE *out, const uint64_t *by_end)
@@ -95,18 +95,27 @@ static void write_failed_calls(FILE *out, const struct stackd_counters *counters
 	write_causes(out, "call", "failed", causes, ARRAY_SIZE(causes));
 }
 
+void summary_write_progress(const struct summary *summary, const char *noun, uint64_t elapsed_ns,
+			    FILE *out)
+{
+	fprintf(out, "%" PRIu64 " s: ", elapsed_ns / NS_PER_SEC);
+	write_count(out, summary->samples, noun);
+	fputs(", ", out);
+	write_count(out, summary->stacks, "distinct stack");
+}
+
 void summary_write(const struct summary *summary, const char *noun, FILE *out)
 {
 	fputs("stackctl: ", out);
 	write_count(out, summary->samples, noun);
 	fputs(", ", out);
-	write_losses(out, summary->lost_events);
+	write_losses(out, summary->lost_events, summary->without_room);
 	fputs("; ", out);
 	write_count(out, summary->stacks, "stack");
 	fputs(", ", out);
 	write_ends(out, summary->ends);
 	fputs(", ", out);
-	write_losses(out, summary->lost_stacks);
+	write_losses(out, summary->lost_stacks, 0);
 	fputs("; ", out);
 	write_failed_calls(out, &summary->counters);
 	if (summary->unfollowed)

@@ -10,6 +10,7 @@
 
 struct summary {
 	uint64_t samples;
+	uint64_t without_room; /* samples that a table of stackctl's own could not hold */
 	uint64_t stacks;
 	uint64_t ends[SUMMARY_CODES];
 	uint64_t lost_stacks[SUMMARY_CODES];
@@ -23,3 +24,7 @@ void summary_add_loss(struct summary *summary, const struct stackd_loss *loss);
 
 /* `noun` is what a sample is called, in the singular. */
 void summary_write(const struct summary *summary, const char *noun, FILE *out);
+
+/* The state so far, with no end of line. */
+void summary_write_progress(const struct summary *summary, const char *noun, uint64_t elapsed_ns,
+			    FILE *out);

@@ -9,19 +9,6 @@
 #include "client/cli/base/message.h"
 #include "client/cli/base/privileges.h"
 
-/* The pid by which /proc knows the process. It differs if /proc is an outer namespace's. */
-static pid_t pid_in_proc(int pidfd, pid_t pid)
-{
-	char path[64], info[1024] = "";
-	CLEANUP(closep) int fd = -1;
-	const char *field;
-
-	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", pidfd);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	field = fd >= 0 && read(fd, info, sizeof(info) - 1) > 0 ? strstr(info, "\nPid:") : NULL;
-	return field ? (pid_t)strtol(field + strlen("\nPid:"), NULL, 10) : pid;
-}
-
 static int open_pidfd(struct target *target, pid_t pid)
 {
 	target->pid = pid;
@@ -44,10 +31,8 @@ static int open_process(struct target *target, pid_t pid)
 		return r;
 	if (pid == getpid())
 		return fail(-EINVAL, "%d is stackctl itself; give another process", pid);
-	if (target_has_ended(target, 0))
+	if (proc_folder(pid, target->files.proc) < 0 || target_has_ended(target, 0))
 		return fail(-ESRCH, "process %d has already exited", pid);
-	snprintf(target->files.proc, sizeof(target->files.proc), "/proc/%d",
-		 pid_in_proc(target->pidfd, pid));
 	return 0;
 }
 

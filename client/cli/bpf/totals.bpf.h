@@ -1,0 +1,61 @@
+/* Adds samples up in the kernel, by stack id and thread name. record/totals.c is the other half. */
+#pragma once
+
+#include "client/cli/bpf/selection.bpf.h"
+#include "client/cli/bpf/totals.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1); /* follows --max-stacks */
+	__type(key, struct total_key);
+	__type(value, struct total);
+} totals SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct tally);
+} tally SEC(".maps");
+
+/* `id` is what stackd_get_stackid() returned. */
+static __always_inline void total_key_of_current(struct total_key *key, long id)
+{
+	struct selection_state *state = selection_state();
+	int pid = state ? visible_pid(state) : 0;
+
+	key->stack_id = id > 0 ? id : 0;
+	key->pid = pid > 0 ? pid : 0;
+	bpf_get_current_comm(key->comm, sizeof(key->comm));
+}
+
+static __always_inline void tally_sample(int has_room)
+{
+	__u32 zero = 0;
+	struct tally *counts = bpf_map_lookup_elem(&tally, &zero);
+
+	if (!counts)
+		return;
+	__sync_fetch_and_add(&counts->samples, 1);
+	if (!has_room)
+		__sync_fetch_and_add(&counts->without_room, 1);
+}
+
+/* Counts a sample, and returns the total to add it to, or NULL if there is no room. */
+static __always_inline struct total *total_for_sample(const struct total_key *key)
+{
+	static const struct total zeroes;
+	struct total *total = bpf_map_lookup_elem(&totals, key);
+
+	if (!total) {
+		bpf_map_update_elem(&totals, key, &zeroes, BPF_NOEXIST);
+		total = bpf_map_lookup_elem(&totals, key);
+	}
+	tally_sample(total != NULL);
+	return total;
+}
+
+static __always_inline void total_add(struct total *total, int column, __s64 amount)
+{
+	__sync_fetch_and_add(&total->values[column], amount);
+}

@@ -1,0 +1,96 @@
+/* `stackctl profile`: where CPU time goes, by sampling. */
+#include "client/cli/base/message.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/probe/clock.h"
+#include "client/cli/record/record.h"
+#include "stackctl_profile.skel.h"
+
+#define DEFAULT_FREQUENCY 99 /* out of step with whatever runs 100 times a second */
+
+static const char help[] =
+	"Usage: stackctl profile [OPTION...] --pid PID | --cgroup PATH | --all\n"
+	"       stackctl profile [OPTION...] -- COMMAND [ARGUMENT...]\n"
+	"\n"
+	"Samples the stacks that use CPU time. A command's children are followed.\n"
+	"\n" TOTAL_FORMATS_HELP "\n"
+	"Example:\n"
+	"  stackctl profile --pid 4242 --duration 30 -o cpu.html\n";
+
+struct profile {
+	struct record_options options;
+	uint32_t frequency;
+	bool no_kernel;
+	struct cpu_clock clock;
+	struct stackctl_profile_bpf *bpf;
+};
+
+static const struct option_spec option_specs[] = {
+	{"frequency", 'F', "HERTZ", "samples in each second of CPU time (default: 99)",
+	 option_count, offsetof(struct profile, frequency)},
+	{"no-kernel", 0, NULL, "leave out the kernel's frames", option_flag,
+	 offsetof(struct profile, no_kernel)},
+	{0},
+};
+
+static void profile_free(struct profile *profile)
+{
+	cpu_clock_close(&profile->clock);
+	stackctl_profile_bpf__destroy(profile->bpf);
+}
+
+static int attach(void *context, const struct target *target)
+{
+	struct profile *profile = context;
+
+	return cpu_clock_attach(&profile->clock, profile->bpf->progs.on_tick, target);
+}
+
+static void convert(void *context, const struct total *total, int64_t *values)
+{
+	const struct profile *profile = context;
+
+	values[0] = total->values[0];
+	values[1] = total->values[0] * (int64_t)profile->clock.period_ns;
+}
+
+static int run(struct profile *profile)
+{
+	CLEANUP(target_close) struct target target = TARGET_INIT;
+	char activity[64];
+	const struct measure measure = {
+		.title = "CPU time",
+		.columns = {{"samples", UNIT_COUNT}, {"cpu", UNIT_NANOSECONDS}},
+		.period_type = {"cpu", UNIT_NANOSECONDS},
+		.period = (int64_t)profile->clock.period_ns,
+	};
+	struct source source = {
+		.activity = activity,
+		.noun = "sample",
+		.measure = &measure,
+		.context = profile,
+		.attach = attach,
+		.convert = convert,
+	};
+
+	if (target_open(&target, &profile->options) < 0)
+		return target_failure_status(&target);
+	profile->bpf = stackctl_profile_bpf__open();
+	if (!profile->bpf)
+		return fail(EXIT_FAILURE, "can't open the BPF object: %m; see --verbose");
+	profile->bpf->rodata->stack_flags =
+		record_stack_flags(&profile->options, !profile->no_kernel);
+	snprintf(activity, sizeof(activity), "sampling at %u Hz", profile->frequency);
+	source.skeleton = profile->bpf->skeleton;
+	return record(&profile->options, &target, &source);
+}
+
+int profile_main(int argc, char **argv)
+{
+	CLEANUP(profile_free) struct profile profile = {.frequency = DEFAULT_FREQUENCY};
+	const struct option_group own = {option_specs, &profile};
+
+	if (record_options_parse(&profile.options, help, own, argc, argv) < 0 ||
+	    cpu_clock_set_frequency(&profile.clock, profile.frequency) < 0)
+		return EXIT_USAGE;
+	return run(&profile);
+}

@@ -1,0 +1,149 @@
+#include "client/cli/files/proc.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <fts.h>
+#include <limits.h>
+#include <sys/syscall.h>
+
+#define MAX_NAMESPACES 33
+
+DEFINE_CLEANUP(DIR *, closedir)
+DEFINE_CLEANUP(FTS *, fts_close)
+
+/* The numbers in the first line of a file that starts with `field`. Returns how many. */
+static int read_field(const char *path, const char *field, uint64_t *numbers, int most)
+{
+	CLEANUP(fclosep) FILE *file = fopen(path, "re");
+	CLEANUP(freep) char *line = NULL;
+	size_t size = 0;
+	int count = 0;
+
+	while (file && getline(&line, &size, file) > 0) {
+		const char *at = after_prefix(line, field);
+		char *end;
+
+		if (!at)
+			continue;
+		for (; count < most; at = end, count++) {
+			numbers[count] = strtoull(at, &end, 10);
+			if (end == at)
+				break;
+		}
+		break;
+	}
+	return count;
+}
+
+int read_number(const char *path, uint64_t *number)
+{
+	return read_field(path, "", number, 1) ? 0 : -ENOENT;
+}
+
+int proc_folder(pid_t pid, char folder[PROC_FOLDER_SIZE])
+{
+	CLEANUP(closep) int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+	uint64_t number = pid;
+	char path[64];
+
+	if (pidfd < 0)
+		return -errno;
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", pidfd);
+	read_field(path, "Pid:", &number, 1);
+	snprintf(folder, PROC_FOLDER_SIZE, "/proc/%d", (pid_t)number);
+	return 0;
+}
+
+int pid_list_add(struct pid_list *list, pid_t pid)
+{
+	pid_t *pids = reallocarray(list->pids, list->count + 1, sizeof(*pids));
+
+	if (!pids)
+		return -ENOMEM;
+	pids[list->count++] = pid;
+	list->pids = pids;
+	return 0;
+}
+
+/* NSpid has a task's id in each namespace, from that of /proc inwards. */
+static int add_tasks(struct pid_list *list, const char *folder)
+{
+	uint64_t ids[MAX_NAMESPACES];
+	int depth = read_field("/proc/self/status", "NSpid:", ids, MAX_NAMESPACES) ?: 1;
+	CLEANUP(closedirp) DIR *listing = opendir(folder);
+	struct dirent *entry;
+	char path[PATH_MAX];
+	int r = listing ? 0 : -errno;
+
+	while (listing && r == 0 && (entry = readdir(listing))) {
+		if (!isdigit((unsigned char)entry->d_name[0]))
+			continue;
+		ids[0] = strtoull(entry->d_name, NULL, 10);
+		snprintf(path, sizeof(path), "%s/%s/status", folder, entry->d_name);
+		if (depth == 1 || read_field(path, "NSpid:", ids, depth) == depth)
+			r = pid_list_add(list, (pid_t)ids[depth - 1]);
+	}
+	return r;
+}
+
+int pid_list_threads(struct pid_list *list, const char *proc)
+{
+	char folder[PROC_FOLDER_SIZE + sizeof("/task")];
+
+	snprintf(folder, sizeof(folder), "%s/task", proc);
+	return add_tasks(list, folder);
+}
+
+int pid_list_processes(struct pid_list *list)
+{
+	return add_tasks(list, "/proc");
+}
+
+static int add_members(struct pid_list *list, const char *path)
+{
+	CLEANUP(fclosep) FILE *file = fopen(path, "re");
+	char line[32];
+	int r = 0;
+
+	while (file && r == 0 && fgets(line, sizeof(line), file)) {
+		/* 0 stands for a process outside this pid namespace. */
+		pid_t pid = (pid_t)strtol(line, NULL, 10);
+
+		r = pid ? pid_list_add(list, pid) : 0;
+	}
+	return r;
+}
+
+int pid_list_cgroup(struct pid_list *list, const char *path)
+{
+	CLEANUP(fts_closep)
+	FTS *walk = fts_open((char *[]){(char *)path, NULL},
+			     FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+	int r = walk ? 0 : -errno;
+	FTSENT *entry;
+
+	while (walk && r == 0 && (entry = fts_read(walk)))
+		if (streq(entry->fts_name, "cgroup.procs"))
+			r = add_members(list, entry->fts_path);
+	return r;
+}
+
+bool pid_list_covers(const struct pid_list *whole, const struct pid_list *part)
+{
+	size_t at = 0;
+
+	/* The kernel lists threads in the order of their birth, so one pass is enough. */
+	for (size_t i = 0; i < part->count; i++) {
+		while (at < whole->count && whole->pids[at] != part->pids[i])
+			at++;
+		if (at == whole->count)
+			return false;
+	}
+	return true;
+}
+
+void pid_list_free(struct pid_list *list)
+{
+	free(list->pids);
+	*list = (struct pid_list){0};
+}

@@ -1,0 +1,31 @@
+/* Processes and threads as /proc and cgroupfs list them. Nothing here prints. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "client/cli/base/util.h"
+
+#define PROC_FOLDER_SIZE 32
+
+/* The process's folder. Its number is not the pid if /proc is an outer namespace's. */
+int proc_folder(pid_t pid, char folder[PROC_FOLDER_SIZE]);
+
+/* Reads a file that holds one number. */
+int read_number(const char *path, uint64_t *number);
+
+/* Ids are those of stackctl's pid namespace. The functions that fill a list add to it. */
+struct pid_list {
+	pid_t *pids;
+	size_t count;
+};
+
+int pid_list_add(struct pid_list *list, pid_t pid);
+int pid_list_threads(struct pid_list *list, const char *proc);
+int pid_list_processes(struct pid_list *list);
+
+/* The processes of a cgroup v2 folder, and of those below it. */
+int pid_list_cgroup(struct pid_list *list, const char *path);
+
+/* Whether all of `part` is in `whole`. */
+bool pid_list_covers(const struct pid_list *whole, const struct pid_list *part);
+void pid_list_free(struct pid_list *list);
