@@ -1,14 +1,9 @@
 """Checks that any CPython must pass. Expected frames are what its own `traceback` module says."""
 
-import collections
-import json
 import os
-import subprocess
-import tempfile
 
-from harness import machine, workloads
-from harness.probes import perf_event, uprobe
-from harness.processes import Process
+from harness import interpreters, workloads
+from harness.probes import uprobe
 
 SCRIPTS = workloads.SOURCES / "python"
 SCENES = ["calls", "rare_paths", "generators", "coroutines", "threads", "names", "long_code"]
@@ -27,37 +22,17 @@ def shared_build(library):
 
 
 def python_frames(stack):
-    return [[it.function, it.file, it.line] for it in stack.frames if it.kind == "python"]
+    return interpreters.frames_of(stack, "python")
 
 
 def run_script(client, python, script, *arguments, watch=True, env=(), between=None):
-    """Gives each probe's Stack with the frames that Python reported there, or with None.
-
-    `between(process)` is called in place of letting the script run to its end at once.
-    """
     argv = [python, SCRIPTS / script, extension(), *arguments]
-    options = {"held": False, "env": {**ENVIRONMENT, **dict(env)}}
-    with tempfile.TemporaryFile("a+") as output, Process(argv, stdout=output, **options) as process:
-        process.wait_stopped()
-        client.follow(process.pid)
-        if watch:
-            client.watch(process.pid)
-        client.attach(uprobe(extension(), "python_probe"))
-        if between:
-            between(process)
-        process.run()
-        output.seek(0)
-        reports = {(pid, number): frames for pid, number, frames in map(json.loads, output)}
-    pairs = zip(client.calls(), client.stacks())
-    results = [(stack, reports.pop((call.pid, call.argument), None)) for call, stack in pairs]
-    assert results and not reports
-    return results
+    probe, env = uprobe(extension(), "python_probe"), {**ENVIRONMENT, **dict(env)}
+    return interpreters.run_reporting(client, argv, probe, env, watch, between)
 
 
 def assert_equal_to_traceback(results):
-    for stack, expected in results:
-        assert python_frames(stack) == expected, stack
-        assert stack.end == "complete", stack
+    interpreters.assert_equal_to_reports(results, "python")
 
 
 def assert_passes_alternate(stack):
@@ -95,20 +70,8 @@ def assert_sample_in_order(stack):
 
 
 def check_samples(client, python, count):
-    options = {"held": False, "env": ENVIRONMENT, "stdout": subprocess.DEVNULL}
-    with Process([python, SCRIPTS / "busy.py"], **options) as process:
-        process.wait_stopped()
-        client.follow(process.pid)
-        client.watch(process.pid)
-        process.release()
-        client.attach(perf_event(99 if machine.GUEST else 1999))
-        client.wait_for_calls(count)
-        client.detach()
-    stacks = client.stacks()
-    ends = collections.Counter(stack.end for stack in stacks)
-    complete = [stack for stack in stacks if stack.end == "complete"]
-    print(f"{len(complete)} of {len(stacks)} samples complete: {ends}")
-    assert len(complete) >= 0.99 * len(stacks), ends
+    stacks = interpreters.sample(client, [python, SCRIPTS / "busy.py"], count, ENVIRONMENT)
+    complete = interpreters.assert_complete_and_named(stacks, "python")
     for stack in complete:
         assert_sample_in_order(stack)
     assert all(name and file for stack in complete for name, file, _ in python_frames(stack))

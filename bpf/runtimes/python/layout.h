@@ -5,19 +5,14 @@
  * object. The frames that one call of the eval function runs are a group:
  *
  *	up to 3.10	a group is one frame
- *	3.11		each call has a _PyCFrame on the C stack, which points to its innermost
- *frame from 3.12	each call puts an entry frame, which is on the C stack, into the chain
- *
- * The capture has the groups from the innermost on: a marker, and then the group's frames.
+ *	3.11		each call has a _PyCFrame on the C stack, which points to its last frame
+ *	from 3.12	each call puts an entry frame, which is on the C stack, into the chain
  */
 #pragma once
 
-#include "bpf/runtimes/capture.h"
+#include "bpf/runtimes/interpreter/layout.h"
 
 #define PYTHON_ROLE_EVAL 1
-
-/* Every field of a thread, frame or object lies within this many bytes of its structure's start. */
-#define PYTHON_STRUCT_SIZE 256
 
 /* Offsets in CPython's structures, unless a comment says otherwise. */
 struct python_layout {
@@ -49,42 +44,8 @@ struct python_facts {
 
 _Static_assert(sizeof(struct python_facts) <= RUNTIME_DATA_SIZE, "the facts fit");
 
-/*
- * A frame's `ip` is its code object's tag, a hash of the name, file and lines. Addresses would not
- * do: they are reused without a system call, and processes that share a module differ in them. Its
- * detail is 1 + the index of its instruction, or 0 before the first.
- *
- * A marker's `ip` is an address in the native frame of the group's call, or 0 if none is known.
- */
-#define PYTHON_NO_TAG 0
-#define PYTHON_MARKER FRAME_DETAIL_MAX
-#define PYTHON_NO_INSTRUCTION (FRAME_DETAIL_MAX - 1)
+/* Every field of a thread, frame or object lies within this many bytes of its structure's start. */
+#define PYTHON_STRUCT_SIZE 256
 
-/* The words of the capture's part. */
-enum {
-	PYTHON_WORD_END,     /* the enum stackd_end that says why the groups end */
-	PYTHON_WORD_COUNTED, /* whether the version's markers have no addresses */
-	PYTHON_WORD_RETRY,   /* the step's own, from here on */
-};
-
-/* What is sent of a code object, in this order. */
-enum python_field {
-	PYTHON_NAME,
-	PYTHON_FILE,
-	PYTHON_LINES,
-	PYTHON_FIELDS,
-};
-
-/* In bytes. Anything longer is cut. */
-#define PYTHON_MAX_TEXT 1024
-#define PYTHON_MAX_LINES (256 << 10)
-
-/* A note is this, and then a piece of the field. */
-struct python_note {
-	__u64 tag;
-	__u32 size;   /* of the field, not all of which may come */
-	__u32 offset; /* of the piece in the field */
-	__s32 first_line;
-	__u16 field;
-	__u16 char_size; /* 1, 2 or 4: a string is an array of code points */
-};
+/* A frame's detail is 1 + the index of its instruction, or 0 before the first, or this. */
+#define PYTHON_NO_INSTRUCTION (INTERPRETER_MARKER - 1)

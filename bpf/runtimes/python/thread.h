@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "arch/x86_64/glibc.h"
-#include "memory.h"
+#include "bpf/runtimes/interpreter/arch/x86_64/glibc.h"
+#include "work.h"
 
 #define PYTHON_MAX_THREADS 4096
 
@@ -24,15 +24,15 @@ static long python_search_step(__u32 index __attribute__((unused)), void *data)
 	struct python_work *work = loop->work;
 
 	if (work->thread) {
-		if (python_read(work->thread + layout->thread_id) == work->self)
+		if (interpreter_read(work->thread + layout->thread_id) == work->self)
 			return 1;
-		work->thread = python_read(work->thread + layout->thread_next);
+		work->thread = interpreter_read(work->thread + layout->thread_next);
 		return 0;
 	}
 	if (!work->interpreter)
 		return 1;
-	work->thread = python_read(work->interpreter + layout->interpreter_threads);
-	work->interpreter = python_read(work->interpreter + layout->interpreter_next);
+	work->thread = interpreter_read(work->interpreter + layout->interpreter_threads);
+	work->interpreter = interpreter_read(work->interpreter + layout->interpreter_next);
 	return 0;
 }
 
@@ -41,7 +41,7 @@ static __always_inline bool python_is_own_thread(struct python_work *work,
 						 const struct python_layout *layout)
 {
 	return !bpf_probe_read_user(work->copy, PYTHON_STRUCT_SIZE, (void *)work->thread) &&
-	       PYTHON_FIELD(__u64, work->copy, layout->thread_id) == work->self;
+	       INTERPRETER_FIELD(__u64, work->copy, layout->thread_id) == work->self;
 }
 
 /* Returns whether the key gave an answer, which for a thread that Python doesn't know is none. */
@@ -49,11 +49,11 @@ static __always_inline bool python_thread_by_key(struct python_work *work,
 						 const struct python_facts *facts, __u64 runtime)
 {
 	/* A Py_tss_t: an int that says whether it is initialized, and the key. */
-	__u64 tss = python_read(runtime + facts->layout.runtime_thread_key), key = tss >> 32;
+	__u64 tss = interpreter_read(runtime + facts->layout.runtime_thread_key), key = tss >> 32;
 
 	if (!facts->uses_glibc || (__u32)tss != 1 || key >= GLIBC_FIRST_KEYS)
 		return false;
-	work->thread = python_read(work->self + GLIBC_KEY_VALUE(key));
+	work->thread = interpreter_read(work->self + GLIBC_KEY_VALUE(key));
 	return !work->thread || python_is_own_thread(work, &facts->layout);
 }
 
@@ -68,7 +68,7 @@ static __always_inline bool python_find_thread(struct python_loop *loop)
 	if (python_thread_by_key(work, loop->facts, runtime))
 		return work->thread;
 	work->thread = 0;
-	work->interpreter = python_read(runtime + layout->runtime_interpreters);
+	work->interpreter = interpreter_read(runtime + layout->runtime_interpreters);
 	bpf_loop(PYTHON_MAX_THREADS, python_search_step, loop, 0);
 	return python_is_own_thread(work, layout);
 }

@@ -1,5 +1,6 @@
 #include "daemon/runtimes/python/lines.h"
 
+#include "bpf/runtimes/python/layout.h"
 #include "daemon/cfi/cursor.h"
 
 #define INSTRUCTION_SIZE 2
@@ -17,10 +18,10 @@ enum {
 #define VARINT_MORE 0x40
 
 /* Up to 3.9: pairs of steps, in bytes and in lines, to where the next line starts. */
-static int64_t line_by_starts(const struct python_lines *lines, uint64_t offset)
+static int64_t line_by_starts(const struct interpreter_code *code, uint64_t offset)
 {
-	struct cursor table = cursor_over(lines->table);
-	int64_t line = lines->first_line;
+	struct cursor table = cursor_over(code->lines.bytes);
+	int64_t line = code->first_line;
 	uint64_t start = 0;
 
 	while (table.left >= 2) {
@@ -29,14 +30,14 @@ static int64_t line_by_starts(const struct python_lines *lines, uint64_t offset)
 			return line;
 		line += cursor_signed(&table, 1);
 	}
-	return lines->is_cut ? 0 : line;
+	return code->lines.is_cut ? 0 : line;
 }
 
 /* 3.10: pairs of a range's length in bytes and the step to its line. */
-static int64_t line_by_ranges(const struct python_lines *lines, uint64_t offset)
+static int64_t line_by_ranges(const struct interpreter_code *code, uint64_t offset)
 {
-	struct cursor table = cursor_over(lines->table);
-	int64_t line = lines->first_line;
+	struct cursor table = cursor_over(code->lines.bytes);
+	int64_t line = code->first_line;
 	uint64_t end = 0;
 
 	while (table.left >= 2) {
@@ -66,10 +67,10 @@ static int64_t read_signed_varint(struct cursor *table)
 }
 
 /* From 3.11: entries whose first byte has the top bit, a form and the count of instructions. */
-static int64_t line_by_locations(const struct python_lines *lines, uint32_t instruction)
+static int64_t line_by_locations(const struct interpreter_code *code, uint32_t instruction)
 {
-	struct cursor table = cursor_over(lines->table);
-	int64_t line = lines->first_line;
+	struct cursor table = cursor_over(code->lines.bytes);
+	int64_t line = code->first_line;
 	uint64_t end = 0;
 
 	while (table.left) {
@@ -88,12 +89,22 @@ static int64_t line_by_locations(const struct python_lines *lines, uint32_t inst
 	return 0;
 }
 
-uint32_t python_line_at(const struct python_lines *lines, uint32_t instruction)
+static int64_t line_at(const struct interpreter_code *code, uint32_t instruction, uint32_t minor)
 {
 	uint64_t offset = (uint64_t)instruction * INSTRUCTION_SIZE;
-	int64_t line = lines->minor > 10    ? line_by_locations(lines, instruction)
-		       : lines->minor == 10 ? line_by_ranges(lines, offset)
-					    : line_by_starts(lines, offset);
 
+	if (minor > 10)
+		return line_by_locations(code, instruction);
+	return minor == 10 ? line_by_ranges(code, offset) : line_by_starts(code, offset);
+}
+
+uint32_t python_line_of(const struct interpreter_code *code, uint32_t detail, uint32_t minor)
+{
+	int64_t line = 0;
+
+	if (!detail)
+		line = code->first_line;
+	else if (code->lines.is_known && detail < PYTHON_NO_INSTRUCTION)
+		line = line_at(code, detail - 1, minor);
 	return line > 0 && line <= INT32_MAX ? (uint32_t)line : 0;
 }

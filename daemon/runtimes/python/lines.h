@@ -1,14 +1,7 @@
-/* From an instruction to its line, in each of the three formats that CPython has had. */
+/* Decodes a code object's table of lines, in each of the formats that CPython has had. */
 #pragma once
 
-#include "daemon/base/bytes.h"
+#include "daemon/runtimes/interpreter/notes.h"
 
-struct python_lines {
-	struct bytes table; /* co_lnotab or co_linetable; any bytes are safe */
-	int32_t first_line;
-	uint32_t minor; /* of the version */
-	bool is_cut;
-};
-
-/* The line of the instruction with this index, or 0 if it has none. */
-uint32_t python_line_at(const struct python_lines *lines, uint32_t instruction);
+/* The line of a frame that has this detail, or 0. */
+uint32_t python_line_of(const struct interpreter_code *code, uint32_t detail, uint32_t minor);

@@ -1,18 +1,20 @@
 /* The input is notes, each after its 16-bit size. After each, frames with its tag are named. */
 #include "bpf/runtimes/python/layout.h"
 #include "daemon/cfi/cursor.h"
-#include "daemon/runtimes/python/notes.h"
+#include "daemon/runtimes/python/lines.h"
 
-static void name_frames(const struct python_notes *notes, uint64_t tag)
+static void name_frames(const struct interpreter_notes *notes, uint64_t tag)
 {
 	static const uint32_t details[] = {0, 1, 7, 300, PYTHON_NO_INSTRUCTION - 1};
-	struct object_symbol symbol;
+	struct interpreter_code code;
 
+	if (!interpreter_notes_find(notes, tag, &code))
+		return;
+	if (code.name && strlen(code.name) > 4UL * INTERPRETER_MAX_TEXT)
+		abort();
 	for (uint32_t minor = 9; minor <= 11; minor++) {
 		for (size_t i = 0; i < ARRAY_SIZE(details); i++) {
-			if (python_notes_find(notes, tag, details[i], minor, &symbol) &&
-			    ((symbol.function && strlen(symbol.function) > 4UL * PYTHON_MAX_TEXT) ||
-			     symbol.line > INT32_MAX))
+			if (python_line_of(&code, details[i], minor) > INT32_MAX)
 				abort();
 		}
 	}
@@ -21,14 +23,15 @@ static void name_frames(const struct python_notes *notes, uint64_t tag)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	/* Near the cap, so that a short input reaches the next round. */
-	CLEANUP(python_notes_release) struct python_notes notes = {.size = PYTHON_NOTES_CAP - 1000};
+	CLEANUP(interpreter_notes_release)
+	struct interpreter_notes notes = {.size = INTERPRETER_NOTES_CAP - 1000};
 	struct cursor input = cursor_over((struct bytes){data, size});
 
 	while (input.left) {
 		struct bytes note = cursor_take(&input, cursor_unsigned(&input, 2));
 		struct cursor header = cursor_over(note);
 
-		python_notes_add(&notes, note);
+		interpreter_notes_add(&notes, note);
 		name_frames(&notes, cursor_unsigned(&header, sizeof(uint64_t)));
 	}
 	return 0;

@@ -3,9 +3,9 @@
  * binary's own _Py_DebugOffsets from 3.13 on, and before that from the table alone.
  */
 #include <stdio.h>
-#include <sys/random.h>
 
-#include "daemon/runtimes/python/worker/eval_parts.h"
+#include "daemon/runtimes/interpreter/worker/binary.h"
+#include "daemon/runtimes/interpreter/worker/eval_parts.h"
 #include "daemon/runtimes/python/worker/layouts.h"
 #include "daemon/runtimes/reader.h"
 #include "daemon/symbols/symbol_search.h"
@@ -51,11 +51,7 @@ struct debug_header {
 static bool read_from(const struct binary *binary, int symbol, uint64_t offset, void *out,
 		      size_t size)
 {
-	uint64_t address = binary->symbols[symbol].st_value;
-
-	return address &&
-	       elf_file_read_some(binary->file, elf_file_extent_at(binary->file, address), offset,
-				  out, size) == size;
+	return interpreter_read_symbol(binary->file, &binary->symbols[symbol], offset, out, size);
 }
 
 /* Before 3.11 no constant has the version, but each one has added functions. */
@@ -124,26 +120,15 @@ static bool find_layout(const struct binary *binary, struct python_layout *out)
 	return false;
 }
 
-/* musl has no symbol versions. */
-static bool uses_glibc(const struct elf_file *file)
-{
-	GElf_Shdr needed_versions;
-
-	return elf_file_section_of_type(file, SHT_GNU_verneed, &needed_versions);
-}
-
 static bool describe(const struct binary *binary, struct runtime_facts *facts)
 {
 	struct python_facts python = {.runtime = binary->symbols[RUNTIME].st_value,
 				      .code_type = binary->symbols[CODE_TYPE].st_value,
-				      .uses_glibc = uses_glibc(binary->file)};
+				      .uses_glibc = interpreter_uses_glibc(binary->file)};
 
 	if (!python.runtime || !binary->symbols[EVAL].st_value ||
-	    !find_layout(binary, &python.layout) ||
-	    getrandom(python.key, sizeof(python.key), 0) != sizeof(python.key))
+	    !find_layout(binary, &python.layout) || !interpreter_draw_key(python.key))
 		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(python.key); i++)
-		python.key[i] |= 1; /* see bpf/hash.h */
 	memcpy(facts->data, &python, sizeof(python));
 	return true;
 }
@@ -160,7 +145,7 @@ static bool recognize(const struct elf_file *file, struct runtime_facts *facts)
 		return false;
 	find_version(&binary, facts->version, sizeof(facts->version));
 	facts->supported = describe(&binary, facts);
-	python_find_eval_parts(
+	interpreter_find_eval_parts(
 		file, eval, facts->supported ? PYTHON_ROLE_EVAL : RUNTIME_ROLE_UNSUPPORTED, facts);
 	return true;
 }

@@ -8,6 +8,6 @@
 #include "bpf/runtimes/facts.h"
 #include "daemon/symbols/elf_file.h"
 
-/* Fills the ranges of the facts, all with `role`. */
-void python_find_eval_parts(const struct elf_file *file, const Elf64_Sym *eval, uint32_t role,
-			    struct runtime_facts *facts);
+/* Adds the function and its parts to the ranges of the facts, as far as there is room. */
+void interpreter_find_eval_parts(const struct elf_file *file, const Elf64_Sym *eval, uint32_t role,
+				 struct runtime_facts *facts);

@@ -1,9 +1,9 @@
-#include "daemon/runtimes/python/worker/jumps.h"
+#include "daemon/runtimes/interpreter/worker/jumps.h"
 
 #include <Zydis/Zydis.h>
 
-bool python_any_jump(struct bytes code, uint64_t address, bool (*visit)(void *ctx, uint64_t target),
-		     void *ctx)
+bool interpreter_any_jump(struct bytes code, uint64_t address,
+			  bool (*visit)(void *ctx, uint64_t target), void *ctx)
 {
 	ZydisDecodedInstruction instruction;
 	ZydisDecoder decoder;

@@ -4,5 +4,5 @@
 #include "daemon/base/bytes.h"
 
 /* Calls `visit` with the target of each direct jump in `code`, until it returns true. */
-bool python_any_jump(struct bytes code, uint64_t address, bool (*visit)(void *ctx, uint64_t target),
-		     void *ctx);
+bool interpreter_any_jump(struct bytes code, uint64_t address,
+			  bool (*visit)(void *ctx, uint64_t target), void *ctx);

@@ -1,6 +1,6 @@
-#include "daemon/runtimes/python/worker/eval_parts.h"
+#include "daemon/runtimes/interpreter/worker/eval_parts.h"
 
-#include "daemon/runtimes/python/worker/jumps.h"
+#include "daemon/runtimes/interpreter/worker/jumps.h"
 #include "daemon/symbols/fde_starts.h"
 
 /* Real parts are under 200 kB, and a real function jumps to a handful of others. */
@@ -10,6 +10,7 @@
 struct search {
 	const struct elf_file *file;
 	struct runtime_facts *facts;
+	uint32_t first; /* the range of the function itself */
 	struct runtime_range candidates[MAX_CANDIDATES];
 	uint32_t candidate_count;
 };
@@ -23,7 +24,7 @@ static bool any_jump_in(struct search *search, struct runtime_range range,
 
 	if (!code)
 		return false;
-	found = python_any_jump(
+	found = interpreter_any_jump(
 		(struct bytes){code, elf_file_read_some(search->file, extent, 0, code, range.size)},
 		range.start, visit, search);
 	free(code);
@@ -33,9 +34,14 @@ static bool any_jump_in(struct search *search, struct runtime_range range,
 /* A jump to its very start is another function's tail call. */
 static bool leads_back(void *ctx, uint64_t target)
 {
-	const struct runtime_facts *facts = ((struct search *)ctx)->facts;
+	const struct search *search = ctx;
+	const struct runtime_range *ranges = search->facts->ranges;
 
-	return target != facts->ranges[0].start && runtime_role_at(facts, target);
+	for (uint32_t i = search->first; i < search->facts->range_count; i++) {
+		if (target - ranges[i].start < ranges[i].size)
+			return target != ranges[search->first].start;
+	}
+	return false;
 }
 
 /* Returns whether to stop. */
@@ -53,7 +59,7 @@ static bool try_target(void *ctx, uint64_t target)
 			return false;
 	}
 	if (fde_range_at(search->file, target, &start, &size)) {
-		candidate = (struct runtime_range){start, size, facts->ranges[0].role};
+		candidate = (struct runtime_range){start, size, facts->ranges[search->first].role};
 		if (any_jump_in(search, candidate, leads_back))
 			facts->ranges[facts->range_count++] = candidate;
 	}
@@ -62,14 +68,17 @@ static bool try_target(void *ctx, uint64_t target)
 	       facts->range_count == RUNTIME_MAX_RANGES;
 }
 
-void python_find_eval_parts(const struct elf_file *file, const Elf64_Sym *eval, uint32_t role,
-			    struct runtime_facts *facts)
+void interpreter_find_eval_parts(const struct elf_file *file, const Elf64_Sym *eval, uint32_t role,
+				 struct runtime_facts *facts)
 {
-	struct search search = {.file = file, .facts = facts};
+	struct search search = {.file = file, .facts = facts, .first = facts->range_count};
 
-	facts->ranges[0] = (struct runtime_range){eval->st_value, eval->st_size, role};
-	facts->range_count = 1;
-	for (uint32_t i = 0; i < facts->range_count; i++) {
+	if (facts->range_count == RUNTIME_MAX_RANGES)
+		return;
+	facts->ranges[facts->range_count++] =
+		(struct runtime_range){eval->st_value, eval->st_size, role};
+	for (uint32_t i = search.first;
+	     i < facts->range_count && facts->range_count < RUNTIME_MAX_RANGES; i++) {
 		if (any_jump_in(&search, facts->ranges[i], try_target))
 			break;
 	}

@@ -1,0 +1,158 @@
+/*
+ * From a piece of code to its tag, and the notes that tell the daemon what a tag stands for.
+ *
+ * Give each field that the runtime has to interpreter_read_text() or interpreter_clear_text(), set
+ * `first_line` and `traits`, and call interpreter_identify(). All of these keep their values from
+ * one piece of code to the next, so what has not changed need not be read again.
+ */
+#pragma once
+
+#include "bpf/hash.h"
+#include "memory.h"
+
+#define INTERPRETER_PIECE_SIZE \
+	(sizeof(((struct raw_note *)0)->data) - sizeof(struct interpreter_note))
+
+#define INTERPRETER_SENT_BUCKETS 16384
+#define INTERPRETER_SENT_WAYS 4
+
+/* Receipts for notes. A word can't tear, and one that is overwritten only costs a repeat. */
+struct interpreter_receipts {
+	__u64 way[INTERPRETER_SENT_WAYS];
+};
+
+ARRAY_MAP(interpreter_sent, BPF_MAP_TYPE_ARRAY, 0, INTERPRETER_SENT_BUCKETS,
+	  struct interpreter_receipts);
+
+static __always_inline __u64 interpreter_hash(const __u8 *bytes, __u64 size, const __u64 key[4])
+{
+	__u64 hash[2], at = 0;
+
+	hash_begin(hash, key);
+	for (; at < INTERPRETER_MAX_TEXT && at + sizeof(__u64) <= size; at += sizeof(__u64))
+		hash_add(hash, key, *(const __u64 *)&bytes[at], 0);
+	hash_add(hash, key, *(const __u64 *)&bytes[at] & ((1ULL << (size % 8 * 8)) - 1), size);
+	return hash[0];
+}
+
+static __always_inline void interpreter_clear_text(struct interpreter_work *work, __u64 field)
+{
+	work->texts[field] = (struct interpreter_text){0};
+}
+
+/* Hashes a field that is described already, given a view of its first INTERPRETER_MAX_TEXT bytes.
+ */
+static __always_inline void interpreter_hash_text(struct interpreter_work *work, __u64 field,
+						  const __u8 *view, __u64 size)
+{
+	struct interpreter_text *text = &work->texts[field];
+
+	text->hash = interpreter_hash(view, size, work->key) + text->size * 16 + text->encoding;
+	/* Long tables that begin alike are told apart by where they are. */
+	if (field >= INTERPRETER_LINES && text->size > INTERPRETER_MAX_TEXT)
+		text->hash += text->data * work->key[0] + (bpf_get_current_pid_tgid() >> 32 << 32);
+}
+
+/* Makes these bytes a field. Returns whether they can be read: if not, the field is absent. */
+WALK_FUNCTION int interpreter_read_text(struct interpreter_work *work, __u64 field, __u64 data,
+					__u64 size)
+{
+	__u64 viewed = size < INTERPRETER_MAX_TEXT ? size : INTERPRETER_MAX_TEXT;
+	const __u8 *view;
+
+	if (!work || field >= INTERPRETER_FIELDS)
+		return false;
+	interpreter_clear_text(work, field);
+	view = interpreter_view(work, field, data, viewed);
+	if (!view)
+		return false;
+	work->texts[field] = (struct interpreter_text){
+		.data = data, .size = size, .encoding = INTERPRETER_BYTES};
+	interpreter_hash_text(work, field, view, viewed);
+	return true;
+}
+
+static __always_inline __u64 interpreter_tag(const struct interpreter_work *work)
+{
+	const struct interpreter_text *texts = work->texts;
+	const __u64 *key = work->key;
+	__u64 name = texts[INTERPRETER_NAME].hash + texts[INTERPRETER_SCOPE].hash * key[3];
+	__u64 file = texts[INTERPRETER_FILE].hash + work->traits * key[3];
+	__u64 lines = texts[INTERPRETER_LINES].hash + texts[INTERPRETER_INDEX].hash * key[3];
+	__u64 rest = work->user << 32 | (__u32)work->first_line;
+
+	return (name * key[0] + file * key[1] + lines * key[2] + rest * key[3]) ?: 1;
+}
+
+/* Sends as much of the field as can be read. Returns false if the ring had no room. */
+WALK_FUNCTION int interpreter_send_field(struct collection *collection,
+					 const struct interpreter_work *work, __u64 field)
+{
+	__u64 limit = field >= INTERPRETER_LINES ? INTERPRETER_MAX_TABLE : INTERPRETER_MAX_TEXT;
+	const struct interpreter_text *text;
+	struct interpreter_note *note;
+
+	if (!collection || !work || field >= INTERPRETER_FIELDS)
+		return false;
+	text = &work->texts[field];
+	/* The note of the name opens the entry, so that one is always sent. */
+	if (text->encoding == INTERPRETER_ABSENT && field != INTERPRETER_NAME)
+		return true;
+	note = (struct interpreter_note *)collection->note.data;
+	*note = (struct interpreter_note){.tag = work->tag,
+					  .first_line = work->first_line,
+					  .traits = work->traits,
+					  .field = field,
+					  .encoding = text->encoding,
+					  .size = text->size};
+	for (__u32 i = 0; i <= INTERPRETER_MAX_TABLE / INTERPRETER_PIECE_SIZE; i++) {
+		__u64 size = (text->size > limit ? limit : text->size) - note->offset;
+
+		if (size > INTERPRETER_PIECE_SIZE)
+			size = INTERPRETER_PIECE_SIZE;
+		barrier_var(size);
+		if (size > INTERPRETER_PIECE_SIZE ||
+		    bpf_probe_read_user(note + 1, size, (void *)(text->data + note->offset)))
+			break;
+		if (!collect_send_note(collection, sizeof(*note) + size))
+			return false;
+		note->offset += size;
+		if (note->offset >= text->size || note->offset >= limit)
+			break;
+	}
+	return true;
+}
+
+/* Sees to it that the daemon knows `tag`. Returns whether it will. */
+static __always_inline bool interpreter_announce(struct collection *collection,
+						 const struct interpreter_work *work,
+						 const struct attachment *attachment)
+{
+	__u64 audience = (__u64)attachment->generation << 32 | attachment->module;
+	__u64 receipt = work->tag + audience * 0x9e3779b97f4a7c15ULL;
+	struct interpreter_receipts *sent =
+		array_at(&interpreter_sent, (receipt >> 32) % INTERPRETER_SENT_BUCKETS);
+
+	if (!sent)
+		return false;
+	for (int i = 0; i < INTERPRETER_SENT_WAYS; i++) {
+		if (sent->way[i] == receipt)
+			return true;
+	}
+	for (int field = 0; field < INTERPRETER_FIELDS; field++) {
+		if (!interpreter_send_field(collection, work, field))
+			return false;
+	}
+	sent->way[bpf_get_prandom_u32() % INTERPRETER_SENT_WAYS] = receipt;
+	return true;
+}
+
+/* Sets `tag` for the fields as they are, or to INTERPRETER_NO_TAG if the daemon can't be told. */
+static __always_inline void interpreter_identify(struct collection *collection,
+						 struct interpreter_work *work,
+						 const struct attachment *attachment)
+{
+	work->tag = interpreter_tag(work);
+	if (!interpreter_announce(collection, work, attachment))
+		work->tag = INTERPRETER_NO_TAG;
+}

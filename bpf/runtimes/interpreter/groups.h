@@ -1,0 +1,93 @@
+/*
+ * What an interpreter's collect.h is made of. Its state is a structure that starts with a
+ * `struct interpreter_work shared`, and NAME_collect() does this:
+ *
+ *	work = interpreter_begin(collection, facts->key, counted);
+ *	find the thread's innermost frame, or return
+ *	bpf_loop(INTERPRETER_MAX_STEPS, ...), until it sets `shared.end`:
+ *		unless `in_group`, interpreter_begin_group()
+ *		read a frame, and if its code is not the last one's, see code.h
+ *		interpreter_add_frame()
+ *		clear `in_group` if native code called the frame
+ *	interpreter_finish(collection, &work->shared);
+ *
+ * The runtime's step.h then only calls interpreter_step().
+ */
+#pragma once
+
+#include "code.h"
+
+#define INTERPRETER_MAX_STEPS (2 * CAPTURE_MAX_FRAMES + 1)
+
+/* Collectors run one after another, so they share this. Assert that the runtime's state fits. */
+struct interpreter_room {
+	struct interpreter_work shared;
+	__u64 own[96];
+};
+
+_Static_assert(sizeof(struct interpreter_room) <= 32768, "the most that a per-CPU value can hold");
+
+ARRAY_MAP(interpreter_rooms, BPF_MAP_TYPE_PERCPU_ARRAY, 0, STACKD_SLOTS_PER_CPU,
+	  struct interpreter_room);
+
+/*
+ * Returns the room, or NULL. Its fields are absent, and `own` is left from other calls. Until
+ * interpreter_finish() the stack counts as unreadable. `counted`: the markers will have no address.
+ */
+static __always_inline void *interpreter_begin(struct collection *collection, const __u64 key[4],
+					       bool counted)
+{
+	struct interpreter_work *work =
+		array_at(&interpreter_rooms, collection->note.header.lane % STACKD_SLOTS_PER_CPU);
+	struct capture_part *part = collect_part(collection);
+
+	part->words[INTERPRETER_WORD_END] = STACKD_END_RUNTIME_UNREADABLE;
+	part->words[INTERPRETER_WORD_COUNTED] = counted;
+	if (!work)
+		return NULL;
+	__builtin_memset(work, 0, offsetof(struct interpreter_work, turn));
+	__builtin_memcpy(work->key, key, sizeof(work->key));
+	for (int i = 0; i < INTERPRETER_WINDOWS; i++)
+		work->windows[i].end = 0;
+	/* A process can change a name between its hash and its note. That must not reach others. */
+	work->user = (__u32)bpf_get_current_uid_gid();
+	work->marker = collection->capture.frame_count;
+	work->end = WALK_RUNNING;
+	return work;
+}
+
+/* This and the next return false if the capture is full, which is STACKD_END_MAX_DEPTH. */
+static __always_inline bool interpreter_begin_group(struct collection *collection,
+						    struct interpreter_work *work, __u32 runtime,
+						    __u64 address)
+{
+	work->in_group = true;
+	work->marker = collection->capture.frame_count;
+	return collect_frame(collection, address, frame_flags(runtime, INTERPRETER_MARKER));
+}
+
+/* Adds a frame of the code that was identified last. `detail` is below INTERPRETER_MARKER. */
+static __always_inline bool interpreter_add_frame(struct collection *collection,
+						  const struct interpreter_work *work,
+						  __u32 runtime, __u32 detail)
+{
+	return collect_frame(collection, work->tag, frame_flags(runtime, detail));
+}
+
+/* For a group whose address shows only at its end. */
+static __always_inline void interpreter_end_group(struct collection *collection,
+						  struct interpreter_work *work, __u64 address)
+{
+	collection->capture.frames[work->marker % CAPTURE_MAX_FRAMES].ip = address;
+	work->in_group = false;
+}
+
+/* A group that doesn't lead to its call is dropped: it may be left from one that has returned. */
+static __always_inline void interpreter_finish(struct collection *collection,
+					       const struct interpreter_work *work)
+{
+	if (work->end == STACKD_END_COMPLETE || work->end == STACKD_END_MAX_DEPTH)
+		collect_part(collection)->words[INTERPRETER_WORD_END] = work->end;
+	else
+		collection->capture.frame_count = work->marker;
+}

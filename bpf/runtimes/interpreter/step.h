@@ -1,0 +1,142 @@
+/*
+ * Puts each group of an interpreter's frames before the native frame of its call of the eval
+ * function. A runtime's step returns interpreter_step(walk, capture, part) at such a frame.
+ *
+ * The innermost call has no group while it is in its prologue or epilogue. Markers that have
+ * addresses show that. Otherwise only the count does: a walk that meets one call more than there
+ * are groups goes back to the first call, and leaves that one without.
+ */
+#pragma once
+
+#include "layout.h"
+
+/* Bits of the part's `state`. */
+#define INTERPRETER_IN_GROUP 1
+#define INTERPRETER_PAST_FIRST_CALL 2
+#define INTERPRETER_CAN_RETRY 4
+
+/* A step costs more than a frame does. */
+#define INTERPRETER_FRAMES_A_STEP 16
+
+/* The walk at the first call. It lives in the part's words. */
+struct interpreter_retry {
+	__u64 pc, sp, fp, context, hash[2];
+	__u32 flags, skip, frame_count, switches;
+} __attribute__((may_alias));
+
+_Static_assert(sizeof(struct interpreter_retry) <=
+		       (CAPTURE_WORDS - INTERPRETER_WORD_RETRY) * sizeof(__u64),
+	       "it fits");
+
+#define INTERPRETER_COPY_WALK(to, from)                  \
+	do {                                             \
+		(to)->pc = (from)->pc;                   \
+		(to)->sp = (from)->sp;                   \
+		(to)->fp = (from)->fp;                   \
+		(to)->context = (from)->context;         \
+		(to)->hash[0] = (from)->hash[0];         \
+		(to)->hash[1] = (from)->hash[1];         \
+		(to)->flags = (from)->flags;             \
+		(to)->skip = (from)->skip;               \
+		(to)->frame_count = (from)->frame_count; \
+		(to)->switches = (from)->switches;       \
+	} while (0)
+
+WALK_INLINE struct interpreter_retry *interpreter_retry_of(struct capture_part *part)
+{
+	return (struct interpreter_retry *)&part->words[INTERPRETER_WORD_RETRY];
+}
+
+/* Whether an address on the C stack is known to belong to a caller of the current frame. */
+WALK_INLINE bool interpreter_is_callers(const struct walk *walk, __u64 address)
+{
+	if (walk->rule.kind == RULE_SP)
+		return address >= walk->sp + walk->rule.cfa_offset;
+	return walk->rule.kind == RULE_FP && address >= walk->fp + walk->rule.cfa_offset;
+}
+
+/* What another runtime's steps have done to its part could not be taken back. */
+WALK_INLINE bool interpreter_is_alone(const struct capture *capture, const struct capture_part *own)
+{
+	for (__u32 i = 0; i < RUNTIMES_PER_PROCESS && i < capture->part_count; i++) {
+		const struct capture_part *part = &capture->parts[i];
+
+		if (part->module != own->module &&
+		    (part->state || part->next_frame != part->first_frame))
+			return false;
+	}
+	return true;
+}
+
+/* For a call that has no group. Returns whether the walk has gone back. */
+WALK_INLINE bool interpreter_lacks_group(struct walk *walk, const struct capture *capture,
+					 struct capture_part *part)
+{
+	if ((part->state & INTERPRETER_CAN_RETRY) && interpreter_is_alone(capture, part)) {
+		INTERPRETER_COPY_WALK(walk, interpreter_retry_of(part));
+		part->next_frame = part->first_frame;
+		part->state = INTERPRETER_IN_GROUP | INTERPRETER_PAST_FIRST_CALL; /* an empty one */
+		return true;
+	}
+	if (part->state & INTERPRETER_PAST_FIRST_CALL)
+		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
+	part->state |= INTERPRETER_PAST_FIRST_CALL;
+	return false;
+}
+
+/* `marker` is that of the next group, or NULL. */
+WALK_INLINE bool interpreter_enter_call(struct walk *walk, const struct capture *capture,
+					struct capture_part *part, const struct walk_frame *marker)
+{
+	if (part->words[INTERPRETER_WORD_END] == STACKD_END_RUNTIME_UNREADABLE)
+		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
+	if (!marker || interpreter_is_callers(walk, marker->ip))
+		return interpreter_lacks_group(walk, capture, part);
+	/* The walk has passed the group's call without knowing it for the eval function. */
+	if (marker->ip && marker->ip < walk->sp)
+		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
+	if (!part->state && part->words[INTERPRETER_WORD_COUNTED] &&
+	    part->words[INTERPRETER_WORD_END] == STACKD_END_COMPLETE) {
+		INTERPRETER_COPY_WALK(interpreter_retry_of(part), walk);
+		part->state = INTERPRETER_CAN_RETRY;
+	}
+	part->state |= INTERPRETER_IN_GROUP | INTERPRETER_PAST_FIRST_CALL;
+	part->next_frame++;
+	return true;
+}
+
+/* Whether the capture had no room for the frame that should be next. */
+WALK_INLINE bool interpreter_is_cut(const struct capture_part *part, const struct walk_frame *next)
+{
+	return !next && part->words[INTERPRETER_WORD_END] == STACKD_END_MAX_DEPTH;
+}
+
+WALK_FUNCTION int interpreter_step(struct walk *walk, struct capture *capture,
+				   struct capture_part *part)
+{
+	const struct walk_frame *next;
+
+	if (!walk || !capture)
+		return false;
+	if (!part) {
+		walk_flaw(walk, STACKD_END_RUNTIME_NOT_READY);
+		return false;
+	}
+	next = capture_peek(capture, part);
+	if (!(part->state & INTERPRETER_IN_GROUP) && !interpreter_is_cut(part, next))
+		return interpreter_enter_call(walk, capture, part, next);
+	for (int i = 0; i < INTERPRETER_FRAMES_A_STEP && walk->end == WALK_RUNNING; i++) {
+		if (interpreter_is_cut(part, next)) {
+			walk->end = STACKD_END_MAX_DEPTH;
+			break;
+		}
+		if (!next || frame_detail(next->flags) == INTERPRETER_MARKER) {
+			part->state &= ~INTERPRETER_IN_GROUP;
+			return false;
+		}
+		walk_push(walk, next->ip, next->module, next->flags);
+		part->next_frame++;
+		next = capture_peek(capture, part);
+	}
+	return true;
+}

@@ -1,0 +1,41 @@
+/*
+ * What one module's notes have told of an interpreter's code, by tag.
+ *
+ * When the notes reach their cap the kernel side is told to send them all again. The ones before
+ * are kept for one more round, for the stacks that are still on their way.
+ */
+#pragma once
+
+#include "bpf/runtimes/interpreter/layout.h"
+#include "daemon/base/bytes.h"
+
+#define INTERPRETER_NOTES_CAP (16 * MIB)
+
+struct interpreter_table {
+	struct bytes bytes;
+	bool is_known, is_cut;
+};
+
+/* A text is NULL if it is absent or empty, and ends in "..." if it was cut. */
+struct interpreter_code {
+	const char *name, *scope, *file;
+	struct interpreter_table lines, index;
+	int32_t first_line;
+	uint16_t traits;
+};
+
+struct interpreter_entry;
+
+struct interpreter_notes {
+	struct interpreter_entry *current, *previous;
+	size_t size; /* of `current`, in bytes */
+};
+
+/* Takes any bytes. Returns whether a new round has begun. */
+bool interpreter_notes_add(struct interpreter_notes *notes, struct bytes note);
+
+/* What it gives lasts until the next note. */
+bool interpreter_notes_find(const struct interpreter_notes *notes, uint64_t tag,
+			    struct interpreter_code *out);
+
+void interpreter_notes_release(struct interpreter_notes *notes);

@@ -1,0 +1,14 @@
+/* What the recogniser of any interpreter needs, beside eval_parts.h. */
+#pragma once
+
+#include "bpf/types.h"
+#include "daemon/symbols/elf_file.h"
+
+/* Reads all of `size` bytes, from `offset` in a symbol. Fails for a symbol that was not found. */
+bool interpreter_read_symbol(const struct elf_file *file, const Elf64_Sym *symbol, uint64_t offset,
+			     void *out, size_t size);
+
+bool interpreter_uses_glibc(const struct elf_file *file);
+
+/* Draws the secret for tags, which the facts bring to interpreter_begin(). */
+bool interpreter_draw_key(__u64 key[4]);
