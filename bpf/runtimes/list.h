@@ -7,6 +7,11 @@
 	X(python) \
 	X(jit) \
 	/* end of the list */
+
+/* Those of them that use interpreter/, which is left out when all of these are off. */
+#define INTERPRETERS(X) \
+	X(python) \
+	/* end of the list */
 /* clang-format on */
 
 enum runtime_number {

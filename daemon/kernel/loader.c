@@ -56,6 +56,9 @@ static bool is_left_out(const char *name, uint32_t runtimes)
 #define LIST_PREFIX(runtime) #runtime "_",
 	static const char *const prefixes[] = {NULL, RUNTIMES(LIST_PREFIX)};
 
+#define OR_BIT(runtime) | 1U << RUNTIME_NUMBER_##runtime
+	if (strncmp(name, "interpreter_", strlen("interpreter_")) == 0)
+		return !(runtimes & (0 INTERPRETERS(OR_BIT)));
 	for (size_t number = 1; number < ARRAY_SIZE(prefixes); number++) {
 		if (strncmp(name, prefixes[number], strlen(prefixes[number])) == 0)
 			return !(runtimes & 1U << number);

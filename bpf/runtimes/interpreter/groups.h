@@ -11,7 +11,7 @@
  *		clear `in_group` if native code called the frame
  *	interpreter_finish(collection, &work->shared);
  *
- * The runtime's step.h then only calls interpreter_step().
+ * The runtime's step.h then only calls interpreter_step(). It has a line in both lists of list.h.
  */
 #pragma once
 
