@@ -11,6 +11,7 @@ target_include_directories(stackctl_parts PRIVATE ${UTHASH_INCLUDE_DIR})
 target_link_libraries(stackctl_parts PUBLIC
 	stackd_static ${skeletons}
 	PkgConfig::dw PkgConfig::elf PkgConfig::json ${IBERTY_LIBRARY} ${ZYDIS_LIBRARY})
+include(output/output.cmake)
 
 add_executable(stackctl main.c)
 target_link_libraries(stackctl PRIVATE stackctl_parts)

@@ -50,11 +50,15 @@ static char *fold(const struct stackd_stack *stack)
 
 static int add(struct writer *writer, const struct sample *sample)
 {
-	CLEANUP(freep) char *text = fold(sample->stack);
+	CLEANUP(freep) char *text = NULL;
 	int64_t value = sample->values[writer->measure->main_column];
 	struct line *lines = writer->state;
 	struct line *line;
 
+	/* Such as a stack whose allocations have all been freed. */
+	if (!sample->event && value <= 0)
+		return 0;
+	text = fold(sample->stack);
 	if (!text)
 		return -ENOMEM;
 	HASH_FIND_STR(lines, text, line);

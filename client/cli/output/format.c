@@ -5,8 +5,13 @@
 #include "client/cli/base/escape.h"
 #include "client/cli/base/message.h"
 
-const struct format *const event_formats[] = {&format_text, &format_json, &format_folded, NULL};
-const struct format *const total_formats[] = {&format_folded, &format_json, NULL};
+const struct format *const event_formats[] = {
+	&format_text,  &format_json, &format_folded, &format_summary,
+	&format_pprof, &format_html, NULL,
+};
+const struct format *const total_formats[] = {
+	&format_summary, &format_json, &format_folded, &format_pprof, &format_html, NULL,
+};
 
 static bool is_implied_by(const struct format *format, const char *path)
 {
@@ -21,8 +26,8 @@ static bool is_implied_by(const struct format *format, const char *path)
 	return false;
 }
 
-const struct format *format_choose(const struct format *const *formats, const char *name,
-				   const char *path)
+static const struct format *find(const struct format *const *formats, const char *name,
+				 const char *path)
 {
 	char names[256] = "";
 
@@ -40,6 +45,18 @@ const struct format *format_choose(const struct format *const *formats, const ch
 	return NULL;
 }
 
+const struct format *format_choose(const struct format *const *formats, const char *name,
+				   const char *path)
+{
+	const struct format *format = find(formats, name, path);
+
+	if (format && format->binary && !path && isatty(STDOUT_FILENO)) {
+		say("%s is binary and would garble the terminal; give -o FILE", format->name);
+		return NULL;
+	}
+	return format;
+}
+
 size_t column_count(const struct measure *measure)
 {
 	size_t count = 0;
@@ -47,6 +64,63 @@ size_t column_count(const struct measure *measure)
 	while (count < MAX_COLUMNS && measure->columns[count].name)
 		count++;
 	return count;
+}
+
+const char *unit_name(enum unit unit)
+{
+	static const char *const names[] = {
+		[UNIT_COUNT] = "count",
+		[UNIT_NANOSECONDS] = "nanoseconds",
+		[UNIT_BYTES] = "bytes",
+	};
+
+	return names[unit];
+}
+
+void add_value(int64_t *sum, int64_t value)
+{
+	if (value > 0 && __builtin_add_overflow(*sum, value, sum))
+		*sum = INT64_MAX;
+}
+
+void add_values(int64_t *sums, const int64_t *values, const struct measure *measure)
+{
+	for (size_t i = 0; i < column_count(measure); i++)
+		add_value(&sums[i], values[i]);
+}
+
+char *readable(const char *text)
+{
+	char *plain = NULL, *to;
+	size_t size;
+	FILE *out = open_memstream(&plain, &size);
+
+	if (!out)
+		return NULL;
+	escape_text(out, text, "");
+	if (fclose(out)) {
+		free(plain);
+		return NULL;
+	}
+	to = plain;
+	for (const char *from = plain; *from;) {
+		const char *next = after_prefix(from, "\\x5c") ?: from + 1;
+
+		*to++ = *from;
+		from = next;
+	}
+	*to = '\0';
+	return plain;
+}
+
+void write_readable(FILE *out, const char *text)
+{
+	CLEANUP(freep) char *plain = readable(text);
+
+	if (plain)
+		fputs(plain, out);
+	else
+		escape_text(out, text, "");
 }
 
 struct comm event_comm(const struct stackd_event *event)

@@ -47,6 +47,7 @@ struct sample {
 struct writer {
 	FILE *out;
 	const struct measure *measure;
+	bool by_line;	      /* the user asked for lines, so those of one function stay apart */
 	uint64_t start_ns;    /* since 1970 */
 	uint64_t duration_ns; /* known by the time of `finish` */
 	void *state;	      /* the format's own; NULL at first */
@@ -54,13 +55,15 @@ struct writer {
 
 struct format {
 	const char *name;
-	const char *endings[3]; /* of file names that imply it */
+	const char *endings[4]; /* of file names that imply it */
+	bool binary;
 	int (*add)(struct writer *writer, const struct sample *sample);
 	/* Optional. Writes what was held back, and frees the state, also if it fails. */
 	int (*finish)(struct writer *writer);
 };
 
-extern const struct format format_text, format_json, format_folded;
+extern const struct format format_text, format_summary, format_json, format_folded, format_pprof,
+	format_html;
 
 /* What a command can offer if its samples are events, or totals. The default comes first. */
 extern const struct format *const event_formats[];
@@ -68,12 +71,27 @@ extern const struct format *const total_formats[];
 
 /*
  * Picks among the NULL-ended `formats`: by `name`, else by the ending of `path`, else the first.
- * Both strings may be NULL. Reports an unknown name, and returns NULL for it.
+ * Both strings may be NULL. Reports an unknown name, or binary output to a terminal, and then
+ * returns NULL.
  */
 const struct format *format_choose(const struct format *const *formats, const char *name,
 				   const char *path);
 
 size_t column_count(const struct measure *measure);
+
+/* As pprof spells it. */
+const char *unit_name(enum unit unit);
+
+/* A negative value is an error code, not an amount, and adds nothing. Sums stop at INT64_MAX. */
+void add_value(int64_t *sum, int64_t value);
+void add_values(int64_t *sums, const int64_t *values, const struct measure *measure);
+
+/*
+ * For names that no program parses back: as escape_text(), but a backslash stays, as in PHP's
+ * namespaces. The second gives a string to free, or NULL.
+ */
+void write_readable(FILE *out, const char *text);
+char *readable(const char *text);
 
 /* The event's comm, which has no terminator if it fills its field. */
 struct comm {

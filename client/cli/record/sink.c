@@ -82,6 +82,7 @@ int sink_open(struct sink *sink, const struct record_options *options, struct st
 	static char buffer[BUFFER_SIZE];
 
 	sink->options = options;
+	sink->writer.by_line = options->lines;
 	sink->held.session = session;
 	sink->held.max_stacks = options->max_stacks;
 	sink->writer.out = options->output ? fopen(options->output, "we") : stdout;

@@ -1,0 +1,133 @@
+#include "client/cli/output/call_tree.h"
+
+#include <stdarg.h>
+
+const char kind_process[] = "process", kind_label[] = "label", kind_note[] = "note";
+
+/* A sample on its way from the root. */
+struct descent {
+	struct call_tree *tree;
+	int node;
+	int error;
+};
+
+/* These two give 0 after a failure, which `error` keeps. */
+static int number(struct descent *descent, const char *text)
+{
+	int r = intern_string(&descent->tree->strings, text);
+
+	if (r < 0)
+		descent->error = r;
+	return r < 0 ? 0 : r;
+}
+
+static PRINTF(2) int number_printed(struct descent *descent, const char *format, ...)
+{
+	CLEANUP(freep) char *text = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (vasprintf(&text, format, arguments) < 0) {
+		text = NULL;
+		descent->error = -ENOMEM;
+	}
+	va_end(arguments);
+	return number(descent, text);
+}
+
+static void descend(struct descent *descent, const struct call_frame *frame)
+{
+	struct call_tree *tree = descent->tree;
+	struct call_node child = {.parent = descent->node};
+
+	if (descent->error)
+		return;
+	child.frame = intern(&tree->frames, frame, sizeof(*frame));
+	descent->node = child.frame < 0 ? child.frame : intern(&tree->nodes, &child, sizeof(child));
+	if (descent->node < 0)
+		descent->error = descent->node;
+}
+
+static void descend_marker(struct descent *descent, const char *kind, int name)
+{
+	descend(descent, &(struct call_frame){.kind = kind, .name = name});
+}
+
+static void descend_frame(struct descent *descent, const struct stackd_frame *from, bool by_line)
+{
+	struct call_frame frame = {
+		.kind = stackd_frame_kind_name(from->kind),
+		.module = number(descent, from->module),
+		.file = number(descent, from->file),
+		.line = by_line ? from->line : 0,
+	};
+
+	if (from->function)
+		frame.name = number(descent, from->function);
+	else
+		frame.name = number_printed(
+			descent, "[%s]", from->module ? last_component(from->module) : "unknown");
+	descend(descent, &frame);
+}
+
+static bool continues_unnamed_run(const struct stackd_frame *frame,
+				  const struct stackd_frame *caller)
+{
+	return caller && !frame->function && !caller->function && frame->kind == caller->kind &&
+	       streq(frame->module ?: "", caller->module ?: "");
+}
+
+static void descend_stack(struct descent *descent, const struct stackd_stack *stack, bool by_line)
+{
+	const struct stackd_frame *caller = NULL;
+
+	for (size_t i = 0; i < stack->label_count; i++) {
+		const struct stackd_label *label = stackd_stack_label(stack, i);
+
+		descend_marker(
+			descent, kind_label,
+			number_printed(descent, "%s=%s", label->key ?: "", label->value ?: ""));
+	}
+	if (stack->end != STACKD_END_COMPLETE)
+		descend_marker(
+			descent, kind_note,
+			number_printed(descent, "[incomplete: %s]", stackd_end_name(stack->end)));
+	else if (!stack->frame_count)
+		descend_marker(descent, kind_note, number(descent, "[no frames]"));
+	for (size_t i = stack->frame_count; i-- > 0;) {
+		const struct stackd_frame *frame = stackd_stack_frame(stack, i);
+
+		if (!continues_unnamed_run(frame, caller))
+			descend_frame(descent, frame, by_line);
+		caller = frame;
+	}
+}
+
+void call_tree_init(struct call_tree *tree, const struct measure *measure)
+{
+	*tree = (struct call_tree){.nodes.value_size = column_count(measure) * sizeof(int64_t)};
+}
+
+int call_tree_add(struct call_tree *tree, const struct writer *writer, const struct sample *sample)
+{
+	struct descent descent = {.tree = tree, .node = CALL_ROOT};
+
+	if (sample->comm && *sample->comm)
+		descend_marker(&descent, kind_process, number(&descent, sample->comm));
+	if (sample->stack)
+		descend_stack(&descent, sample->stack, writer->by_line);
+	else
+		descend_marker(&descent, kind_note, number(&descent, "[lost]"));
+	if (descent.error)
+		return descent.error;
+	add_values(intern_value(&tree->nodes, descent.node), sample->values, writer->measure);
+	add_values(tree->totals, sample->values, writer->measure);
+	return 0;
+}
+
+void call_tree_free(struct call_tree *tree)
+{
+	intern_free(&tree->strings);
+	intern_free(&tree->frames);
+	intern_free(&tree->nodes);
+}

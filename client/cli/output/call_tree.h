@@ -1,0 +1,64 @@
+/*
+ * Samples merged by the names of their frames, for the formats that people read. A path from the
+ * root has the process's name, the labels, a note if the stack is not whole, and then the frames.
+ * A run of frames without names in one file becomes one frame, "[FILE]": their addresses would
+ * split a stripped program into slivers that say nothing.
+ */
+#pragma once
+
+#include "client/cli/output/format.h"
+#include "client/cli/output/intern.h"
+
+/* The kinds of what is not code. Compare by address. */
+extern const char kind_process[], kind_label[], kind_note[];
+
+struct call_frame {
+	const char *kind; /* one of the above, or from stackd_frame_kind_name() */
+	int name;	  /* these three are numbers in `strings` */
+	int module;
+	int file;
+	uint32_t line; /* 0 unless lines are told apart */
+};
+
+#define CALL_ROOT (-1)
+
+struct call_node {
+	int parent; /* an earlier node, or CALL_ROOT */
+	int frame;
+};
+
+struct call_tree {
+	struct intern_table strings;
+	struct intern_table frames;
+	struct intern_table nodes; /* each with the sums of the samples that end there */
+	int64_t totals[MAX_COLUMNS];
+};
+
+void call_tree_init(struct call_tree *tree, const struct measure *measure);
+int call_tree_add(struct call_tree *tree, const struct writer *writer, const struct sample *sample);
+void call_tree_free(struct call_tree *tree);
+
+static inline const struct call_node *call_tree_node(const struct call_tree *tree, int node)
+{
+	return intern_key(&tree->nodes, node);
+}
+
+static inline const int64_t *call_tree_values(const struct call_tree *tree, int node)
+{
+	return intern_value(&tree->nodes, node);
+}
+
+static inline const struct call_frame *call_tree_frame(const struct call_tree *tree, int frame)
+{
+	return intern_key(&tree->frames, frame);
+}
+
+static inline const char *call_tree_string(const struct call_tree *tree, int string)
+{
+	return intern_key(&tree->strings, string);
+}
+
+static inline bool call_frame_is_code(const struct call_frame *frame)
+{
+	return frame->kind != kind_process && frame->kind != kind_label && frame->kind != kind_note;
+}

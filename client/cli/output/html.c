@@ -1,0 +1,147 @@
+/*
+ * A flame graph as one HTML file: the files of page/, and the call tree as JSON in the shape that
+ * page/stacks.js describes. Names reach the page only as strings in that JSON.
+ */
+#include <inttypes.h>
+
+#include "client/cli/output/call_tree.h"
+
+/* Defines `name` as the text of a file in page/. */
+#define EMBED(name, file)                                                           \
+	extern const char name[] __attribute__((visibility("hidden")));             \
+	__asm__(".pushsection .rodata\n" #name ":\n.incbin \"" PAGE_FOLDER "/" file \
+		"\"\n.byte 0\n.popsection")
+
+EMBED(page_html, "page.html");
+EMBED(page_css, "page.css");
+EMBED(stacks_js, "stacks.js");
+EMBED(graph_js, "graph.js");
+EMBED(page_js, "page.js");
+
+/* Without "<", nothing in a script element can end it or open a comment. */
+static int write_string(FILE *out, const char *text)
+{
+	CLEANUP(freep) char *plain = readable(text);
+
+	if (!plain)
+		return -ENOMEM;
+	fputc('"', out);
+	for (const char *at = plain; *at; at++) {
+		if (strchr("\"\\<>&", *at))
+			fprintf(out, "\\u%04x", *at);
+		else
+			fputc(*at, out);
+	}
+	fputc('"', out);
+	return 0;
+}
+
+static int write_heading(const struct writer *writer)
+{
+	const struct measure *measure = writer->measure;
+	FILE *out = writer->out;
+
+	fprintf(out, "{\"startMs\":%" PRIu64 ",\"durationNs\":%" PRIu64 ",\"mainColumn\":%zu",
+		writer->start_ns / NS_PER_MS, writer->duration_ns, measure->main_column);
+	fputs(",\"title\":", out);
+	return write_string(out, measure->title ?: "Stacks");
+}
+
+static int write_frames(FILE *out, const struct call_tree *tree)
+{
+	int r = 0;
+
+	fputs(",\n\"strings\":[", out);
+	for (int i = 0; i < tree->strings.count && r == 0; i++) {
+		fputs(i ? "," : "", out);
+		r = write_string(out, call_tree_string(tree, i));
+	}
+	fputs("],\n\"frames\":[", out);
+	for (int i = 0; i < tree->frames.count; i++) {
+		const struct call_frame *frame = call_tree_frame(tree, i);
+
+		fprintf(out, "%s[\"%s\",%d,%d,%d,%" PRIu32 "]", i ? "," : "", frame->kind,
+			frame->name, frame->module, frame->file, frame->line);
+	}
+	fputc(']', out);
+	return r;
+}
+
+static void write_nodes(FILE *out, const struct call_tree *tree, const struct measure *measure)
+{
+	fputs(",\n\"nodes\":[", out);
+	for (int i = 0; i < tree->nodes.count; i++) {
+		const struct call_node *node = call_tree_node(tree, i);
+
+		fprintf(out, "%s%d,%d", i ? "," : "", i - node->parent, node->frame);
+	}
+	fputs("],\n\"columns\":[", out);
+	for (size_t column = 0; column < column_count(measure); column++) {
+		fprintf(out, "%s{\"name\":\"%s\",\"unit\":\"%s\",\"values\":[", column ? ",\n" : "",
+			measure->columns[column].name, unit_name(measure->columns[column].unit));
+		for (int i = 0; i < tree->nodes.count; i++)
+			fprintf(out, "%s%" PRId64, i ? "," : "", call_tree_values(tree, i)[column]);
+		fputs("]}", out);
+	}
+	fputs("]}", out);
+}
+
+/* Copies the template up to `marker`, and returns what follows that. */
+static const char *copy_to(FILE *out, const char *template, const char *marker)
+{
+	const char *end = strstr(template, marker);
+
+	fwrite(template, 1, end - template, out);
+	return end + strlen(marker);
+}
+
+static int write_page(const struct writer *writer, const struct call_tree *tree)
+{
+	FILE *out = writer->out;
+	const char *rest = copy_to(out, page_html, "@STYLE@");
+	int r;
+
+	fputs(page_css, out);
+	rest = copy_to(out, rest, "@DATA@");
+	r = write_heading(writer) ?: write_frames(out, tree);
+	if (r < 0)
+		return r;
+	write_nodes(out, tree, writer->measure);
+	rest = copy_to(out, rest, "@SCRIPT@");
+	fprintf(out, "%s\n%s\n%s%s", stacks_js, graph_js, page_js, rest);
+	return 0;
+}
+
+static struct call_tree *tree_of(struct writer *writer)
+{
+	if (!writer->state && (writer->state = malloc(sizeof(struct call_tree))))
+		call_tree_init(writer->state, writer->measure);
+	return writer->state;
+}
+
+static int add(struct writer *writer, const struct sample *sample)
+{
+	struct call_tree *tree = tree_of(writer);
+
+	return tree ? call_tree_add(tree, writer, sample) : -ENOMEM;
+}
+
+static int finish(struct writer *writer)
+{
+	CLEANUP(freep) struct call_tree *tree = tree_of(writer);
+	int r;
+
+	if (!tree)
+		return -ENOMEM;
+	r = write_page(writer, tree);
+	call_tree_free(tree);
+	writer->state = NULL;
+	return r;
+}
+
+const struct format format_html = {
+	.name = "html",
+	.endings = {".html", ".htm"},
+	.add = add,
+	.finish = finish,
+};

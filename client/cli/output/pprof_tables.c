@@ -1,0 +1,155 @@
+#include "client/cli/output/pprof_tables.h"
+
+#define OWN_LABELS 2 /* comm and incomplete */
+
+static int checked(struct pprof_tables *tables, int number)
+{
+	if (number < 0)
+		tables->error = number;
+	return number < 0 ? 0 : number;
+}
+
+int pprof_string(struct pprof_tables *tables, const char *text)
+{
+	return checked(tables, intern_string(&tables->strings, text));
+}
+
+static int id_of(struct pprof_tables *tables, struct intern_table *table, const void *key,
+		 size_t size)
+{
+	return checked(tables, intern(table, key, size)) + 1;
+}
+
+static int mapping_id(struct pprof_tables *tables, const struct stackd_frame *frame)
+{
+	struct pprof_mapping mapping = {
+		.path = pprof_string(tables, frame->module),
+		.build_id = pprof_string(tables, frame->build_id),
+	};
+	int id = id_of(tables, &tables->mappings, &mapping, sizeof(mapping));
+
+	if (frame->line && !tables->error)
+		*(bool *)intern_value(&tables->mappings, id - 1) = true;
+	return id;
+}
+
+static void add_line(struct pprof_tables *tables, struct pprof_location *location,
+		     const struct stackd_frame *frame)
+{
+	struct pprof_function function = {
+		.name = pprof_string(tables, frame->function ?: "[unknown]"),
+		.file = pprof_string(tables, frame->file),
+	};
+
+	location->lines[location->line_count++] = (struct pprof_line){
+		.function_id = id_of(tables, &tables->functions, &function, sizeof(function)),
+		.line = frame->line,
+	};
+}
+
+/* Adds the frame that holds the inlined ones, gives the id, and empties `location` for the next. */
+static int end_location(struct pprof_tables *tables, struct pprof_location *location,
+			const struct stackd_frame *frame, bool is_return)
+{
+	bool in_file = frame->module && frame->address;
+	int id;
+
+	/* Without a line, pprof shows the file's name. */
+	if (frame->function || frame->file || !in_file || location->line_count)
+		add_line(tables, location, frame);
+	location->mapping_id = in_file ? mapping_id(tables, frame) : 0;
+	/* pprof looks an address up as it is, so it has to lie in the call. */
+	location->address = in_file ? frame->address - is_return : frame->function ? 0 : frame->ip;
+	id = id_of(tables, &tables->locations, location,
+		   sizeof(*location) + location->line_count * sizeof(*location->lines));
+	location->line_count = 0;
+	return id;
+}
+
+/* Returns the end of the ids. */
+static int *add_locations(struct pprof_tables *tables, const struct stackd_stack *stack,
+			  struct pprof_location *location, int *ids)
+{
+	uint64_t kernel_leaf = 0, user_leaf = 0;
+
+	if (!stack || !stack->frame_count) {
+		struct stackd_frame note = {.function = stack ? "[no frames]" : "[lost]"};
+
+		*ids = end_location(tables, location, &note, false);
+		return ids + 1;
+	}
+	for (size_t i = 0; i < stack->frame_count; i++) {
+		const struct stackd_frame *frame = stackd_stack_frame(stack, i);
+		uint64_t *leaf = frame->kind == STACKD_FRAME_KERNEL ? &kernel_leaf : &user_leaf;
+		bool at_entry = frame->function && !frame->offset; /* as under a signal */
+
+		*leaf = *leaf ?: frame->ip;
+		if (frame->inlined && i + 1 < stack->frame_count)
+			add_line(tables, location, frame);
+		else
+			*ids++ = end_location(tables, location, frame,
+					      frame->ip != *leaf && !at_entry);
+	}
+	return ids;
+}
+
+static void add_label(struct pprof_tables *tables, struct pprof_sample *merged, const char *key,
+		      const char *text)
+{
+	int *words = &merged->words[2 * merged->label_count++];
+
+	words[0] = pprof_string(tables, key);
+	words[1] = pprof_string(tables, text);
+}
+
+void pprof_tables_add(struct pprof_tables *tables, const struct measure *measure,
+		      const struct sample *sample)
+{
+	const struct stackd_stack *stack = sample->stack;
+	size_t labels = stack ? stack->label_count : 0,
+	       frames = (stack ? stack->frame_count : 0) + 1;
+	size_t words = 2 * (labels + OWN_LABELS) + frames;
+	CLEANUP(freep)
+	struct pprof_sample *merged = calloc(1, sizeof(*merged) + words * sizeof(int));
+	CLEANUP(freep)
+	struct pprof_location *location =
+		calloc(1, sizeof(*location) + frames * sizeof(*location->lines));
+	const int *end;
+	int id;
+
+	if (!merged || !location) {
+		tables->error = -ENOMEM;
+		return;
+	}
+	merged->pid = sample->pid;
+	if (sample->comm && *sample->comm)
+		add_label(tables, merged, "comm", sample->comm);
+	if (stack && stack->end != STACKD_END_COMPLETE)
+		add_label(tables, merged, "incomplete", stackd_end_name(stack->end));
+	for (size_t i = 0; i < labels; i++) {
+		const struct stackd_label *label = stackd_stack_label(stack, i);
+
+		add_label(tables, merged, label->key, label->value);
+	}
+	end = add_locations(tables, stack, location, &merged->words[2 * merged->label_count]);
+	id = id_of(tables, &tables->samples, merged, (const char *)end - (const char *)merged);
+	if (!tables->error)
+		add_values(intern_value(&tables->samples, id - 1), sample->values, measure);
+}
+
+void pprof_tables_init(struct pprof_tables *tables)
+{
+	*tables = (struct pprof_tables){
+		.mappings.value_size = sizeof(bool),
+		.samples.value_size = MAX_COLUMNS * sizeof(int64_t),
+	};
+}
+
+void pprof_tables_free(struct pprof_tables *tables)
+{
+	intern_free(&tables->strings);
+	intern_free(&tables->mappings);
+	intern_free(&tables->functions);
+	intern_free(&tables->locations);
+	intern_free(&tables->samples);
+}
