@@ -41,15 +41,21 @@ typedef void delete_function(void *block, uintptr_t second, uintptr_t third);
 
 #define GET_NEW_HANDLER "_ZSt15get_new_handlerv"
 
-/* At most one is set. */
 struct next_operator {
+	/* At most one is set. */
 	void *of_runtime;
 	void *of_allocator;
+	const char *name;
+	bool takes_alignment;
 };
 
-#define DECLARE_NEXT(name, ...) static struct next_operator next##name;
-NEWS(DECLARE_NEXT)
-DELETES(DECLARE_NEXT)
+#define DECLARE_NEW(symbol, aligned) \
+	static struct next_operator next##symbol = {.name = #symbol, .takes_alignment = aligned};
+#define DECLARE_DELETE(symbol) static struct next_operator next##symbol = {.name = #symbol};
+NEWS(DECLARE_NEW)
+DELETES(DECLARE_DELETE)
+
+static bool operators_found;
 
 static void *library_of(const void *function)
 {
@@ -58,9 +64,9 @@ static void *library_of(const void *function)
 	return function && dladdr(function, &info) ? info.dli_fbase : NULL;
 }
 
-static void find(struct next_operator *next, const char *name, const void *runtime)
+static void find(struct next_operator *next, const void *runtime)
 {
-	void *function = dlsym(RTLD_NEXT, name);
+	void *function = dlsym(RTLD_NEXT, next->name);
 
 	if (library_of(function) == runtime)
 		next->of_runtime = function;
@@ -69,21 +75,25 @@ static void find(struct next_operator *next, const char *name, const void *runti
 }
 
 /* Only once, so that a block is deleted by the library that made it. */
-__attribute__((constructor)) static void find_operators(void)
+__attribute__((constructor, noinline)) static void find_operators(void)
 {
-	static bool done;
-	const void *runtime;
+	uint64_t left = sampler_bytes_left;
 
-	if (done)
+	if (operators_found)
 		return;
+	/* A failed dlsym() allocates its message, which belongs in no profile. */
+	sampler_bytes_left = UINT64_MAX;
 	if (dlsym(RTLD_NEXT, "_Znwm")) {
-		runtime = library_of(dlsym(RTLD_NEXT, GET_NEW_HANDLER));
-#define FIND(name, ...) find(&next##name, #name, runtime);
+		const void *runtime = library_of(dlsym(RTLD_NEXT, GET_NEW_HANDLER));
+
+#define FIND(symbol, ...) find(&next##symbol, runtime);
 		NEWS(FIND)
 		DELETES(FIND)
 	}
-	dlerror(); /* the program must not see a failure of ours */
-	done = true;
+	while (dlerror())
+		continue;
+	sampler_bytes_left = left;
+	operators_found = true;
 }
 
 /* Only the caller's C++ runtime can run the new handler and throw. */
@@ -127,27 +137,28 @@ static void *new_by_malloc(size_t size, size_t alignment)
 	return posix_memalign(&block, alignment, size ?: 1) ? NULL : block;
 }
 
-#define DEFINE_NEW(name, is_aligned)                                                           \
-	EXPORT void *name(size_t size, uintptr_t second, uintptr_t third)                      \
-	{                                                                                      \
-		if (unlikely(!next##name.of_runtime))                                          \
-			find_operators();                                                      \
-		if (likely(next##name.of_runtime))                                             \
-			return ((new_function *)next##name.of_runtime)(size, second, third);   \
-		if (next##name.of_allocator)                                                   \
-			return new_by_allocator(next##name.of_allocator, size, second, third); \
-		return new_by_malloc(size, is_aligned ? second : 0)                            \
-			       ?: callers_operator(#name, __builtin_return_address(0))(        \
-					  size, second, third);                                \
-	}
-NEWS(DEFINE_NEW)
+/* It is jumped to, so it takes the operator's place among the sampler's own frames. */
+static __attribute__((noinline)) void *new_otherwise(size_t size, uintptr_t second, uintptr_t third,
+						     const struct next_operator *next,
+						     const void *caller)
+{
+	if (unlikely(!operators_found))
+		find_operators();
+	if (next->of_allocator)
+		return new_by_allocator(next->of_allocator, size, second, third);
+	if (next->of_runtime)
+		return ((new_function *)next->of_runtime)(size, second, third);
+	return new_by_malloc(size, next->takes_alignment ? second : 0)
+		       ?: callers_operator(next->name, caller)(size, second, third);
+}
 
 static __attribute__((noinline)) void
 delete_otherwise(void *block, uintptr_t second, uintptr_t third, const struct next_operator *next)
 {
 	delete_function *function;
 
-	find_operators();
+	if (unlikely(!operators_found))
+		find_operators();
 	function = next->of_runtime ?: next->of_allocator;
 	if (next->of_allocator && sampler_may_know(block))
 		sampler_report_free(block);
@@ -157,12 +168,26 @@ delete_otherwise(void *block, uintptr_t second, uintptr_t third, const struct ne
 		free(block);
 }
 
-#define DEFINE_DELETE(name)                                                               \
-	EXPORT void name(void *block, uintptr_t second, uintptr_t third)                  \
-	{                                                                                 \
-		if (likely(next##name.of_runtime))                                        \
-			((delete_function *)next##name.of_runtime)(block, second, third); \
-		else                                                                      \
-			delete_otherwise(block, second, third, &next##name);              \
+#define DEFINE_NEW(symbol, aligned)                                         \
+	EXPORT void *symbol(size_t size, uintptr_t second, uintptr_t third) \
+	{                                                                   \
+		new_function *function = next##symbol.of_runtime;           \
+                                                                            \
+		if (likely(function))                                       \
+			return function(size, second, third);               \
+		return new_otherwise(size, second, third, &next##symbol,    \
+				     __builtin_return_address(0));          \
+	}
+NEWS(DEFINE_NEW)
+
+#define DEFINE_DELETE(symbol)                                                  \
+	EXPORT void symbol(void *block, uintptr_t second, uintptr_t third)     \
+	{                                                                      \
+		delete_function *function = next##symbol.of_runtime;           \
+                                                                               \
+		if (likely(function))                                          \
+			function(block, second, third);                        \
+		else                                                           \
+			delete_otherwise(block, second, third, &next##symbol); \
 	}
 DELETES(DEFINE_DELETE)

@@ -1,4 +1,4 @@
-foreach(command doctor offcpu profile trace)
+foreach(command alloc doctor offcpu profile trace)
 	stackd_bpf_object(stackctl_${command} bpf/${command}.bpf.c)
 	list(APPEND skeletons stackctl_${command}_skel)
 endforeach()
@@ -13,7 +13,13 @@ target_link_libraries(stackctl_parts PUBLIC
 	PkgConfig::dw PkgConfig::elf PkgConfig::json ${IBERTY_LIBRARY} ${ZYDIS_LIBRARY})
 include(output/output.cmake)
 
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
+	OUTPUT_VARIABLE bin_to_lib)
+set_source_files_properties(heap/preload.c PROPERTIES
+	COMPILE_DEFINITIONS STACKD_BIN_TO_LIB="${bin_to_lib}")
+
 add_executable(stackctl main.c)
+add_dependencies(stackctl stackd-alloc)
 target_link_libraries(stackctl PRIVATE stackctl_parts)
 
 install(TARGETS stackctl)

@@ -11,6 +11,7 @@ static const struct command {
 } commands[] = {
 	{"profile", "sample the stacks that use CPU time", profile_main},
 	{"offcpu", "add up the time that stacks are blocked", offcpu_main},
+	{"alloc", "add up the memory that stacks allocate, or leak", alloc_main},
 	{"trace", "write the stack at each hit of a probe", trace_main},
 	{"status", "show the daemon's sessions, processes, binaries and counters", status_main},
 	{"doctor", "check what this kernel and these privileges allow", doctor_main},

@@ -46,16 +46,29 @@ def trace(daemon, probe, *arguments, **options):
     return parse(result.stdout)
 
 
+def totals(daemon, command, folder, *arguments, **options):
+    """The totals of profile, offcpu or alloc, and the CompletedProcess. Nothing may be lost."""
+    out = folder / "totals.json"
+    result = run(command, "--socket", daemon.socket, "-o", out, *arguments, **options)
+    assert result.stderr.splitlines()[-1].count(" 0 lost") == 2, result.stderr
+    return parse(out.read_text()), result
+
+
+def sum_under(rows, function, column):
+    """Of the totals that have `function` in their stack."""
+    return sum(getattr(row.values, column) for row in rows if function in functions(row))
+
+
 def functions(event):
     return [frame.function for frame in event.frames]
 
 
 class Tracer:
-    """`stackctl trace` in the background, writing JSON to files in `folder`."""
+    """A command of stackctl in the background, writing JSON to files in `folder`."""
 
-    def __init__(self, spawn, folder, *arguments, wrapper=(), **options):
+    def __init__(self, spawn, folder, *arguments, command="trace", wrapper=(), **options):
         self._out, self._err = folder / "events.json", folder / "messages"
-        argv = [*wrapper, STACKCTL, "trace", "-o", self._out, *arguments]
+        argv = [*wrapper, STACKCTL, command, "-o", self._out, *arguments]
         with self._err.open("w") as err:
             self.process = spawn(argv, held=False, stderr=err, stdout=subprocess.PIPE, **options)
 

@@ -46,6 +46,18 @@ MISTAKES = [
     (f"trace {WRITE} --value arg3 -- true", 1, "no arg3"),
     (f"trace {WRITE} --value retval -- true", 1, "sys_exit_NAME"),
     ("trace rawtracepoint:nothing -- true", 1, "no raw tracepoint 'nothing'"),
+    ("profile", 2, "no target"),
+    ("profile true", 2, "goes after '--'"),
+    ("profile --frequency 0 -- true", 2, "a whole number from 1"),
+    ("profile --frequency 2000000 -- true", 2, "at most 100000"),
+    ("profile -- no-such-command", 127, "command not found"),
+    ("offcpu --probability 1.5 -- true", 2, "from 0.000001 to 1"),
+    ("offcpu --probability nan -- true", 2, "from 0.000001 to 1"),
+    ("offcpu --min-duration soon -- true", 2, "not 'soon'"),
+    ("alloc --interval 0 -- true", 2, "a size from 1 byte"),
+    ("alloc --interval -1 -- true", 2, "a size from 1 byte"),
+    ("alloc --interval 1k --pid 1", 2, "--interval needs a command"),
+    ("alloc --pid 2000000000", 1, "no process 2000000000"),
 ]
 
 

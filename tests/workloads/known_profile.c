@@ -9,11 +9,13 @@
  *	yield COUNT	many_naps() of the shortest kind
  *	hang		after a line is read, says "hanging" and blocks in hang() for good
  */
+#define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -85,9 +87,16 @@ FRAME static void short_naps(void)
 	KEEP_FRAME();
 }
 
+/* It prints how often it blocked, in place of the time. */
 FRAME static void many_naps(void)
 {
-	nap(__func__, amount, 50000);
+	struct rusage before, after;
+
+	getrusage(RUSAGE_THREAD, &before);
+	for (long i = 0; i < amount; i++)
+		nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+	getrusage(RUSAGE_THREAD, &after);
+	printf("%s %ld\n", __func__, after.ru_nvcsw - before.ru_nvcsw);
 	KEEP_FRAME();
 }
 

@@ -13,7 +13,12 @@ struct pid {
 	struct upid numbers[];
 };
 
+struct mm_struct {
+	unsigned long exec_vm;
+};
+
 struct task_struct {
+	struct mm_struct *mm;
 	int pid;
 	int tgid;
 	__u64 start_time;

@@ -1,59 +1,15 @@
 #include "client/cli/files/locate.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-
 #include "client/cli/base/message.h"
+#include "client/cli/files/mappings.h"
 #include "client/cli/files/search.h"
 
-#define DELETED " (deleted)"
-
-/* The path in a line of /proc/PID/maps, which this cuts to its end. NULL for none. */
-static char *mapped_path(char *line)
+static int open_mapped(struct elf_file *file, struct mappings *mappings, const char *name)
 {
-	char *path = strchr(line, '/');
-	size_t length;
-
-	if (!path)
-		return NULL;
-	length = strcspn(path, "\n");
-	if (length > strlen(DELETED) && after_prefix(path + length - strlen(DELETED), DELETED))
-		length -= strlen(DELETED);
-	path[length] = '\0';
-	return path;
-}
-
-/* map_files has the very file, even if an upgrade has replaced it, but needs more privileges. */
-static int open_mapping(struct elf_file *file, const char *proc, int root_fd, const char *line,
-			const char *path)
-{
-	char link[128], *dash;
-	uint64_t start = strtoull(line, &dash, 16);
-	uint64_t end = strtoull(dash + 1, NULL, 16);
-
-	snprintf(link, sizeof(link), "%s/map_files/%" PRIx64 "-%" PRIx64, proc, start, end);
-	if (elf_file_open(file, -1, link) < 0)
-		return elf_file_open(file, root_fd, path);
-	snprintf(file->path, sizeof(file->path), "%s", path);
-	return 0;
-}
-
-static int open_mapped(struct elf_file *file, const char *proc, int root_fd, const char *name)
-{
-	CLEANUP(fclosep) FILE *maps = NULL;
-	CLEANUP(freep) char *line = NULL;
-	char maps_path[64];
-	size_t size = 0;
-
-	snprintf(maps_path, sizeof(maps_path), "%s/maps", proc);
-	maps = fopen(maps_path, "re");
-	while (maps && getline(&line, &size, maps) > 0) {
-		const char *path = mapped_path(line);
-
-		if (path && (streq(path, name) || name_means_file(name, path)) &&
-		    open_mapping(file, proc, root_fd, line, path) == 0)
+	while (mappings_next(mappings))
+		if ((streq(mappings->path, name) || name_means_file(name, mappings->path)) &&
+		    mappings_open_file(mappings, file) == 0)
 			return 0;
-	}
 	return -ENOENT;
 }
 
@@ -93,21 +49,17 @@ static int open_by_path(struct elf_file *file, int root_fd, const char *path)
 
 int locate_file(struct elf_file *file, const struct file_scope *scope, const char *name)
 {
-	CLEANUP(closep) int root_fd = -1;
+	CLEANUP(mappings_close) struct mappings mappings = {.root_fd = -1};
 
 	if (*scope->proc) {
-		char root[64];
+		int r = mappings_open(&mappings, scope->proc);
 
-		snprintf(root, sizeof(root), "%s/root", scope->proc);
-		root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-		if (root_fd < 0)
-			return fail_errno("can't open %s: %m; it takes a live user process, and "
-					  "root or CAP_SYS_PTRACE",
-					  root);
-		if (open_mapped(file, scope->proc, root_fd, name) == 0)
+		if (r < 0)
+			return mappings_explain(&mappings, r);
+		if (open_mapped(file, &mappings, name) == 0)
 			return 0;
 	}
 	if (strchr(name, '/'))
-		return open_by_path(file, root_fd, name);
-	return open_by_name(file, &scope->needed, root_fd, name);
+		return open_by_path(file, mappings.root_fd, name);
+	return open_by_name(file, &scope->needed, mappings.root_fd, name);
 }

@@ -1,4 +1,6 @@
 /* Finds a USDT probe's sites in the notes that <sys/sdt.h> leaves in a file. */
+#include "client/cli/probe/usdt.h"
+
 #include "client/cli/base/message.h"
 #include "client/cli/probe/kinds.h"
 
@@ -38,6 +40,18 @@ static bool next_note(Elf_Data *notes, size_t *at, struct note *note)
 	while ((*at = gelf_getnote(notes, *at, &header, &name_at, &body_at)))
 		if (header.n_type == NT_STAPSDT &&
 		    parse_note((char *)notes->d_buf + body_at, header.n_descsz, note))
+			return true;
+	return false;
+}
+
+bool usdt_exists(const struct elf_file *file, const char *provider, const char *name)
+{
+	GElf_Shdr header;
+	Elf_Data *notes = elf_file_section(file, SHT_NOTE, ".note.stapsdt", &header);
+	struct note note;
+
+	for (size_t at = 0; notes && next_note(notes, &at, &note);)
+		if (streq(note.provider, provider) && streq(note.name, name))
 			return true;
 	return false;
 }

@@ -1,6 +1,8 @@
 #include "client/cli/record/child.h"
 
+#include <assert.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -41,6 +43,21 @@ int child_find(struct child *child, char **argv)
 	return -error;
 }
 
+int child_set_variable(struct child *child, const char *format, ...)
+{
+	va_list arguments;
+	int length;
+
+	assert(child->variable_count < ARRAY_SIZE(child->variables));
+	va_start(arguments, format);
+	length = vasprintf(&child->variables[child->variable_count], format, arguments);
+	va_end(arguments);
+	if (length < 0)
+		return fail_memory();
+	child->variable_count++;
+	return 0;
+}
+
 int child_fork(struct child *child)
 {
 	int ends[2];
@@ -54,6 +71,8 @@ int child_fork(struct child *child)
 		close(ends[1]);
 		if (read(ends[0], &go, 1) != 1)
 			_exit(EXIT_FAILURE);
+		for (size_t i = 0; i < child->variable_count; i++)
+			putenv(child->variables[i]);
 		execvp(child->path, child->argv);
 		_exit(refuse(child->argv[0], errno));
 	}
@@ -93,6 +112,8 @@ void child_free(struct child *child)
 		kill(child->pid, SIGKILL);
 		child_reap(child);
 	}
+	while (child->variable_count)
+		free(child->variables[--child->variable_count]);
 	free(child->path);
 	child->path = NULL;
 }

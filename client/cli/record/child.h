@@ -8,6 +8,8 @@
 struct child {
 	char **argv;
 	char *path;
+	char *variables[4]; /* NAME=VALUE, for it alone */
+	size_t variable_count;
 	pid_t pid; /* 0 before the fork, and once reaped */
 	int gate;  /* a byte written here lets it go */
 	bool released;
@@ -15,6 +17,7 @@ struct child {
 };
 
 int child_find(struct child *child, char **argv);
+int child_set_variable(struct child *child, const char *format, ...) PRINTF(2);
 int child_fork(struct child *child);
 int child_release(struct child *child);
 

@@ -173,13 +173,15 @@ static int gather(struct recording *recording)
 	};
 	int r = 0;
 
+	if (source->on_ready)
+		source->on_ready(source->context);
 	for (; now < deadline && r == 0 && !recording->sink.error; now = now_ns()) {
 		uint64_t left_ms = (deadline - now) / NS_PER_MS + 1;
 
 		poll(watched, ARRAY_SIZE(watched), left_ms < TICK_MS ? (int)left_ms : TICK_MS);
 		if (watched[0].revents || watched[1].revents)
 			break;
-		if (watched[3].revents)
+		if (watched[3].revents && source->on_ready)
 			source->on_ready(source->context);
 		r = deliver(recording);
 		if (recording->shows_progress && now >= next_progress) {

@@ -18,8 +18,7 @@ struct source {
 	void *context;
 	/* Reports its own failure. The command detaches after record() has returned. */
 	int (*attach)(void *context, const struct target *target);
-	/* Optional. Gives a descriptor to watch, and then `on_ready` is called when it is readable.
-	 */
+	/* Optional. `on_ready` is called at the start, and whenever the descriptor is readable. */
 	int (*descriptor)(void *context);
 	void (*on_ready)(void *context);
 	/* NULL for programs that call stackd_emit(). The others include bpf/totals.bpf.h. */

@@ -1,0 +1,204 @@
+/*
+ * `stackctl alloc`: programs for the otel_memory probes, for an allocator's own functions where a
+ * process has no probes, and for noticing code that is loaded later.
+ */
+#include "client/cli/bpf/blocks.bpf.h"
+
+#include <asm/ptrace.h>
+#include <stdbool.h>
+#include <bpf/usdt.bpf.h>
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+#define MAX_TASKS 16384
+#define MAX_WEIGHT (1ULL << 48) /* more than can be mapped, and far from overflowing a total */
+
+#define TASK_MAP(name, key_type, value_type)         \
+	struct {                                     \
+		__uint(type, BPF_MAP_TYPE_LRU_HASH); \
+		__uint(max_entries, MAX_TASKS);      \
+		__type(key, key_type);               \
+		__type(value, value_type);           \
+	} name SEC(".maps")
+
+struct hit_key {
+	__u64 thread;
+	__u64 site;
+};
+
+/* Cookies of the attachments that a hit came through. */
+struct hits {
+	__u64 counted;
+	__u64 dropped; /* since the last one that was counted */
+};
+
+/* A thread's outermost call of the allocator. */
+struct call {
+	__u64 sp;
+	__u64 size;
+	__u64 result_at; /* posix_memalign()'s first argument */
+};
+
+struct code_size {
+	__u64 mm;
+	__u64 pages;
+};
+
+/* Two, because some versions of libbpf make USDT programs a kind of their own. */
+STACKD_MAP(probe_stacks);
+STACKD_MAP(call_stacks);
+
+TASK_MAP(hits, struct hit_key, struct hits);
+TASK_MAP(calls, __u64, struct call);
+TASK_MAP(with_probes, struct process_key, __u8);
+TASK_MAP(code_sizes, struct process_key, struct code_size);
+
+/* The pids of processes that have mapped code. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 18);
+} loads SEC(".maps");
+
+const volatile __u64 stack_flags;
+
+/*
+ * Containers of one image show one file under several identities, so a site can be attached more
+ * than once. Only one attachment counts, until another fires twice without it.
+ */
+static __always_inline bool is_echo(struct pt_regs *ctx, __u64 cookie)
+{
+	struct hit_key key = {bpf_get_current_pid_tgid(), PT_REGS_IP(ctx)};
+	struct hits *seen = bpf_map_lookup_elem(&hits, &key);
+	struct hits now = {.counted = cookie};
+
+	if (!seen) {
+		bpf_map_update_elem(&hits, &key, &now, BPF_ANY);
+		return false;
+	}
+	if (cookie == seen->counted || cookie == seen->dropped) {
+		*seen = now;
+		return false;
+	}
+	seen->dropped = seen->dropped ?: cookie;
+	return true;
+}
+
+static __always_inline bool current_has_probes(void)
+{
+	struct process_key process = key_of(current_task());
+
+	return bpf_map_lookup_elem(&with_probes, &process);
+}
+
+SEC("usdt")
+int on_alloc_probe(struct pt_regs *ctx)
+{
+	long address = 0, size = 0, weight = 0;
+	__u64 cookie = bpf_usdt_cookie(ctx);
+
+	if (!selection_has_current() || is_echo(ctx, cookie))
+		return 0;
+	if (!current_has_probes()) {
+		struct process_key process = key_of(current_task());
+
+		bpf_map_update_elem(&with_probes, &process, &(__u8){1}, BPF_ANY);
+	}
+	bpf_usdt_arg(ctx, 0, &address);
+	bpf_usdt_arg(ctx, 1, &size);
+	bpf_usdt_arg(ctx, 2, &weight);
+	weight = weight ?: size;
+	if ((__u64)weight < MAX_WEIGHT)
+		count_allocation(
+			stackd_get_stackid(ctx, &probe_stacks, stack_flags | COOKIE_SKIP(cookie)),
+			address, size, weight);
+	return 0;
+}
+
+SEC("usdt")
+int on_free_probe(struct pt_regs *ctx)
+{
+	long address;
+
+	if (selection_has_current() && bpf_usdt_arg(ctx, 0, &address) == 0)
+		count_free(address);
+	return 0;
+}
+
+SEC("uprobe")
+int on_call(struct pt_regs *ctx)
+{
+	__u64 thread = bpf_get_current_pid_tgid(), signature = bpf_get_attach_cookie(ctx);
+	__u64 first = PT_REGS_PARM1(ctx), second = PT_REGS_PARM2(ctx), third = PT_REGS_PARM3(ctx);
+	struct call call = {.sp = PT_REGS_SP(ctx), .size = second}, *outer;
+
+	if (!selection_has_current())
+		return 0;
+	if (signature == TAKES_BLOCK_SIZE)
+		count_free(first);
+	/* These functions call each other: realloc(NULL, n) is malloc(n). */
+	outer = bpf_map_lookup_elem(&calls, &thread);
+	if ((outer && outer->sp >= call.sp) || current_has_probes())
+		return 0;
+	if (signature == TAKES_SIZE) {
+		call.size = first;
+	} else if (signature == TAKES_COUNT_SIZE) {
+		call.size = first * second;
+	} else if (signature == TAKES_RESULT_ALIGNMENT_SIZE) {
+		call.size = third;
+		call.result_at = first;
+	}
+	bpf_map_update_elem(&calls, &thread, &call, BPF_ANY);
+	return 0;
+}
+
+SEC("uretprobe")
+int on_return(struct pt_regs *ctx)
+{
+	__u64 thread = bpf_get_current_pid_tgid(), address = PT_REGS_RC(ctx), size;
+	struct call *call = bpf_map_lookup_elem(&calls, &thread);
+
+	if (!call || PT_REGS_SP(ctx) < call->sp)
+		return 0;
+	size = call->size;
+	if (call->result_at && ((int)address || bpf_probe_read_user(&address, sizeof(address),
+								    (void *)call->result_at)))
+		address = 0;
+	bpf_map_delete_elem(&calls, &thread);
+	if (address && size < MAX_WEIGHT && selection_has_current())
+		count_allocation(stackd_get_stackid(ctx, &call_stacks, stack_flags), address, size,
+				 size);
+	return 0;
+}
+
+SEC("uprobe")
+int on_free_call(struct pt_regs *ctx)
+{
+	if (selection_has_current())
+		count_free(PT_REGS_PARM1(ctx));
+	return 0;
+}
+
+/* Every change of a process's mappings ends here. One that maps code changes exec_vm. */
+SEC("raw_tp/mmap_lock_released")
+int on_mappings_unlocked(void *ctx __attribute__((unused)))
+{
+	struct selection_state *state = selection_state();
+	struct task_struct *task = current_task();
+	struct code_size now, *before;
+	struct process_key process;
+	struct mm_struct *mm;
+	int pid;
+
+	if (!state || !selection_has_current())
+		return 0;
+	mm = BPF_CORE_READ(task, mm);
+	now = (struct code_size){(__u64)mm, BPF_CORE_READ(mm, exec_vm)};
+	process = key_of(task);
+	before = bpf_map_lookup_elem(&code_sizes, &process);
+	if (before && before->mm == now.mm && before->pages == now.pages)
+		return 0;
+	pid = visible_pid(state);
+	if (bpf_ringbuf_output(&loads, &pid, sizeof(pid), 0) == 0)
+		bpf_map_update_elem(&code_sizes, &process, &now, BPF_ANY);
+	return 0;
+}

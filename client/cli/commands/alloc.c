@@ -1,0 +1,169 @@
+/* `stackctl alloc`: where memory is allocated, and what of it is still unfreed. */
+#include "client/alloc/probes.h"
+#include "client/cli/base/message.h"
+#include "client/cli/bpf/alloc.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/heap/heap.h"
+#include "client/cli/heap/preload.h"
+#include "client/cli/record/record.h"
+#include "stackctl_alloc.skel.h"
+
+static const char help[] =
+	"Usage: stackctl alloc [OPTION...] --pid PID | --cgroup PATH | --all\n"
+	"       stackctl alloc [OPTION...] -- COMMAND [ARGUMENT...]\n"
+	"\n"
+	"Adds up allocated bytes and objects by stack, from the USDT probes otel_memory:alloc and\n"
+	"otel_memory:free. A command gets them by preloading " SAMPLER_LIBRARY ". For a process\n"
+	"without them it sets uprobes on the allocator, which slows every call.\n"
+	"\n" TOTAL_FORMATS_HELP "\n"
+	"Example:\n"
+	"  stackctl alloc --live -o leaks.html -- ./server\n";
+
+#define ALLOC_COLUMNS \
+	[ALLOC_OBJECTS] = {"alloc_objects", UNIT_COUNT}, [ALLOC_BYTES] = {"alloc_space", UNIT_BYTES}
+
+static const struct measure allocated = {
+	.title = "Allocated memory",
+	.columns = {ALLOC_COLUMNS},
+	.main_column = ALLOC_BYTES,
+};
+
+static const struct measure unfreed = {
+	.title = "Live memory",
+	.columns = {ALLOC_COLUMNS, [LIVE_OBJECTS] = {"inuse_objects", UNIT_COUNT},
+		    [LIVE_BYTES] = {"inuse_space", UNIT_BYTES}},
+	.main_column = LIVE_BYTES,
+};
+
+struct alloc {
+	struct record_options options;
+	bool live;
+	uint64_t interval;
+	struct heap heap;
+	struct stackctl_alloc_bpf *bpf;
+};
+
+static const char *option_interval(const char *text, void *field)
+{
+	static const struct {
+		const char *suffix;
+		int shift;
+	} units[] = {{"", 0},	  {"k", 10}, {"KiB", 10}, {"M", 20},
+		     {"MiB", 20}, {"G", 30}, {"GiB", 30}};
+	char *suffix;
+	uint64_t amount = strtoull(text, &suffix, 10);
+
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+		if (!strcasecmp(suffix, units[i].suffix) && amount &&
+		    amount <= SAMPLER_MAX_INTERVAL >> units[i].shift) {
+			*(uint64_t *)field = amount << units[i].shift;
+			return NULL;
+		}
+	}
+	return "a size from 1 byte to 1024G, such as 4096, 64k or 2M";
+}
+
+static const struct option_spec option_specs[] = {
+	{"live", 0, NULL, "show what is still unfreed at the end", option_flag,
+	 offsetof(struct alloc, live)},
+	{"interval", 'i', "BYTES", "a command's mean distance between samples (default: 512k)",
+	 option_interval, offsetof(struct alloc, interval)},
+	{0},
+};
+
+static void alloc_free(struct alloc *alloc)
+{
+	heap_free(&alloc->heap);
+	stackctl_alloc_bpf__destroy(alloc->bpf);
+}
+
+static int attach(void *context, const struct target *target)
+{
+	struct alloc *alloc = context;
+
+	return heap_attach(&alloc->heap, alloc->bpf->obj, target, alloc->live);
+}
+
+static int descriptor(void *context)
+{
+	struct alloc *alloc = context;
+
+	return heap_loads_fd(&alloc->heap);
+}
+
+static void on_ready(void *context)
+{
+	struct alloc *alloc = context;
+
+	heap_follow_loads(&alloc->heap);
+}
+
+static void convert(void *context, const struct total *total, int64_t *values)
+{
+	(void)context;
+	values[ALLOC_OBJECTS] = (total->values[ALLOC_OBJECTS] + OBJECT_PARTS / 2) / OBJECT_PARTS;
+	values[ALLOC_BYTES] = total->values[ALLOC_BYTES];
+	values[LIVE_OBJECTS] = (total->values[LIVE_OBJECTS] + OBJECT_PARTS / 2) / OBJECT_PARTS;
+	values[LIVE_BYTES] = total->values[LIVE_BYTES];
+}
+
+static void explain_gaps(void *context, const struct totals_reader *reader)
+{
+	const struct alloc *alloc = context;
+
+	if (alloc->bpf->bss->untracked)
+		say("%llu blocks are missing from what is live: there is room for %d at once",
+		    alloc->bpf->bss->untracked, MAX_LIVE_BLOCKS);
+	if (alloc->heap.preloads && !reader->sink->summary.samples && alloc->interval != 1)
+		say("no allocation was sampled; for a command that allocates little, lower "
+		    "--interval");
+}
+
+static int open_object(struct alloc *alloc)
+{
+	alloc->bpf = stackctl_alloc_bpf__open();
+	if (!alloc->bpf)
+		return fail_errno("can't open the BPF object: %m; see --verbose");
+	alloc->bpf->rodata->stack_flags = record_stack_flags(&alloc->options, false);
+	alloc->bpf->rodata->tracks_live = alloc->live;
+	return alloc->live ? 0 : bpf_map__set_max_entries(alloc->bpf->maps.blocks, 1);
+}
+
+static int run(struct alloc *alloc)
+{
+	CLEANUP(target_close) struct target target = TARGET_INIT;
+	struct source source = {
+		.activity = "following allocations",
+		.noun = "sample",
+		.measure = alloc->live ? &unfreed : &allocated,
+		.context = alloc,
+		.attach = attach,
+		.descriptor = descriptor,
+		.on_ready = on_ready,
+		.convert = convert,
+		.finish = explain_gaps,
+	};
+
+	if (target_open(&target, &alloc->options) < 0 || open_object(alloc) < 0)
+		return target_failure_status(&target);
+	if (target.mode == SELECT_COMMAND &&
+	    (heap_prepare_command(&alloc->heap, &target) < 0 ||
+	     preload_set_interval(&target.child, alloc->interval) < 0))
+		return EXIT_FAILURE;
+	source.skeleton = alloc->bpf->skeleton;
+	return record(&alloc->options, &target, &source);
+}
+
+int alloc_main(int argc, char **argv)
+{
+	CLEANUP(alloc_free) struct alloc alloc = {0};
+	const struct option_group own = {option_specs, &alloc};
+
+	if (record_options_parse(&alloc.options, help, own, argc, argv) < 0)
+		return EXIT_USAGE;
+	if (alloc.interval && !alloc.options.command)
+		return fail(EXIT_USAGE,
+			    "--interval needs a command; a running process took its own "
+			    "from $" SAMPLER_INTERVAL_VARIABLE " when it started");
+	return run(&alloc);
+}

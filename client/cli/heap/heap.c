@@ -1,0 +1,231 @@
+#include "client/cli/heap/heap.h"
+
+#include "client/alloc/probes.h"
+#include "client/cli/base/message.h"
+#include "client/cli/files/mappings.h"
+#include "client/cli/files/search.h"
+#include "client/cli/heap/preload.h"
+
+/* Each takes a dozen uprobes or more, and the kernel is slow to remove one. */
+#define MAX_TRAPPED_PROCESSES 16
+
+#define COST "every call of the allocator traps into the kernel, for a few microseconds each"
+#define WAY_OUT "to sample instead, start with LD_PRELOAD=" SAMPLER_LIBRARY
+
+static bool any_has_probes(const struct needed *needed)
+{
+	for (size_t i = 0; i < needed->count; i++) {
+		CLEANUP(elf_file_close) struct elf_file file = {0};
+
+		if (elf_file_open(&file, -1, needed->paths[i]) == 0 && has_heap_probes(&file))
+			return true;
+	}
+	return false;
+}
+
+/* The sampler is built for glibc, and a sanitizer insists on being the first library. */
+static bool shuts_out_sampler(const char *path)
+{
+	return after_prefix(last_component(path), "ld-musl-") || name_means_file("asan", path) ||
+	       name_means_file("tsan", path) || name_means_file("lsan", path);
+}
+
+/* Opens the command's allocator, if it is one that a preloaded library can't stand in front of. */
+static bool open_unreachable_allocator(struct heap *heap, const struct needed *needed)
+{
+	bool is_program = true; /* the first ELF file, which may come after a script */
+
+	for (size_t i = 0; i < needed->count; i++) {
+		if (elf_file_open(&heap->allocator, -1, needed->paths[i]) < 0)
+			continue;
+		if ((is_program || shuts_out_sampler(needed->paths[i])) &&
+		    defines_malloc(&heap->allocator)) {
+			heap->allocator_is_program = is_program;
+			return true;
+		}
+		elf_file_close(&heap->allocator);
+		is_program = false;
+	}
+	return false;
+}
+
+int heap_prepare_command(struct heap *heap, struct target *target)
+{
+	struct needed *needed = &target->files.needed;
+	bool stands_alone = needed->count == 1;
+
+	preload_add_inherited(needed);
+	if (any_has_probes(needed) || open_unreachable_allocator(heap, needed))
+		return 0;
+	if (stands_alone)
+		say("%s loads no library and has no symbol for malloc, so only its children's "
+		    "allocations can be seen",
+		    target->child.path);
+	heap->preloads = true;
+	return preload_sampler(target);
+}
+
+static int attach_to_command(struct heap *heap)
+{
+	const struct needed *needed = &heap->target->files.needed;
+	int r = 0;
+
+	if (heap->allocator.elf) {
+		say("the sampler can't stand in front of the malloc in %s, so " COST,
+		    heap->allocator.path);
+		/* Forked workers count too, unless other programs would have to pay for that. */
+		return heap_traps_set(&heap->traps, &heap->allocator,
+				      heap->allocator_is_program ? -1 : heap->target->pid);
+	}
+	for (size_t i = 0; r == 0 && i < needed->count; i++) {
+		CLEANUP(elf_file_close) struct elf_file file = {0};
+
+		if (elf_file_open(&file, -1, needed->paths[i]) == 0 && has_heap_probes(&file))
+			r = heap_probes_attach(&heap->probes, &file);
+	}
+	return r;
+}
+
+static int attach_to_process(struct heap *heap)
+{
+	const struct target *target = heap->target;
+	CLEANUP(mappings_close) struct mappings mappings;
+	int r = mappings_open(&mappings, target->files.proc);
+
+	if (r < 0)
+		return mappings_explain(&mappings, r);
+	if (heap_probes_scan(&heap->probes, target->files.proc))
+		return 0;
+	r = heap_traps_set_in_process(&heap->traps, target->pid, target->files.proc);
+	if (r > 0)
+		say("process %d has no otel_memory probes, so with uprobes " COST "; " WAY_OUT,
+		    target->pid);
+	else if (r == 0)
+		say("process %d has neither otel_memory probes nor a symbol for malloc, so nothing "
+		    "is seen unless it loads a library with probes",
+		    target->pid);
+	return r < 0 ? r : 0;
+}
+
+static int attach_to_members(struct heap *heap, const struct pid_list *members, int most_trapped)
+{
+	int trapped = 0, left_out = 0;
+
+	for (size_t i = 0; i < members->count; i++) {
+		char proc[PROC_FOLDER_SIZE];
+		pid_t pid = members->pids[i];
+		int r;
+
+		if (pid == getpid() || proc_folder(pid, proc) < 0 ||
+		    heap_probes_scan(&heap->probes, proc))
+			continue;
+		r = trapped < most_trapped ? heap_traps_set_in_process(&heap->traps, pid, proc) : 0;
+		if (r < 0)
+			return r;
+		trapped += r > 0;
+		left_out += r == 0;
+	}
+	if (trapped)
+		say("%d of the processes have no otel_memory probes, so with uprobes " COST
+		    "; " WAY_OUT,
+		    trapped);
+	if (trapped || left_out)
+		say("%d without probes are left out, and so is any that starts later without them; "
+		    "--pid takes any process",
+		    left_out);
+	return 0;
+}
+
+/* Fills `changed`, since they may load more before the recording starts. */
+static int attach_to_target(struct heap *heap)
+{
+	const struct target *target = heap->target;
+	int r;
+
+	if (target->mode == SELECT_COMMAND)
+		return attach_to_command(heap);
+	if (target->mode == SELECT_PID)
+		r = pid_list_add(&heap->changed, target->pid);
+	else if (target->mode == SELECT_CGROUP)
+		r = pid_list_cgroup(&heap->changed, target->cgroup_path);
+	else
+		r = pid_list_processes(&heap->changed);
+	if (r < 0)
+		return fail(r, "can't list the processes: %s", strerror(-r));
+	if (target->mode == SELECT_PID)
+		return attach_to_process(heap);
+	/* Trapping every malloc() of a machine could bring it down. */
+	return attach_to_members(heap, &heap->changed,
+				 target->mode == SELECT_CGROUP ? MAX_TRAPPED_PROCESSES : 0);
+}
+
+static int note_load(void *context, void *record, size_t size)
+{
+	struct pid_list *changed = context;
+	pid_t pid = *(pid_t *)record;
+
+	(void)size;
+	if (changed->count && changed->pids[changed->count - 1] == pid)
+		return 0;
+	return pid_list_add(changed, pid);
+}
+
+static const struct bpf_program *program(const struct bpf_object *object, const char *name)
+{
+	return bpf_object__find_program_by_name(object, name);
+}
+
+int heap_attach(struct heap *heap, const struct bpf_object *object, const struct target *target,
+		bool live)
+{
+	int r;
+
+	heap->target = target;
+	heap->probes.on_alloc = program(object, "on_alloc_probe");
+	heap->probes.on_free = live ? program(object, "on_free_probe") : NULL;
+	heap->probes.pid = target->mode == SELECT_PID ? target->pid : -1;
+	heap->traps.on_call = program(object, "on_call");
+	heap->traps.on_return = program(object, "on_return");
+	heap->traps.on_free = live ? program(object, "on_free_call") : NULL;
+
+	heap->loads = ring_buffer__new(bpf_object__find_map_fd_by_name(object, "loads"), note_load,
+				       &heap->changed, NULL);
+	if (!heap->loads)
+		return fail_errno("can't open a BPF ring buffer: %m");
+	heap->loads_link = bpf_program__attach(program(object, "on_mappings_unlocked"));
+	if (!heap->loads_link)
+		say("libraries that are loaded later will be missed: the tracepoint "
+		    "mmap_lock_released can't be used (%m)");
+	r = attach_to_target(heap);
+	heap->probes.announces = true;
+	return r;
+}
+
+int heap_loads_fd(const struct heap *heap)
+{
+	return ring_buffer__epoll_fd(heap->loads);
+}
+
+void heap_follow_loads(struct heap *heap)
+{
+	ring_buffer__consume(heap->loads);
+	for (size_t i = 0; i < heap->changed.count; i++) {
+		pid_t pid = heap->changed.pids[i];
+		char proc[PROC_FOLDER_SIZE];
+
+		if (pid != getpid() && proc_folder(pid, proc) == 0 &&
+		    heap_probes_scan(&heap->probes, proc) && heap_traps_lift(&heap->traps, pid))
+			say("process %d has probes now, which take the place of the uprobes", pid);
+	}
+	pid_list_free(&heap->changed);
+}
+
+void heap_free(struct heap *heap)
+{
+	bpf_link__destroy(heap->loads_link);
+	ring_buffer__free(heap->loads);
+	heap_traps_free(&heap->traps);
+	heap_probes_free(&heap->probes);
+	elf_file_close(&heap->allocator);
+	pid_list_free(&heap->changed);
+}

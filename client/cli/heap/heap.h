@@ -1,0 +1,37 @@
+/*
+ * Chooses how each process's allocations are seen: by probes of its own, by those of the sampler
+ * that is preloaded into a command, or failing both by traps. It then follows what they load.
+ */
+#pragma once
+
+#include "client/cli/heap/probes.h"
+#include "client/cli/heap/traps.h"
+#include "client/cli/record/target.h"
+
+struct heap {
+	struct heap_probes probes;
+	struct heap_traps traps;
+	const struct target *target;
+
+	/* Of a command. */
+	bool preloads;
+	struct elf_file allocator; /* open if it is to be trapped */
+	bool allocator_is_program;
+
+	struct bpf_link *loads_link;
+	struct ring_buffer *loads;
+	struct pid_list changed; /* processes to look at again */
+};
+
+/* Before the command is forked, if there is one. */
+int heap_prepare_command(struct heap *heap, struct target *target);
+
+/* `object` is bpf/alloc.bpf.c, loaded. */
+int heap_attach(struct heap *heap, const struct bpf_object *object, const struct target *target,
+		bool live);
+
+/* Readable when a process has mapped code; then heap_follow_loads() attaches to what is new. */
+int heap_loads_fd(const struct heap *heap);
+void heap_follow_loads(struct heap *heap);
+
+void heap_free(struct heap *heap);

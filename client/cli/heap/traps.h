@@ -1,0 +1,27 @@
+/* The fallback for a process without probes: uprobes on each function of its allocator. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "client/cli/files/elf_file.h"
+
+struct heap_traps {
+	const struct bpf_program *on_call;
+	const struct bpf_program *on_return;
+	const struct bpf_program *on_free; /* NULL to leave free() alone */
+
+	struct trap *list;
+};
+
+bool defines_malloc(const struct elf_file *file);
+
+/* For a file that defines malloc(). `pid` is the only process to set them in, or -1. */
+int heap_traps_set(struct heap_traps *traps, const struct elf_file *file, pid_t pid);
+
+/* The same for each such file that the process maps. Returns how many there were. */
+int heap_traps_set_in_process(struct heap_traps *traps, pid_t pid, const char *proc);
+
+/* Removes the process's traps on allocating, and returns whether it had any. Frees still count. */
+bool heap_traps_lift(struct heap_traps *traps, pid_t pid);
+
+void heap_traps_free(struct heap_traps *traps);

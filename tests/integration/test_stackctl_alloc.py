@@ -1,0 +1,216 @@
+"""stackctl alloc and the sampler, on programs whose allocations are known from their source.
+
+With an interval of 1 byte, and with uprobes, every block is seen and the sums are exact. The
+sampled tests take enough samples to put their tolerance more than five standard deviations away.
+"""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+
+import pytest
+from harness import machine, workloads
+from stackctl_support import Tracer, functions, run, sum_under, totals
+
+SAMPLER = machine.BUILD / "lib/libstackd-alloc.so"
+JEMALLOC = "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2"
+COLUMNS = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
+FAMILY = "malloc calloc realloc reallocarray memalign aligned_alloc posix_memalign valloc".split()
+OPERATORS = "new array nothrow aligned aligned_array".split()
+PIPED = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+EXACT = ["--live", "--interval", 1]
+
+
+@pytest.fixture
+def program():
+    return workloads.build("known_heap.c")
+
+
+@pytest.fixture
+def plugin():
+    return workloads.build("known_heap_plugin.c", flags=["-shared", "-fPIC"], name="libheap.so")
+
+
+def sums(rows, function):
+    return [sum_under(rows, function, column) for column in COLUMNS]
+
+
+def assert_half_of_20_pages_live(rows, names):
+    found = {name: sums(rows, f"by_{name}") for name in names}
+    assert found == dict.fromkeys(names, [20, 20 * 4096, 10, 10 * 4096])
+
+
+def assert_family(rows, more=()):
+    assert_half_of_20_pages_live(rows, [*FAMILY, *more])
+    assert sums(rows, "seed") == [20, 20000, 0, 0]
+    assert sums(rows, "by_growing") == [40, 20 * 5096, 10, 10 * 4096]
+    assert sums(rows, "failing") == [0, 0, 0, 0]
+    assert {row.end for row in rows} == {"complete"}
+
+
+def step(process, expected):
+    print(file=process.stdin, flush=True)
+    assert process.stdout.readline() == expected
+
+
+def attach(daemon, spawn, folder, argv, target="--pid", cgroup=None, **environment):
+    """Starts a workload that waits, and then stackctl alloc --live."""
+    env = {**os.environ, **environment}
+    process = spawn([*argv, "wait"], held=False, cgroup=cgroup, env=env, **PIPED)
+    assert process.stdout.readline() == "ready\n"
+    arguments = [
+        "--socket",
+        daemon.socket,
+        "--live",
+        target,
+        cgroup.path if cgroup else process.pid,
+    ]
+    return process, Tracer(spawn, folder, *arguments, command="alloc").wait_ready()
+
+
+def test_the_library_has_its_probes_and_needs_only_libc():
+    notes = machine.run(["readelf", "--notes", SAMPLER]).stdout
+    probes = re.findall(
+        r"Provider: (\w+)\s+Name: (\w+)\s.*Semaphore: (\w+)\s+Arguments: (.*)", notes
+    )
+    found = {(provider, name, arguments.count("8@")) for provider, name, _, arguments in probes}
+    assert found == {("otel_memory", "alloc", 3), ("otel_memory", "free", 1)}
+    assert all(int(semaphore, 16) for _, _, semaphore, _ in probes)
+    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", machine.run(["readelf", "-d", SAMPLER]).stdout)
+    assert set(needed) <= {"libc.so.6", "libm.so.6"}
+
+
+def test_a_bad_interval_is_named_and_ignored(program):
+    env = {"LD_PRELOAD": str(SAMPLER), "STACKD_ALLOC_INTERVAL": "12x"}
+    [line] = machine.run([program, "family", 20], env=env).stderr.splitlines()
+    assert "STACKD_ALLOC_INTERVAL is not a number" in line
+
+
+def test_default_interval(daemon, scratch, program):
+    rows, result = totals(daemon, "alloc", scratch, "--", program, "churn", 8_000_000)
+    [row] = [row for row in rows if "churn" in functions(row)]
+
+    assert functions(row)[:2] == ["churn", "main"]
+    assert vars(row.values) == pytest.approx({"alloc_objects": 8e6, "alloc_space": 8e9}, rel=0.05)
+    samples = int(re.search(r"stackctl: (\d+) samples", result.stderr)[1])
+    assert samples == pytest.approx(8e9 / (512 * 1024), rel=0.05)
+
+
+def test_known_allocations_and_leaks(daemon, scratch, program):
+    arguments = ["--live", "--interval", "4k", "--", program, "mix", 120_000]
+    rows, _ = totals(daemon, "alloc", scratch, *arguments)
+
+    assert sums(rows, "churn") == pytest.approx([120e3, 120e6, 0, 0], rel=0.05)
+    assert sums(rows, "leak") == pytest.approx([30e3, 60e6, 30e3, 60e6], rel=0.05)
+    assert sums(rows, "huge") == [1, 64 << 20, 1, 64 << 20]
+
+
+def test_threads_and_forks(daemon, scratch, program):
+    arguments = ["--live", "--interval", 1000, "--", program, "crowd", 2000]
+    rows, _ = totals(daemon, "alloc", scratch, *arguments)
+
+    assert sums(rows, "make_chain") == pytest.approx([16e3, 16e6, 0, 0], rel=0.05)
+    assert len({row.pid for row in rows if "make_chain" in functions(row)}) == 5
+
+
+def test_every_function_of_the_family(daemon, scratch, program):
+    rows, _ = totals(daemon, "alloc", scratch, *EXACT, "--", program, "family", 20)
+    assert_family(rows, ["pvalloc"])
+    assert all(functions(row)[0].startswith(("by_", "seed")) for row in rows)
+
+
+@pytest.mark.parametrize("setting", ["runtime", "jemalloc", "loaded_by_c"])
+def test_every_operator_new(daemon, scratch, program, setting):
+    command, env = [workloads.build("known_new.cc", flags=["-std=c++17"]), 20], {}
+    if setting == "jemalloc":
+        env["LD_PRELOAD"] = JEMALLOC
+    elif setting == "loaded_by_c":
+        flags = ["-std=c++17", "-shared", "-fPIC"]
+        env["PLUGIN"] = str(workloads.build("known_new.cc", flags=flags, name="libnew.so"))
+        command = [program, "plugin", 20]
+    rows, _ = totals(daemon, "alloc", scratch, *EXACT, "--", *command, env=env, input="\n")
+    assert_half_of_20_pages_live(rows, OPERATORS)
+
+
+def test_allocations_before_the_samplers_constructor(daemon, scratch):
+    early = """
+        #include <stdlib.h>
+        void *volatile kept;
+        static void first(void) { kept = realloc(calloc(3, 1000), 64 << 20); }
+        __attribute__((section(".preinit_array"), used)) static void (*hook)(void) = first;
+        int main(void) { return !kept; }
+    """
+    rows, _ = totals(daemon, "alloc", scratch, "--live", "--", workloads.build_text(early))
+    assert sum_under(rows, "first", "inuse_space") == 64 << 20
+
+
+def test_a_process_with_the_sampler(daemon, scratch, spawn, program):
+    environment = {"LD_PRELOAD": str(SAMPLER), "STACKD_ALLOC_INTERVAL": "1"}
+    process, tracer = attach(daemon, spawn, scratch, [program, "family", 20], **environment)
+    process.communicate("\n")
+    assert_family(tracer.finish(), ["pvalloc"])
+    assert "uprobes" not in tracer.messages
+
+
+@pytest.mark.parametrize("target", ["--pid", "--cgroup"])
+def test_fallback_for_a_process(daemon, scratch, spawn, cgroup, program, target):
+    inside = cgroup if target == "--cgroup" else None
+    process, tracer = attach(daemon, spawn, scratch, [program, "family", 20], target, inside)
+    process.communicate("\n")
+    assert_family(tracer.finish(inside and signal.SIGINT), ["pvalloc"])
+    assert "no otel_memory probes" in tracer.messages and "microseconds each" in tracer.messages
+
+
+def test_fallback_for_a_static_command(daemon, scratch):
+    static = workloads.build("known_heap.c", flags=["-static", "-DSTATIC"])
+    rows, result = totals(daemon, "alloc", scratch, "--live", "--", static, "family", 20)
+    assert_family(rows, ["pvalloc"])
+    assert "microseconds each" in result.stderr
+
+
+def test_probes_in_a_library_that_is_loaded_later(daemon, scratch, spawn, program, plugin):
+    process, tracer = attach(daemon, spawn, scratch, [program, "plugin", 40], PLUGIN=str(plugin))
+    step(process, "loaded\n")
+    machine.wait_until(lambda: f"the probes of {plugin}" in tracer.messages, "the attachment")
+    process.communicate("\n")
+
+    assert sums(tracer.finish(), "plugin_allocate") == [400, 40000, 200, 20000]
+    assert "take the place of the uprobes" in tracer.messages
+
+
+def test_one_file_under_two_identities(daemon, scratch, spawn, cgroup, program, plugin):
+    """As in two containers of one image."""
+    for name in ("image", "empty", "one", "two"):
+        (scratch / name).mkdir()
+    shutil.copy(plugin, scratch / "image")
+    processes = []
+    for name in ("one", "two"):
+        layers = f"lowerdir={scratch}/image:{scratch}/empty"
+        machine.run(["mount", "-t", "overlay", "-o", layers, "overlay", scratch / name])
+        env = {"PLUGIN": str(scratch / name / plugin.name)}
+        processes += [spawn([program, "plugin", 40], held=False, cgroup=cgroup, env=env, **PIPED)]
+        assert processes[-1].stdout.readline() == "loaded\n"
+    arguments = ["--socket", daemon.socket, "--live", "--cgroup", cgroup.path]
+    tracer = Tracer(spawn, scratch, *arguments, command="alloc").wait_ready()
+    for process in processes:
+        process.communicate("\n")
+
+    assert sums(tracer.finish(signal.SIGINT), "plugin_allocate") == [800, 80000, 400, 40000]
+
+
+@pytest.mark.host_only
+def test_the_sampler_is_found_from_any_prefix(daemon, scratch, program):
+    for part in ("client/cli", "client/alloc"):
+        machine.run(["cmake", "--install", machine.BUILD / part, "--prefix", scratch / "first"])
+    prefix = (scratch / "first").rename(scratch / "moved here")
+    [installed] = prefix.rglob(SAMPLER.name)
+    options = {"program": prefix / "bin/stackctl"}
+    command = ["sh", "-c", f"cat /proc/self/maps; {program} family 20"]
+    rows, result = totals(daemon, "alloc", scratch, *EXACT, "--", *command, **options)
+
+    assert str(installed) in result.stdout
+    assert_half_of_20_pages_live(rows, FAMILY)
+    installed.write_text("")
+    assert "can't open" in run("alloc", "--", "true", status=1, **options).stderr
