@@ -116,14 +116,14 @@ static new_function *callers_operator(const char *name, const void *caller)
 INLINE void *new_by_allocator(new_function *function, size_t size, uintptr_t second,
 			      uintptr_t third)
 {
-	uint64_t left = sampler_bytes_left;
+	uint64_t left = sampler_bytes_left, draws = sampler_draws;
 	void *block;
 
 	if (!otel_memory_alloc_semaphore)
 		return function(size, second, third);
 	block = function(size, second, third);
 	/* If the count has moved, the allocator went through malloc() after all. */
-	if (left == sampler_bytes_left && sampler_is_due(size))
+	if (left == sampler_bytes_left && draws == sampler_draws && sampler_is_due(size))
 		sampler_report_alloc(block, size);
 	return block;
 }

@@ -13,6 +13,7 @@ volatile unsigned short otel_memory_alloc_semaphore __attribute__((section(".pro
 volatile unsigned short otel_memory_free_semaphore __attribute__((section(".probes"), used));
 
 __thread uint64_t sampler_bytes_left;
+__thread uint64_t sampler_draws;
 
 static __thread uint64_t random_state;
 static __thread double drawn_mean; /* of the draw that is being counted down */
@@ -55,6 +56,7 @@ static void draw(void)
 {
 	double uniform = (double)((next_random() >> 11) + 1) * 0x1p-53;
 
+	sampler_draws++;
 	drawn_mean = (double)current_interval();
 	sampler_bytes_left = (uint64_t)(-log(uniform) * drawn_mean) + 1;
 }

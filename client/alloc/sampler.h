@@ -26,6 +26,7 @@ extern volatile unsigned short otel_memory_free_semaphore;
 
 /* Until the thread's next sample; 0 before its first draw. */
 extern __thread uint64_t sampler_bytes_left;
+extern __thread uint64_t sampler_draws;
 
 /* Called once a block for which sampler_is_due() was true exists. Takes NULL. */
 void sampler_report_alloc(void *block, size_t size);

@@ -4,15 +4,26 @@ With any target but --pid, a uprobe is set in every process that maps its file. 
 probe only their own programs and their own copy of libc.
 """
 
+import contextlib
 import json
 import os
 import re
 import subprocess
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 from harness import machine, workloads
+from harness.daemon import Daemon
 
 STACKCTL = machine.BIN / "stackctl"
+
+
+def module_daemon():
+    """The body of a fixture for tests that can share a daemon, and so save its start."""
+    with tempfile.TemporaryDirectory(prefix="stackd-") as folder:
+        with contextlib.closing(Daemon(Path(folder))) as daemon:
+            yield daemon.start()
 
 
 def target(**options):

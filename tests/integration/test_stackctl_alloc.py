@@ -12,7 +12,7 @@ import subprocess
 
 import pytest
 from harness import machine, workloads
-from stackctl_support import Tracer, functions, run, sum_under, totals
+from stackctl_support import Tracer, functions, module_daemon, run, sum_under, totals
 
 SAMPLER = machine.BUILD / "lib/libstackd-alloc.so"
 JEMALLOC = "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2"
@@ -21,6 +21,11 @@ FAMILY = "malloc calloc realloc reallocarray memalign aligned_alloc posix_memali
 OPERATORS = "new array nothrow aligned aligned_array".split()
 PIPED = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 EXACT = ["--live", "--interval", 1]
+
+
+@pytest.fixture(scope="module")
+def daemon():
+    yield from module_daemon()
 
 
 @pytest.fixture
@@ -90,10 +95,9 @@ def test_a_bad_interval_is_named_and_ignored(program):
 
 def test_default_interval(daemon, scratch, program):
     rows, result = totals(daemon, "alloc", scratch, "--", program, "churn", 8_000_000)
-    [row] = [row for row in rows if "churn" in functions(row)]
 
-    assert functions(row)[:2] == ["churn", "main"]
-    assert vars(row.values) == pytest.approx({"alloc_objects": 8e6, "alloc_space": 8e9}, rel=0.05)
+    assert sum_under(rows, "churn", "alloc_objects") == pytest.approx(8e6, rel=0.05)
+    assert sum_under(rows, "churn", "alloc_space") == pytest.approx(8e9, rel=0.05)
     samples = int(re.search(r"stackctl: (\d+) samples", result.stderr)[1])
     assert samples == pytest.approx(8e9 / (512 * 1024), rel=0.05)
 

@@ -8,9 +8,14 @@ import subprocess
 
 import pytest
 from harness import machine, workloads
-from stackctl_support import STACKCTL, Tracer, functions, sum_under, totals
+from stackctl_support import STACKCTL, Tracer, functions, module_daemon, sum_under, totals
 
 PIPED = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+
+
+@pytest.fixture(scope="module")
+def daemon():
+    yield from module_daemon()
 
 
 @pytest.fixture

@@ -1,0 +1,116 @@
+#!/usr/bin/python3
+"""What profiles cost the program that is profiled.
+
+usage: tests/bench/overhead.py [profile] [idle] [attached] [--quick]
+
+Two copies of a program take turns at the same work on one CPU, and only one is profiled. The
+slowdown is the median ratio of their turns. To that comes all the CPU time that the daemon and
+stackctl use meanwhile, on whichever CPU. No two processes are equally fast, so the result is the
+median of several such pairs. --quick only shows that it runs.
+"""
+
+import contextlib
+import os
+import signal
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import rig
+from harness import machine, workloads
+from harness.processes import Process
+
+HERE = Path(__file__).resolve().parent / "overhead"
+SAMPLER = {"LD_PRELOAD": str(machine.BUILD / "lib/libstackd-alloc.so")}
+PAIRS, TURNS = (1, 6) if "--quick" in sys.argv else (7, 40)
+
+
+def start(stack, argv, env):
+    piped = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    process = stack.enter_context(Process(argv, held=False, env=env, **piped))
+    os.sched_setaffinity(process.pid, [max(os.sched_getaffinity(0))])
+    take_turn(process)
+    return process
+
+
+def take_turn(process):
+    print(file=process.stdin, flush=True)
+    return int(process.stdout.readline()) / 1e9
+
+
+def measure_pair(daemon, command, argv, env, profiled_env):
+    """The slowdown, and the tools' CPU time, as fractions of the program's own time."""
+    with contextlib.ExitStack() as stack:
+        plain, profiled = start(stack, argv, env), start(stack, argv, {**env, **profiled_env})
+        options = ["--socket", daemon.socket, "--pid", profiled.pid, "-o", "/dev/null"]
+        tracer = Process(
+            [machine.BIN / "stackctl", *command, *options],
+            held=False,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        stack.enter_context(tracer)
+        assert "Ctrl-C" in (line := tracer.stderr.readline()), line
+
+        tools = -rig.cpu_seconds(daemon.pid) - rig.cpu_seconds(tracer.pid)
+        turns = [(take_turn(plain), take_turn(profiled)) for _ in range(TURNS)]
+        tools += rig.cpu_seconds(daemon.pid) + rig.cpu_seconds(tracer.pid)
+
+        tracer.send_signal(signal.SIGINT)
+        summary = tracer.stderr.read().splitlines()[-1]
+        assert int(summary.split()[1]) > 0 and summary.count(" 0 lost") == 2, summary
+    slowdown = statistics.median(slow / fast for fast, slow in turns) - 1
+    return slowdown, tools / sum(fast for fast, _ in turns)
+
+
+def report(name, most, command, argv, env={}, profiled_env={}):
+    with rig.daemon() as daemon:
+        pairs = [measure_pair(daemon, command, argv, env, profiled_env) for _ in range(PAIRS)]
+    slowdown, tools = (statistics.median(column) for column in zip(*pairs))
+    totals = sorted(map(sum, pairs))
+    total = statistics.median(totals)
+    print(
+        f"{name}: {total:.2%} (from {totals[0]:.2%} to {totals[-1]:.2%}; target: under {most:.0%});"
+        f" the program {slowdown:.2%}, the daemon and stackctl {tools:.2%}"
+    )
+    return total < most
+
+
+def profile():
+    argv = [workloads.build(HERE / "work.cc"), "sort"]
+    return report("profile at 99 Hz", 0.01, ["profile"], argv)
+
+
+def idle():
+    program = workloads.build(HERE / "pair.c")
+    runs = [machine.run([program], env=SAMPLER).stdout.split() for _ in range(PAIRS)]
+    direct, sampled = (statistics.median(map(float, column)) for column in zip(*runs))
+    added = sampled - direct
+    print(f"idle sampler: {added:.2f} ns more than {direct:.2f} ns a pair (target: at most 3 ns)")
+    return added <= 3
+
+
+def attached():
+    programs = {
+        "C++ maps": [workloads.build(HERE / "work.cc"), "maps"],
+        "Python JSON": [sys.executable, HERE / "work.py"],
+    }
+    env = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"}
+    met = [
+        report(f"alloc --live, {name}", 0.03, ["alloc", "--live"], argv, env, SAMPLER)
+        for name, argv in programs.items()
+    ]
+    return all(met)
+
+
+def main():
+    benchmarks = {function.__name__: function for function in (profile, idle, attached)}
+    names = [word for word in sys.argv[1:] if word != "--quick"] or benchmarks
+    if set(names) - set(benchmarks):
+        return __doc__
+    rig.isolate()
+    return 0 if all([benchmarks[name]() for name in names]) else 1
+
+
+sys.exit(main())
