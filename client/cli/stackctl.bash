@@ -12,12 +12,13 @@ _stackctl_value() {
 	-o | --output | --socket) _filedir ;;
 	--value) _stackctl_offer "arg0 arg1 arg2 arg3 arg4 arg5 retval" ;;
 	-d | --duration | --label | --max-depth | --max-stacks) ;;
+	-F | --frequency | -m | --min-duration | --probability | -i | --interval) ;;
 	-f | --format)
-		if [[ ${words[1]} == status ]]; then
-			_stackctl_offer "text json prometheus"
-		else
-			_stackctl_offer "text json folded"
-		fi
+		case ${words[1]} in
+		status) _stackctl_offer "text json prometheus" ;;
+		trace) _stackctl_offer "text json folded summary pprof html" ;;
+		*) _stackctl_offer "summary json folded pprof html" ;;
+		esac
 		;;
 	*) return 1 ;;
 	esac

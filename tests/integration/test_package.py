@@ -49,6 +49,7 @@ def test_the_package_contents(package):
     rows = [line.split() for line in machine.run(["dpkg-deb", "-c", package]).stdout.splitlines()]
     assert {row[1] for row in rows} == {"root/root"}
     assert {row[0] for row in rows} <= {"drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--", "lrwxrwxrwx"}
+    assert any(row[5].endswith("/libstackd-alloc.so") for row in rows)
     assert {row[5][1:] for row in rows} >= {
         "/etc/stackd/config.json",
         "/usr/bin/stackctl",
