@@ -4,6 +4,7 @@ import gzip
 import os
 import re
 import subprocess
+import sys
 
 import formats_support as formats
 import go_support as go
@@ -50,7 +51,6 @@ Functions:
        0 B   0.0%    7.00 KiB  70.0%  eval
        0 B   0.0%    7.00 KiB  70.0%  <module> [python]
        0 B   0.0%    6.00 KiB  60.0%  parse [python]
-       0 B   0.0%    2.00 KiB  20.0%  setup
        0 B   0.0%    1.00 KiB  10.0%  render [python]
 
 Stacks:
@@ -82,6 +82,12 @@ Stacks:
         process made-up
 """
     )
+
+
+def test_summary_lists_the_innermost_of_callers_that_weigh_the_same(scratch):
+    totals = "1 3 main py:run py:step py:read wait\n1 1 main py:idle wait\n"
+    table = formats.write(scratch / "out.txt", totals).read_text().split("\n\n")[2]
+    assert re.findall(r"%  (\w+)(?: \[python\])?$", table, re.M) == ["wait", "main", "read", "idle"]
 
 
 def test_summary_keeps_a_runtimes_frames_under_deep_native_ones(scratch):
@@ -132,6 +138,16 @@ def test_pprof_agrees_with_a_traces_events(daemon, scratch):
     raw = pprof(path, "-raw")
     assert f" {program} {elf.build_id(program)} [FN]\n" in raw
     assert raw.count("comm:[paths]") == len(re.findall(r"pid:\[\d+\]", raw)) == 500
+
+
+def test_pprof_agrees_with_a_profiles_last_line(daemon, scratch):
+    path, busy = scratch / "cpu.pb.gz", "import time\nwhile time.process_time() < 0.3: pass"
+    arguments = ["--socket", daemon.socket, "--frequency", "500", "-o", path]
+    last_line = run("profile", *arguments, "--", sys.executable, "-c", busy).stderr
+    samples = int(re.search(r"stackctl: (\d+) samples, 0 lost", last_line)[1])
+    assert f" of {samples} total" in pprof(path, "-top", "-sample_index=samples")
+    assert f" of {2 * samples}ms total" in pprof(path, "-top", "-sample_index=cpu", "-unit=ms")
+    assert "PeriodType: cpu nanoseconds\nPeriod: 2000000\n" in pprof(path, "-raw")
 
 
 def test_pprofs_lines_equal_addr2lines(daemon, scratch):

@@ -33,6 +33,7 @@ struct report {
 struct row {
 	int number;
 	int counted_for; /* the last node whose path had this frame, plus 1 */
+	bool redundant;
 	int64_t self;
 	int64_t total;
 };
@@ -77,7 +78,7 @@ static int rank(struct row *rows, int count)
 
 	for (int i = 0; i < count; i++) {
 		rows[i].number = i;
-		if (rows[i].self || rows[i].total)
+		if ((rows[i].self || rows[i].total) && !rows[i].redundant)
 			rows[kept++] = rows[i];
 	}
 	qsort(rows, kept, sizeof(*rows), compare_rows);
@@ -104,9 +105,13 @@ static void write_values(const struct report *report, const int64_t *values)
 	for (size_t i = 0; i < count; i++) {
 		size_t at = !i ? report->column : i - (i <= report->column);
 		const struct column *column = &report->measure->columns[at];
+		int length = (int)strlen(column->name);
 
-		fprintf(report->out, "%s%s %s", i ? ", " : "",
-			amount_of(values[at], column->unit).text, column->name);
+		if (values[at] == 1 && column->unit == UNIT_COUNT &&
+		    column->name[length - 1] == 's')
+			length--;
+		fprintf(report->out, "%s%s %.*s", i ? ", " : "",
+			amount_of(values[at], column->unit).text, length, column->name);
 	}
 }
 
@@ -202,6 +207,28 @@ static void weigh_functions(const struct report *report, struct row *rows)
 	}
 }
 
+/*
+ * Where all weight is in one leaf, as in the scheduler or in malloc(), chains of callers with equal
+ * totals would fill the table. Of such a chain within one file, the innermost says the most.
+ */
+static void mark_redundant(const struct call_tree *tree, struct row *rows)
+{
+	for (int i = 0; i < tree->nodes.count; i++) {
+		const struct call_node *node = call_tree_node(tree, i);
+		const struct call_frame *inner = call_tree_frame(tree, node->frame), *outer;
+		int caller;
+
+		if (node->parent == CALL_ROOT)
+			continue;
+		caller = call_tree_node(tree, node->parent)->frame;
+		outer = call_tree_frame(tree, caller);
+		if (outer != inner && outer->kind == inner->kind &&
+		    outer->module == inner->module && outer->file == inner->file &&
+		    !rows[caller].self && rows[caller].total == rows[node->frame].total)
+			rows[caller].redundant = true;
+	}
+}
+
 static int write_functions(const struct report *report)
 {
 	CLEANUP(freep) struct row *rows = calloc(report->tree->frames.count, sizeof(*rows));
@@ -210,6 +237,7 @@ static int write_functions(const struct report *report)
 	if (!rows)
 		return -ENOMEM;
 	weigh_functions(report, rows);
+	mark_redundant(report->tree, rows);
 	count = rank(rows, report->tree->frames.count);
 	shown = at_most(count, MOST_FUNCTIONS);
 	write_section(report, "Functions", shown, count);

@@ -1,4 +1,6 @@
 /* The output formats, on made-up stacks: the linker sends the library's two accessors here. */
+#include <zlib.h>
+
 #include "client/cli/output/format.h"
 #include "client/cli/record/summary.h"
 #include "tests/unit/cli/capture.h"
@@ -45,7 +47,8 @@ static const struct stackd_event event = {
 static void write_all(FILE *out, const struct format *format, const struct sample *samples,
 		      size_t count)
 {
-	static const struct measure measure = {.columns = {{"cpu", UNIT_NANOSECONDS}, {"samples"}}};
+	static const struct measure measure = {
+		.columns = {{"cpu", UNIT_NANOSECONDS}, {"samples", UNIT_COUNT}}};
 	struct writer writer = {.out = out, .measure = &measure};
 
 	for (size_t i = 0; i < count; i++)
@@ -126,6 +129,77 @@ static void folded_merges_equal_stacks(void **state)
 		      write_all(out, &format_folded, samples, ARRAY_SIZE(samples)));
 }
 
+static void summary_merges_frames_without_names(void **state)
+{
+	struct fake_stack stripped = {
+		.stack = {.frame_count = 3},
+		.frames = {{STACKD_FRAME_NATIVE, .address = 1, .module = "/lib/z"},
+			   {STACKD_FRAME_NATIVE, .address = 2, .module = "/lib/z"},
+			   {STACKD_FRAME_PHP, .function = "A\\f", .file = "/\033.php", .line = 3}},
+	};
+	struct fake_stack elsewhere = stripped;
+	const struct sample samples[] = {
+		{.stack = &stripped.stack, .values = {999400, 1}},
+		{.stack = &elsewhere.stack, .values = {200, 0}},
+	};
+
+	(void)state;
+	elsewhere.frames[0].address = 9;
+	elsewhere.frames[2].line = 4;
+	assert_writes("Stacks over 0 ns: 1.00 ms cpu, 1 sample\n\n"
+		      "Processes:\n"
+		      "   1.00 ms 100.0%  [unknown]\n\n"
+		      "Functions:\n"
+		      "        in itself       with callees\n"
+		      "   1.00 ms 100.0%     1.00 ms 100.0%  [z]\n"
+		      "      0 ns   0.0%     1.00 ms 100.0%  A\\f  (\\x1b.php) [php]\n\n"
+		      "Stacks:\n"
+		      "100.0%  1.00 ms cpu, 1 sample\n"
+		      "          [z]\n"
+		      "          A\\f  (\\x1b.php) [php]\n",
+		      write_all(out, &format_summary, samples, ARRAY_SIZE(samples)));
+}
+
+/* Returns the size. gzread() passes on what is not compressed. */
+static int write_and_unpack(const struct format *format, const struct sample *sample, char *text,
+			    size_t size)
+{
+	CLEANUP(fclosep) FILE *out = tmpfile();
+	gzFile in;
+	int length;
+
+	write_all(out, format, sample, 1);
+	rewind(out);
+	in = gzdopen(dup(fileno(out)), "r");
+	length = gzread(in, text, size);
+	assert_int_equal(gzclose(in), Z_OK);
+	return length;
+}
+
+static void every_format_escapes_every_field(void **state)
+{
+	static const char name[] = "<!--\033\xff", shown[] = "!--\\";
+	static char text[128 * KIB];
+	const struct fake_stack hostile = {
+		.stack = {.frame_count = 3, .label_count = 1},
+		.frames = {{.inlined = true, .function = name, .file = name, .line = 1},
+			   {.address = 1, .function = name, .module = name, .build_id = name},
+			   {.address = 2, .module = name}},
+		.label = {name, name},
+	};
+	const struct sample sample = {&event, &hostile.stack, {1, 1}, 10, name};
+
+	(void)state;
+	for (const struct format *const *format = event_formats; *format; format++) {
+		int length = write_and_unpack(*format, &sample, text, sizeof(text));
+
+		assert_in_range(length, 1, sizeof(text) - 1);
+		assert_non_null(memmem(text, length, shown, strlen(shown)));
+		assert_null(memmem(text, length, "-\033", 2));
+		assert_true(*format != &format_html || !memmem(text, length, "<!--", 4));
+	}
+}
+
 static void the_name_beats_the_ending(void **state)
 {
 	const struct format *const formats[] = {&format_text, &format_json, &format_folded, NULL};
@@ -164,6 +238,8 @@ int main(void)
 		cmocka_unit_test(json_has_null_for_the_unknown),
 		cmocka_unit_test(json_names_the_values_of_a_total),
 		cmocka_unit_test(folded_merges_equal_stacks),
+		cmocka_unit_test(summary_merges_frames_without_names),
+		cmocka_unit_test(every_format_escapes_every_field),
 		cmocka_unit_test(the_name_beats_the_ending),
 		cmocka_unit_test(the_summary_names_every_cause),
 	};
