@@ -37,7 +37,7 @@ class Browser:
                 stderr=log,
                 env={**os.environ, "HOME": str(folder)},
             )
-        self._unread, self._last_id, self._session, self._loaded = b"", 0, {}, False
+        self._unread, self._last_id, self._session = b"", 0, {}
         self.problems = []
         target = self.call("Target.createTarget", url="about:blank")
         self._session = self.call("Target.attachToTarget", flatten=True, **target)
@@ -63,9 +63,7 @@ class Browser:
         message = json.loads(text)
         method, details = message.get("method"), message.get("params")
         assert method != "Page.javascriptDialogOpening", details
-        if method == "Page.loadEventFired":
-            self._loaded = True
-        elif method == "Runtime.exceptionThrown":
+        if method == "Runtime.exceptionThrown":
             self.problems.append(details)
         elif method == "Log.entryAdded" and details["entry"]["level"] == "error":
             self.problems.append(details)
@@ -84,11 +82,9 @@ class Browser:
         return reply["result"]
 
     def open(self, path):
-        self._loaded = False
         self.call("Page.navigate", url=path.as_uri())
-        while not self._loaded or self.evaluate("location.protocol") != "file:":
-            self._loaded = False
-            self._receive()
+        loaded = "document.readyState === 'complete' && location.href"
+        machine.wait_until(lambda: self.evaluate(loaded) == path.as_uri(), "the page to load")
 
     def evaluate(self, expression):
         reply = self.call("Runtime.evaluate", expression=expression, returnByValue=True)

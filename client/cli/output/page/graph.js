@@ -214,8 +214,9 @@ class Graph {
 		const { kind, name } = first.frame;
 		const narrow = count > 1 || right - left < NARROWEST_BOX;
 		// What is too narrow to be drawn must not hide a match.
-		const matches =
-			this.searching && (narrow ? stacks.holdsMatch(first, last) : stacks.matches.has(first.frame));
+		const matches = narrow
+			? this.searching && stacks.holdsMatch(first, last)
+			: stacks.matches.has(first.frame);
 		const faded = !matches && (this.searching || first.depth < this.focus.first.depth);
 		const x = Math.round(left);
 		const width = Math.max(1, Math.round(right) - x - (right - left > 4 ? 1 : 0));

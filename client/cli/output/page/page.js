@@ -40,6 +40,19 @@ function amountOf(value, unit) {
 }
 
 /**
+ * @param {number} count
+ * @param {string} plural
+ */
+function counted(count, plural) {
+	return `${amountOf(count, "count")} ${count === 1 ? plural.replace(/s$/, "") : plural}`;
+}
+
+/** @param {string[]} parts */
+function joined(parts) {
+	return parts.filter((part) => part).join("  ·  ");
+}
+
+/**
  * @param {number} part
  * @param {number} whole
  */
@@ -133,7 +146,7 @@ class Page {
 	/** @param {number} weight */
 	amount(weight) {
 		const { name, unit } = this.column;
-		return amountOf(weight, unit) + (unit === "count" ? ` ${name}` : "");
+		return unit === "count" ? counted(weight, name) : amountOf(weight, unit);
 	}
 
 	/** The totals, and the legend with the share of the stacks that end in each kind. */
@@ -149,7 +162,7 @@ class Page {
 			total += value;
 			count++;
 		});
-		const stacks = `${amountOf(count, "count")} ${count === 1 ? "stack" : "stacks"}`;
+		const stacks = counted(count, "stacks");
 		const duration = amountOf(durationNs, "nanoseconds");
 		setText("totals", `${this.amount(total)} in ${stacks}, recorded over ${duration}`);
 		element("totals", HTMLElement).title = `From ${new Date(startMs).toLocaleString()}`;
@@ -266,9 +279,4 @@ class Page {
 	}
 }
 
-/** @param {string[]} parts */
-function joined(parts) {
-	return parts.filter((part) => part).join("  ·  ");
-}
-
-const page = new Page(JSON.parse(element("recording", HTMLScriptElement).text));
+new Page(JSON.parse(element("recording", HTMLScriptElement).text));
