@@ -16,7 +16,8 @@ static const char help[] =
 	"  usdt:PATH:[PROVIDER:]NAME      tracepoint:GROUP:NAME  rawtracepoint:NAME\n"
 	"  kprobe:FUNCTION[+OFFSET]       kretprobe:FUNCTION\n"
 	"\n"
-	"Formats: text (the default), json (a line for each event), folded (totals).\n"
+	"Formats: text (the default) and json have each event. summary, folded, pprof and\n"
+	"html (a flame graph) add them up.\n"
 	"\n"
 	"Example:\n"
 	"  stackctl trace uprobe:libc:malloc --value arg0 -o malloc.folded -- ls -l\n";
