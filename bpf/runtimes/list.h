@@ -6,6 +6,7 @@
 	X(go) \
 	X(python) \
 	X(jit) \
+	X(hotspot) \
 	/* end of the list */
 
 /* Those of them that use interpreter/, which is left out when all of these are off. */

@@ -1,0 +1,150 @@
+/*
+ * A virtual thread that resumes gets only its innermost frames back. The others stay in a list of
+ * chunks on the Java heap, and a return barrier stands for them on the stack. Above that lies a
+ * ContinuationEntry, in the frame that leads on to the carrier thread.
+ *
+ * Frames in a chunk look as they do on a stack, but their pointers to each other count in words.
+ */
+#pragma once
+
+#include "interpreter.h"
+
+/* The VM's tables don't describe a ContinuationEntry. */
+#define HOTSPOT_ENTRY_CONTINUATION 8
+#define HOTSPOT_ENTRY_IS_VIRTUAL 24
+
+/* Arguments of the outermost frame on the stack lie between it and the entry. */
+#define HOTSPOT_MAX_ENTRY_DISTANCE 32
+
+/* The words of the capture's part, which hold while its `state` is the sp of the barrier. */
+enum {
+	HOTSPOT_WORD_ENTRY,
+	HOTSPOT_WORD_NEXT_CHUNK,
+	HOTSPOT_WORD_SP,	    /* just above the return address into the next frame */
+	HOTSPOT_WORD_UNEXTENDED_SP, /* where that frame starts, if it is a compiled one */
+	HOTSPOT_WORD_END,
+};
+
+static __always_inline __u64 hotspot_read_oop(const struct hotspot_chunk_layout *layout,
+					      __u64 address)
+{
+	__u64 oop = hotspot_peek(NULL, address);
+
+	if (layout->oop_size == sizeof(oop))
+		return oop;
+	return (__u32)oop ? layout->oop_base + ((__u64)(__u32)oop << (layout->oop_shift & 63)) : 0;
+}
+
+/* `blob` is that of the entry's frame. Returns the entry's address, or 0. */
+WALK_FUNCTION __u64 hotspot_find_entry(struct scratch *work, const struct hotspot_step *step,
+				       const struct hotspot_vm *vm)
+{
+	if (!work || !step || !vm)
+		return 0;
+	for (__u64 i = 0; i < HOTSPOT_MAX_ENTRY_DISTANCE; i++) {
+		__u64 entry = (work->walk.sp & -ARCH_CFA_ALIGN) + i * ARCH_CFA_ALIGN;
+		__u64 top = entry + step->blob.frame_size - HOTSPOT_WORD;
+
+		if ((__u32)hotspot_stack_word(work, entry + HOTSPOT_ENTRY_IS_VIRTUAL) <= 1 &&
+		    hotspot_is_return(vm, hotspot_stack_word(work, top)))
+			return entry;
+	}
+	return 0;
+}
+
+/* Records the next frame of the current chunk. Returns whether there is one. */
+WALK_FUNCTION int hotspot_frozen_frame(struct scratch *work, struct hotspot_step *step,
+				       const struct hotspot_vm *vm, struct capture_part *part)
+{
+	__u64 *words, link, pc, fp;
+
+	if (!work || !step || !vm || !part)
+		return false;
+	words = part->words;
+	link = words[HOTSPOT_WORD_SP] - HOTSPOT_RECORD;
+	fp = link + hotspot_stack_word(work, link) * HOTSPOT_WORD;
+	pc = hotspot_stack_word(work, link + HOTSPOT_WORD);
+	if (!hotspot_holds(&vm->interpreter, pc)) {
+		if (!hotspot_find_blob(step, vm, pc) || !step->blob.frame_size)
+			return false;
+		if (step->blob.is_nmethod)
+			hotspot_push_caller(work, step, vm, pc, words[HOTSPOT_WORD_UNEXTENDED_SP]);
+		words[HOTSPOT_WORD_UNEXTENDED_SP] += step->blob.frame_size;
+		words[HOTSPOT_WORD_SP] = words[HOTSPOT_WORD_UNEXTENDED_SP];
+		return true;
+	}
+	if (fp <= link || !hotspot_push_interpreted(work, step, vm, fp))
+		return false;
+	words[HOTSPOT_WORD_SP] = fp + HOTSPOT_RECORD;
+	/* The last frame's locals reach the chunk's end. */
+	if (fp + (hotspot_stack_word(work, fp - HOTSPOT_SLOT_LOCALS) + 1) * HOTSPOT_WORD >=
+	    words[HOTSPOT_WORD_END])
+		words[HOTSPOT_WORD_SP] = words[HOTSPOT_WORD_END];
+	words[HOTSPOT_WORD_UNEXTENDED_SP] =
+		fp + hotspot_stack_word(work, fp - HOTSPOT_SLOT_SENDER_SP) * HOTSPOT_WORD;
+	return true;
+}
+
+WALK_FUNCTION int hotspot_open_chunk(const struct hotspot_chunk_layout *layout,
+				     struct capture_part *part)
+{
+	__u64 chunk, stack;
+
+	if (!layout || !part)
+		return 0;
+	chunk = part->words[HOTSPOT_WORD_NEXT_CHUNK];
+	stack = chunk + layout->stack;
+	part->words[HOTSPOT_WORD_SP] =
+		stack + (__u32)hotspot_peek(NULL, chunk + layout->sp) * HOTSPOT_WORD;
+	part->words[HOTSPOT_WORD_UNEXTENDED_SP] = part->words[HOTSPOT_WORD_SP];
+	part->words[HOTSPOT_WORD_END] =
+		stack + (__u32)hotspot_peek(NULL, chunk + layout->bottom) * HOTSPOT_WORD;
+	part->words[HOTSPOT_WORD_NEXT_CHUNK] = hotspot_read_oop(layout, chunk + layout->parent);
+	return 0;
+}
+
+/* Returns whether the entry was found. */
+WALK_FUNCTION int hotspot_open_continuation(struct scratch *work, struct hotspot_step *step,
+					    const struct hotspot_vm *vm, struct capture_part *part)
+{
+	__u64 entry, continuation;
+
+	if (!work || !step || !vm || !part ||
+	    !hotspot_find_blob(step, vm, hotspot_peek(NULL, vm->chunk.entry_return)))
+		return false;
+	entry = hotspot_find_entry(work, step, vm);
+	if (!entry)
+		return false;
+	continuation = hotspot_stack_word(work, entry + HOTSPOT_ENTRY_CONTINUATION);
+	part->state = work->walk.sp;
+	part->words[HOTSPOT_WORD_ENTRY] = entry;
+	part->words[HOTSPOT_WORD_SP] = part->words[HOTSPOT_WORD_END] = 0;
+	part->words[HOTSPOT_WORD_NEXT_CHUNK] =
+		vm->chunk.oop_size ? hotspot_read_oop(&vm->chunk, continuation + vm->chunk.tail) : 0;
+	if (!part->words[HOTSPOT_WORD_NEXT_CHUNK])
+		walk_flaw(&work->walk, STACKD_END_RUNTIME_UNREADABLE);
+	return true;
+}
+
+/* Does one piece of the work at the barrier. Returns false if the walk can't go on. */
+static __always_inline bool hotspot_barrier_step(struct scratch *work, struct hotspot_step *step,
+						 const struct hotspot_vm *vm,
+						 struct capture_part *part)
+{
+	__u64 *words = part->words;
+
+	if (part->state != work->walk.sp)
+		return hotspot_open_continuation(work, step, vm, part);
+	if (words[HOTSPOT_WORD_SP] + HOTSPOT_RECORD < words[HOTSPOT_WORD_END]) {
+		if (hotspot_frozen_frame(work, step, vm, part))
+			return true;
+		walk_flaw(&work->walk, STACKD_END_RUNTIME_UNREADABLE);
+	} else if (words[HOTSPOT_WORD_NEXT_CHUNK]) {
+		hotspot_open_chunk(&vm->chunk, part);
+		return true;
+	}
+	part->state = 0;
+	walk_advance(&work->walk, hotspot_peek(NULL, vm->chunk.entry_return),
+		     words[HOTSPOT_WORD_ENTRY], FRAME_RETURN);
+	return true;
+}

@@ -1,0 +1,147 @@
+/*
+ * Compiled code that was interrupted. Its frame is whole only between these:
+ *
+ *	[mov %eax, -N(%rsp)]				add $N, %rsp
+ *	push %rbp		or  sub $N, %rsp	pop %rbp
+ *	sub $N, %rsp		    mov %rbp, N(%rsp)	[a poll for safepoints]
+ *	[an entry barrier]				ret
+ *
+ * The entry is overwritten when a method is retired, so only the code from the pc on is decoded.
+ */
+#pragma once
+
+#include "callers.h"
+
+/* How much of a frame exists. */
+enum hotspot_shape {
+	HOTSPOT_WHOLE,
+	HOTSPOT_NO_FRAME,
+	HOTSPOT_FP_PUSHED,
+	HOTSPOT_FP_UNSAVED, /* whole but for that */
+	HOTSPOT_UNKNOWN,
+};
+
+#define HOTSPOT_MAX_BARRIER 18	/* from the last instruction that builds a frame to its body */
+#define HOTSPOT_MAX_PROLOGUE 24 /* without that */
+#define HOTSPOT_MAX_PUSHES 64	/* registers that slow paths save around a call */
+
+/* The length of an instruction that an epilogue may have after it has removed the frame, or 0. */
+static __always_inline __u64 hotspot_poll_length(__u64 code)
+{
+	switch (code & 0xffffff) {
+	case 0xa73b49: /* cmp N(%r15), %rsp */
+	case 0x978b4d: /* mov N(%r15), %r10 */
+		return 7;
+	case 0x673b49: /* the same two with a short N */
+	case 0x578b4d:
+		return 4;
+	case 0x028541: /* test %eax, (%r10) */
+		return 3;
+	case 0x7f8149: /* cmpq $0, N(%r15), for a pending exception */
+		return 8;
+	case 0x7f8349:
+		return 5;
+	default: /* ja, jne, and test %eax, N(%rip) */
+		return (code & 0xfdff) == 0x850f || (__u16)code == 0x0585 ? 6 : 0;
+	}
+}
+
+/* Returns HOTSPOT_WHOLE if the pc is not in an epilogue. */
+WALK_FUNCTION int hotspot_epilogue_shape(struct hotspot_step *step, __u64 pc)
+{
+	__u64 at = 0;
+
+	if (!step)
+		return HOTSPOT_WHOLE;
+	/* In two halves, since the second may be beyond the last page. */
+	*(__u64 *)step->code = hotspot_peek(NULL, pc - 1);
+	bpf_probe_read_user(step->code + 8, sizeof(step->code) - 8, (void *)(pc + 7));
+	if (step->code[1] == X86_POP_RBP)
+		return HOTSPOT_FP_PUSHED;
+	/* An exception is thrown on to the caller so. */
+	if (step->code[0] == X86_POP_RBP && step->code[1] == X86_JMP)
+		return HOTSPOT_UNKNOWN;
+	for (int i = 0; i < 2; i++)
+		at += hotspot_poll_length(*(__u64 *)&step->code[1 + at]);
+	return step->code[1 + at] == X86_RET ? HOTSPOT_NO_FRAME : HOTSPOT_WHOLE;
+}
+
+static __always_inline enum hotspot_shape hotspot_prologue_shape(__u64 code, __u64 frame_size)
+{
+	const __u64 bang = 0x248489, sub_short = 0xec8348, sub_long = 0xec8148;
+	const __u64 save_short = 0x246c8948, save_long = 0x24ac8948;
+	__u64 size = HOTSPOT_STARTS(code, sub_short, 3) ? (__u8)(code >> 24) : (__u32)(code >> 24);
+
+	if (HOTSPOT_STARTS(code, bang, 3) || (__u8)code == X86_PUSH_RBP)
+		return HOTSPOT_NO_FRAME;
+	if (HOTSPOT_STARTS(code, X86_MOV_RBP_RSP, 3))
+		return HOTSPOT_FP_PUSHED;
+	if (HOTSPOT_STARTS(code, sub_short, 3) || HOTSPOT_STARTS(code, sub_long, 3))
+		return size + HOTSPOT_RECORD == frame_size ? HOTSPOT_FP_PUSHED : HOTSPOT_NO_FRAME;
+	if (HOTSPOT_STARTS(code, save_short, 4) || HOTSPOT_STARTS(code, save_long, 4))
+		return HOTSPOT_FP_UNSAVED;
+	return HOTSPOT_UNKNOWN;
+}
+
+/* Also sets `edge` to what stands for the pc in the frame. */
+WALK_FUNCTION int hotspot_nmethod_shape(struct hotspot_step *step, const struct hotspot_vm *vm,
+					__u64 pc)
+{
+	__u64 body;
+	int shape;
+
+	if (!step || !vm)
+		return HOTSPOT_WHOLE;
+	step->edge = HOTSPOT_PROLOGUE;
+	body = step->blob.code + hotspot_field(step, vm->blob.frame_complete);
+	if (!step->blob.frame_size ||
+	    pc <= hotspot_address(step, vm->blob.verified_entry, step->blob.code))
+		return HOTSPOT_NO_FRAME;
+	if (pc < body || pc - hotspot_field(step, vm->blob.osr_entry) < HOTSPOT_MAX_PROLOGUE) {
+		shape = hotspot_prologue_shape(hotspot_peek(NULL, pc), step->blob.frame_size);
+		if (shape != HOTSPOT_UNKNOWN)
+			return shape;
+		if (pc < body)
+			return body - pc <= HOTSPOT_MAX_BARRIER ? HOTSPOT_WHOLE : HOTSPOT_NO_FRAME;
+	}
+	shape = hotspot_epilogue_shape(step, pc);
+	step->edge = shape == HOTSPOT_WHOLE ? pc - step->blob.code : HOTSPOT_EPILOGUE;
+	return shape;
+}
+
+WALK_FUNCTION int hotspot_leave_shape(struct scratch *work, struct hotspot_step *step,
+				      const struct hotspot_vm *vm, __u32 shape)
+{
+	__u64 size;
+
+	if (!work || !step || !vm)
+		return false;
+	if (shape == HOTSPOT_UNKNOWN && hotspot_try(work, step, vm, work->walk.sp + HOTSPOT_WORD, 0))
+		return true;
+	size = shape == HOTSPOT_NO_FRAME    ? HOTSPOT_WORD
+	       : shape == HOTSPOT_FP_PUSHED ? HOTSPOT_RECORD
+					    : step->blob.frame_size;
+	return size && hotspot_return_at(work, step, vm, work->walk.sp + size,
+					 shape != HOTSPOT_NO_FRAME && shape != HOTSPOT_FP_UNSAVED);
+}
+
+/*
+ * Intrinsics and the barriers of collectors push registers, which makes the frame larger than its
+ * blob says. The first return address above is a guess, since the frame may hold a stale one.
+ */
+WALK_FUNCTION int hotspot_leave_grown(struct scratch *work, struct hotspot_step *step,
+				      const struct hotspot_vm *vm)
+{
+	if (!work || !step || !vm)
+		return false;
+	step->guessed = FRAME_GUESSED;
+	for (__u64 i = 1; i <= HOTSPOT_MAX_PUSHES; i++) {
+		__u64 cfa = work->walk.sp + step->blob.frame_size + i * HOTSPOT_WORD;
+
+		/* Compiled frames are aligned. */
+		if (hotspot_return_at(work, step, vm, cfa, true) && cfa % ARCH_CFA_ALIGN == 0 &&
+		    hotspot_is_return(vm, step->caller.pc))
+			return true;
+	}
+	return false;
+}

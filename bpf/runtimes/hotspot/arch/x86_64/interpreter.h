@@ -1,0 +1,161 @@
+/* The interpreter's frames. Its registers are rbx for a Method, and r13 for the bytecode. */
+#pragma once
+
+#include "callers.h"
+
+/* Below the frame pointer. */
+#define HOTSPOT_SLOT_SENDER_SP (1 * HOTSPOT_WORD)
+#define HOTSPOT_SLOT_LAST_SP (2 * HOTSPOT_WORD) /* during a call of Java code; else 0 */
+#define HOTSPOT_SLOT_METHOD (3 * HOTSPOT_WORD)
+#define HOTSPOT_SLOT_LOCALS (7 * HOTSPOT_WORD)
+#define HOTSPOT_SLOT_BYTECODE (8 * HOTSPOT_WORD)
+
+/* From `push %rax` to the instruction after `push %rbp; mov %rsp, %rbp`. */
+#define HOTSPOT_ENTER_LENGTH 5
+
+/* How far sp is from the frame's last one as a call begins or ends. */
+#define HOTSPOT_CALL_SLACK 64
+
+/* `saved` is the bytecode pointer in the frame, or 0. Returns whether there is a Method. */
+WALK_FUNCTION int hotspot_push_method(struct scratch *work, struct hotspot_step *step,
+				      const struct hotspot_vm *vm, __u64 method, __u64 saved)
+{
+	__u64 code, index;
+
+	if (!work || !step || !vm || !hotspot_read_method(NULL, &vm->method, method, &step->method))
+		return false;
+	code = step->method.const_method + vm->method.const_method_size;
+	index = step->bytecode - code;
+	if (index >= step->method.code_size)
+		index = saved ? saved - code : 0;
+	if (index >= step->method.code_size)
+		index = HOTSPOT_NO_INDEX;
+	hotspot_push(work, index << HOTSPOT_INDEX_SHIFT | method, HOTSPOT_INTERPRETED,
+		     step->method.tag, 0);
+	return true;
+}
+
+/* Records the whole frame at `fp`. */
+static __always_inline bool hotspot_push_interpreted(struct scratch *work,
+						     struct hotspot_step *step,
+						     const struct hotspot_vm *vm, __u64 fp)
+{
+	__u64 bytecode = hotspot_stack_word(work, fp - HOTSPOT_SLOT_BYTECODE);
+
+	return hotspot_push_method(work, step, vm,
+				   hotspot_stack_word(work, fp - HOTSPOT_SLOT_METHOD), bytecode);
+}
+
+/* Before a method has a frame pointer. `offset` counts from the start of the entry. */
+WALK_FUNCTION int hotspot_leave_entry(struct scratch *work, struct hotspot_step *step,
+				      const struct hotspot_vm *vm,
+				      const struct hotspot_entry *entry, __u64 offset)
+{
+	__u64 pc;
+
+	if (!work || !step || !vm || !entry)
+		return false;
+	pc = step->result;
+	if (offset <= entry->pop)
+		pc = hotspot_stack_word(work, work->walk.sp);
+	hotspot_set_caller(step, pc, step->bytecode, work->walk.fp);
+	return hotspot_holds(&vm->code_cache, pc) &&
+	       hotspot_push_method(work, step, vm, step->method_register, 0);
+}
+
+/* Returns whether the pc is after a `leave`, and if so sets `caller`. */
+WALK_FUNCTION int hotspot_leave_exit(struct scratch *work, struct hotspot_step *step)
+{
+	/* pop %r13; mov %rbx, %rsp; jmp *%r13 */
+	const __u64 java = 0xe5ff41e38b485d41ULL;
+	/* For a native method: pop %rdi; mov %r11, %rsp; jmp *%rdi */
+	const __u64 native = 0xe7ffe38b495fULL;
+	struct walk *walk;
+	__u64 code;
+
+	if (!work || !step)
+		return false;
+	walk = &work->walk;
+	code = hotspot_peek(NULL, walk->pc);
+	hotspot_set_caller(step, step->bytecode, step->method_register, walk->fp);
+	if (HOTSPOT_STARTS(code, java, 5)) {
+		step->caller.pc = hotspot_stack_word(work, walk->sp);
+		return true;
+	}
+	if (HOTSPOT_STARTS(code, java >> 16, 6))
+		return true;
+	step->caller.sp = walk->sp;
+	if (HOTSPOT_STARTS(code, java >> 40, 3))
+		return true;
+	if (HOTSPOT_STARTS(code, native, 6)) {
+		step->caller.pc = hotspot_stack_word(work, walk->sp);
+		return walk_register(walk, X86_R11, &step->caller.sp);
+	}
+	if (HOTSPOT_STARTS(code, native >> 8, 5))
+		return walk_register(walk, X86_DI, &step->caller.pc) &&
+		       walk_register(walk, X86_R11, &step->caller.sp);
+	return HOTSPOT_STARTS(code, native >> 32, 2) && walk_register(walk, X86_DI, &step->caller.pc);
+}
+
+/* While an exception or a switch to compiled code removes a frame, fp may be an older one's. */
+static __always_inline bool hotspot_is_innermost(struct scratch *work)
+{
+	__u64 fp = work->walk.fp, last = hotspot_stack_word(work, fp - HOTSPOT_SLOT_LAST_SP);
+
+	/* Later versions count it in words from fp. */
+	if ((__s64)last < 0)
+		last = fp + last * HOTSPOT_WORD;
+	return !last || last <= work->walk.sp + HOTSPOT_CALL_SLACK;
+}
+
+/* For a frame that has its frame pointer. */
+WALK_FUNCTION int hotspot_leave_frame(struct scratch *work, struct hotspot_step *step,
+				      const struct hotspot_vm *vm)
+{
+	__u64 fp, built, sp;
+
+	if (!work || !step || !vm)
+		return false;
+	fp = work->walk.fp;
+	built = fp - work->walk.sp;
+	if (built < HOTSPOT_SLOT_BYTECODE) {
+		__u64 method = built < HOTSPOT_SLOT_METHOD
+				       ? step->method_register
+				       : hotspot_stack_word(work, fp - HOTSPOT_SLOT_METHOD);
+
+		if (!step->interrupted || !hotspot_push_method(work, step, vm, method, 0))
+			return false;
+	} else if (built > WALK_MAX_GUESSED_FRAME ||
+		   (step->interrupted && !hotspot_is_innermost(work)) ||
+		   !hotspot_push_interpreted(work, step, vm, fp)) {
+		return false;
+	}
+	/* A compiled caller's frame starts above the arguments that an adapter has added. */
+	sp = built ? hotspot_stack_word(work, fp - HOTSPOT_SLOT_SENDER_SP) : step->bytecode;
+	hotspot_return_at(work, step, vm, fp + HOTSPOT_RECORD, true);
+	step->caller.sp = sp;
+	return true;
+}
+
+static __always_inline bool hotspot_leave_interpreter(struct scratch *work,
+						      struct hotspot_step *step,
+						      const struct hotspot_vm *vm)
+{
+	__u64 pc = work->walk.pc;
+
+	if (step->interrupted && hotspot_leave_exit(work, step))
+		return true;
+	if (!hotspot_holds(&vm->method_entries, pc))
+		return hotspot_leave_frame(work, step, vm);
+	for (int i = 0; i < HOTSPOT_METHOD_ENTRIES; i++) {
+		const struct hotspot_entry *entry = &vm->entries[i];
+		__u64 offset = pc - entry->start;
+
+		if (offset >= entry->size)
+			continue;
+		if (offset >= entry->push + HOTSPOT_ENTER_LENGTH)
+			return hotspot_leave_frame(work, step, vm);
+		return step->interrupted && hotspot_leave_entry(work, step, vm, entry, offset);
+	}
+	return hotspot_leave_adapter(work, step, vm);
+}

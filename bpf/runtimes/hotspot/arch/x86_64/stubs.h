@@ -1,0 +1,72 @@
+/* Blobs that are no methods. They follow several conventions, and most don't say which. */
+#pragma once
+
+#include "compiled.h"
+
+/* The first eight bytes of names. */
+#define HOTSPOT_NAME_ADAPTERS 0x204932432f433249ULL	  /* "I2C/C2I " */
+#define HOTSPOT_NAME_METHOD_HANDLES 0x6148646f6874654dULL /* "MethodHa" */
+
+/* How far the code that calls Java reaches to each side of its return address. */
+#define HOTSPOT_CALL_STUB_REACH 512
+
+/* Native code calls Java through the call stub, or through an upcall stub of its own. */
+static __always_inline bool hotspot_may_return_to_native(const struct walk *walk,
+							 const struct hotspot_step *step,
+							 const struct hotspot_vm *vm)
+{
+	if (walk->pc - vm->call_stub_return + HOTSPOT_CALL_STUB_REACH < 2 * HOTSPOT_CALL_STUB_REACH)
+		return hotspot_holds(&vm->library, step->caller.pc);
+	return !step->interrupted && step->caller.pc &&
+	       !hotspot_holds(&vm->code_cache, step->caller.pc);
+}
+
+WALK_FUNCTION int hotspot_leave_by_fp(struct scratch *work, struct hotspot_step *step,
+				      const struct hotspot_vm *vm)
+{
+	__u64 fp;
+
+	if (!work || !step || !vm)
+		return false;
+	fp = work->walk.fp;
+	if (fp - work->walk.sp > HOTSPOT_MAX_STUB_FRAME)
+		return false;
+	if (hotspot_try(work, step, vm, fp + HOTSPOT_RECORD, true))
+		return true;
+	/* The entry barrier of nmethods has a marker below its return address. */
+	if (step->caller.pc == (__u64)-1) {
+		step->caller.sp += HOTSPOT_WORD;
+		step->caller.pc = hotspot_stack_word(work, fp + HOTSPOT_RECORD);
+		return hotspot_is_return(vm, step->caller.pc);
+	}
+	return hotspot_may_return_to_native(&work->walk, step, vm);
+}
+
+/* `name` is the first word of the blob's name. */
+WALK_FUNCTION int hotspot_leave_stub(struct scratch *work, struct hotspot_step *step,
+				     const struct hotspot_vm *vm, __u64 name)
+{
+	__u64 code;
+
+	if (!work || !step || !vm)
+		return false;
+	if (name == HOTSPOT_NAME_ADAPTERS || name == HOTSPOT_NAME_METHOD_HANDLES)
+		return hotspot_leave_adapter(work, step, vm);
+	if (!step->interrupted)
+		return hotspot_leave_shape(work, step, vm, HOTSPOT_WHOLE) ||
+		       hotspot_leave_by_fp(work, step, vm);
+
+	code = hotspot_peek(NULL, work->walk.pc);
+	if (HOTSPOT_STARTS(code, X86_MOV_RBP_RSP, 3) || (__u8)code == X86_POP_RBP)
+		return hotspot_leave_shape(work, step, vm, HOTSPOT_FP_PUSHED) ||
+		       hotspot_holds(&vm->library, step->caller.pc);
+	if (hotspot_try(work, step, vm, work->walk.sp + HOTSPOT_WORD, false))
+		return true;
+	if ((__u8)code == X86_PUSH_RBP || (__u8)code == X86_RET)
+		return hotspot_holds(&vm->library, step->caller.pc) ||
+		       hotspot_holds(&vm->code_cache, step->caller.pc);
+	if (step->blob.frame_size &&
+	    hotspot_try(work, step, vm, work->walk.sp + step->blob.frame_size, true))
+		return true;
+	return hotspot_leave_by_fp(work, step, vm);
+}

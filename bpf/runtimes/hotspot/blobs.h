@@ -1,0 +1,123 @@
+/* Finds the blob that holds a pc, and records compiled frames. */
+#pragma once
+
+#include "state.h"
+
+#define HOTSPOT_FREE_SEGMENT 0xff
+/* A hop covers up to 254 segments, but only a few where small free blocks were merged. */
+#define HOTSPOT_MAX_HOPS 4096
+#define HOTSPOT_MAX_FRAME_WORDS (1 << 17)
+
+/* A field of the blob that was found last. */
+static __always_inline __u64 hotspot_field(const struct hotspot_step *step,
+					   struct hotspot_field field)
+{
+	__u64 offset = field.offset, unused = (64 - field.size * 8) & 63;
+
+	barrier_var(offset);
+	if (offset > HOTSPOT_BLOCK_VIEW)
+		return 0;
+	return *(const __u64 *)&step->block[offset] << unused >> unused;
+}
+
+/* The same for an address, which some versions keep as an offset from `base`. */
+static __always_inline __u64 hotspot_address(const struct hotspot_step *step,
+					     struct hotspot_field field, __u64 base)
+{
+	/* Without a branch: only the size of a whole word has this bit. */
+	return hotspot_field(step, field) + (base & ((__u64)(field.size >> 3) - 1));
+}
+
+/* Moves `segment` towards the start of its block, or to 0 if it is in none. */
+static long hotspot_hop(__u32 index __attribute__((unused)), void *data)
+{
+	struct hotspot_step *step = *(struct hotspot_step **)data;
+	__u8 distance;
+
+	if (bpf_probe_read_user(&distance, sizeof(distance), (void *)step->segment) ||
+	    distance == HOTSPOT_FREE_SEGMENT) {
+		step->segment = 0;
+		return 1;
+	}
+	step->segment -= distance;
+	return !distance;
+}
+
+/* Returns the address of the heap block, or 0. */
+WALK_FUNCTION __u64 hotspot_find_block(struct hotspot_step *step, const struct hotspot_vm *vm,
+				       __u64 pc)
+{
+	__u64 start = 0, map = 0, shift;
+
+	if (!step || !vm)
+		return 0;
+	for (int i = 0; i < HOTSPOT_MAX_HEAPS; i++) {
+		if (hotspot_holds(&vm->heaps[i].range, pc)) {
+			start = vm->heaps[i].range.start;
+			map = vm->heaps[i].segment_map;
+			break;
+		}
+	}
+	if (!map)
+		return 0;
+	shift = vm->blob.segment_shift & 63;
+	step->segment = map + ((pc - start) >> shift);
+	if (bpf_loop(HOTSPOT_MAX_HOPS, hotspot_hop, &step, 0) == HOTSPOT_MAX_HOPS ||
+	    step->segment < map)
+		return 0;
+	return start + ((step->segment - map) << shift);
+}
+
+/* Sets `blob` and `block`. Returns whether there is one. */
+WALK_FUNCTION int hotspot_find_blob(struct hotspot_step *step, const struct hotspot_vm *vm,
+				    __u64 pc)
+{
+	const struct hotspot_blob_layout *layout;
+	__u64 block, size;
+
+	if (!step || !vm)
+		return false;
+	layout = &vm->blob;
+	block = hotspot_find_block(step, vm, pc);
+	if (!block)
+		return false;
+	if (bpf_probe_read_user(step->block, HOTSPOT_BLOCK_VIEW, (void *)block)) {
+		/* A small stub can end before a page that was never touched. */
+		size = layout->plain_size;
+		barrier_var(size);
+		if (size > HOTSPOT_BLOCK_VIEW ||
+		    bpf_probe_read_user(step->block, size, (void *)block))
+			return false;
+	}
+	step->blob.address = block + layout->block_size;
+	step->blob.code = hotspot_address(step, layout->code, step->blob.address);
+	step->blob.name = hotspot_field(step, layout->name);
+	step->blob.is_nmethod = hotspot_field(step, layout->header_size) == layout->nmethod_size;
+	size = hotspot_field(step, layout->frame_size);
+	step->blob.frame_size = size < HOTSPOT_MAX_FRAME_WORDS ? size * sizeof(__u64) : 0;
+	return hotspot_field(step, layout->used) &&
+	       pc - step->blob.address < hotspot_field(step, layout->size);
+}
+
+static __always_inline void hotspot_push_nmethod(struct scratch *work,
+						 const struct hotspot_step *step,
+						 const struct hotspot_vm *vm, __u32 offset,
+						 __u32 flags)
+{
+	hotspot_push(work, (step->blob.address - vm->code_cache.start) << 32 | offset,
+		     HOTSPOT_COMPILED, hotspot_field(step, vm->blob.compile_id), flags);
+}
+
+/* Records the frame at `sp` of the nmethod that was found last, to which `pc` returns. */
+WALK_FUNCTION int hotspot_push_caller(struct scratch *work, const struct hotspot_step *step,
+				      const struct hotspot_vm *vm, __u64 pc, __u64 sp)
+{
+	if (!work || !step || !vm)
+		return 0;
+	/* Deoptimisation sends the return to a handler, and keeps the address in the frame. */
+	if (pc == hotspot_address(step, vm->blob.deopt_handler, step->blob.address) ||
+	    pc == hotspot_address(step, vm->blob.deopt_mh_handler, step->blob.address))
+		pc = hotspot_stack_word(work, sp + hotspot_field(step, vm->blob.original_pc));
+	hotspot_push_nmethod(work, step, vm, pc - step->blob.code, FRAME_RETURN);
+	return 0;
+}

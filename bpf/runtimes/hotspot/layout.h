@@ -1,0 +1,123 @@
+/*
+ * What the kernel side and the daemon share about HotSpot.
+ *
+ * All generated code is in the code cache: a few heaps of blobs, each heap with a map from its
+ * segments to the start of their blob. A blob is the interpreter, a stub, or an nmethod, which is a
+ * compiled method.
+ *
+ *	interpreted	linked by frame pointer; the frame holds the Method and a bytecode pointer
+ *	compiled	the blob gives the frame's size, and its tables the methods at each pc
+ *	stubs		either of the two, or no frame at all
+ */
+#pragma once
+
+#include "bpf/runtimes/capture.h"
+
+#define HOTSPOT_ROLE_CODE 1
+
+#define HOTSPOT_MAX_HEAPS 4
+#define HOTSPOT_METHOD_ENTRIES 4 /* plain and native, and each of them synchronized */
+
+/* Every field of a blob lies within this many bytes of the start of its heap block. */
+#define HOTSPOT_BLOCK_VIEW 384
+
+/* A field of a structure. One that this version lacks has no size. */
+struct hotspot_field {
+	__u16 offset;
+	__u16 size;
+};
+
+struct hotspot_range {
+	__u64 start, size;
+};
+
+struct hotspot_heap {
+	struct hotspot_range range;
+	__u64 segment_map;
+};
+
+/* Code that builds an interpreted frame. From `pop` to `push` the return address is not stored. */
+struct hotspot_entry {
+	__u64 start;
+	__u32 size;
+	__u16 pop, push;
+};
+
+/* The offsets count from the heap block. Some addresses are offsets in later versions. */
+struct hotspot_blob_layout {
+	struct hotspot_field used, name, size, header_size, frame_size, frame_complete, code;
+	struct hotspot_field compile_id, verified_entry, osr_entry, stubs;
+	struct hotspot_field deopt_handler, deopt_mh_handler, original_pc;
+	__u16 block_size; /* the blob follows */
+	__u16 plain_size, nmethod_size;
+	__u16 segment_shift;
+};
+
+struct hotspot_method_layout {
+	__u64 symbol_mask; /* the bits of a Symbol's first word that never change */
+	__u16 const_method, pool, code_size, name_index, holder, class_name;
+	__u16 const_method_size, pool_size; /* the bytecode and the pool's entries follow */
+};
+
+/* Where a virtual thread keeps the frames that it has not needed since it last ran. */
+struct hotspot_chunk_layout {
+	__u64 barrier;	    /* the return address that stands for them; 0 if unknown */
+	__u64 entry_return; /* where the return address into the carrier's frames is kept */
+	__u64 oop_base;
+	__u16 oop_shift, oop_size; /* no size if references can't be followed */
+	__u16 tail, parent, sp, bottom, stack;
+};
+
+/* The `data` of the facts, once the inspector has prepared them. */
+struct hotspot_vm {
+	struct hotspot_range library, code_cache, interpreter, method_entries;
+	__u64 call_stub_return; /* of every call from native code into Java */
+	struct hotspot_heap heaps[HOTSPOT_MAX_HEAPS];
+	struct hotspot_entry entries[HOTSPOT_METHOD_ENTRIES];
+	struct hotspot_blob_layout blob;
+	struct hotspot_method_layout method;
+	struct hotspot_chunk_layout chunk;
+};
+
+_Static_assert(sizeof(struct hotspot_vm) <= RUNTIME_DATA_SIZE, "the facts fit");
+
+/*
+ * A frame's detail is a tag above its kind. Methods are unloaded and blobs are freed, so the daemon
+ * names a frame only while the thing at that address still has the tag.
+ */
+enum hotspot_kind {
+	HOTSPOT_INTERPRETED, /* `ip` is the bytecode's index above the Method; see method.h */
+	HOTSPOT_COMPILED,    /* the blob's place in the cache above the pc's in its code */
+	HOTSPOT_STUB,	     /* the address of the blob's name */
+};
+
+#define HOTSPOT_KIND_BITS 2
+#define HOTSPOT_TAG_MASK (FRAME_DETAIL_MAX >> HOTSPOT_KIND_BITS)
+
+#define HOTSPOT_INDEX_SHIFT 48
+#define HOTSPOT_NO_INDEX 0xffff
+
+/* In place of a pc: compiled code that has not built its frame yet, or has removed it. */
+#define HOTSPOT_PROLOGUE 0
+#define HOTSPOT_EPILOGUE 0xffffffff
+
+WALK_INLINE bool hotspot_holds(const struct hotspot_range *range, __u64 address)
+{
+	return address - range->start < range->size;
+}
+
+WALK_INLINE __u64 hotspot_mix(__u64 hash, __u64 word)
+{
+	return (hash ^ hash >> 32 ^ word) * 0x9e3779b97f4a7c15ULL;
+}
+
+WALK_INLINE __u32 hotspot_tag(__u64 hash)
+{
+	return (hash >> 40) & HOTSPOT_TAG_MASK;
+}
+
+/* `name` is the first word of a stub's name. */
+WALK_INLINE __u32 hotspot_stub_tag(__u64 name)
+{
+	return hotspot_tag(hotspot_mix(0, name));
+}

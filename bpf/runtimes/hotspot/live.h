@@ -1,0 +1,87 @@
+/* The step at a frame in HotSpot's code cache. See layout.h for the kinds of frame. */
+#pragma once
+
+#include "arch/x86_64/chunks.h"
+#include "arch/x86_64/stubs.h"
+
+WALK_FUNCTION int hotspot_leave_nmethod(struct scratch *work, struct hotspot_step *step,
+					const struct hotspot_vm *vm)
+{
+	int shape = HOTSPOT_WHOLE;
+	__u64 pc;
+
+	if (!work || !step || !vm)
+		return false;
+	pc = work->walk.pc;
+	if (!step->interrupted) {
+		hotspot_push_caller(work, step, vm, pc, work->walk.sp);
+	} else if (pc >= hotspot_address(step, vm->blob.stubs, step->blob.address)) {
+		/* The method has called this, on the way to an interpreted callee. */
+		return hotspot_try(work, step, vm, work->walk.sp + HOTSPOT_WORD, false);
+	} else {
+		shape = hotspot_nmethod_shape(step, vm, pc);
+		hotspot_push_nmethod(work, step, vm, step->edge, 0);
+	}
+	return hotspot_leave_shape(work, step, vm, shape) ||
+	       (shape == HOTSPOT_WHOLE && hotspot_leave_grown(work, step, vm));
+}
+
+/* Records the frame and sets `caller`. Returns whether that was found. */
+static __always_inline bool hotspot_leave(struct scratch *work, struct hotspot_step *step,
+					  const struct hotspot_vm *vm)
+{
+	__u64 name;
+
+	if (hotspot_holds(&vm->interpreter, work->walk.pc))
+		return hotspot_leave_interpreter(work, step, vm);
+	if (work->walk.pc == vm->call_stub_return && !step->interrupted)
+		return hotspot_leave_by_fp(work, step, vm);
+	if (!hotspot_find_blob(step, vm, walk_code_address(&work->walk)))
+		return false;
+	if (step->blob.is_nmethod)
+		return hotspot_leave_nmethod(work, step, vm);
+	/* Java's own traces have no stubs, so one is shown only where it was interrupted. */
+	name = hotspot_peek(NULL, step->blob.name);
+	if (step->interrupted)
+		hotspot_push(work, step->blob.name, HOTSPOT_STUB, hotspot_stub_tag(name), 0);
+	return hotspot_leave_stub(work, step, vm, name);
+}
+
+WALK_FUNCTION int hotspot_live_step(struct scratch *work, struct collection *collection,
+				    const struct attachment *attachment)
+{
+	const struct hotspot_vm *vm;
+	struct hotspot_step *step;
+	struct walk *walk;
+	__u32 count;
+
+	if (!work || !collection || !attachment)
+		return false;
+	walk = &work->walk;
+	vm = (const struct hotspot_vm *)attachment->facts.data;
+	step = (struct hotspot_step *)collection->memory;
+	if (!hotspot_holds(&vm->code_cache, walk->pc))
+		return false;
+	step->interrupted = walk->context != WALK_CONTEXT_NONE;
+	step->guessed = 0;
+	step->bytecode = 0;
+	if (step->interrupted && !hotspot_read_registers(walk, step))
+		return true;
+
+	count = walk->frame_count;
+	if (walk->pc == vm->chunk.barrier && !step->interrupted) {
+		if (hotspot_barrier_step(work, step, vm, collect_part(collection)))
+			return true;
+	} else if (hotspot_leave(work, step, vm) && step->caller.pc) {
+		if (walk->end == WALK_RUNNING)
+			walk_advance(walk, step->caller.pc, step->caller.sp,
+				     FRAME_RETURN | step->guessed);
+		walk->fp = step->caller.fp;
+		return true;
+	}
+	if (walk->frame_count == count)
+		walk_push(walk, walk->pc, walk->module, walk->flags);
+	if (walk->end == WALK_RUNNING)
+		walk->end = STACKD_END_RUNTIME_UNREADABLE;
+	return true;
+}

@@ -1,0 +1,59 @@
+/* What one step works with, and how it reads the process. Only for BPF. */
+#pragma once
+
+#include "bpf/runtimes/collection.h"
+#include "layout.h"
+
+static __always_inline __u64 hotspot_peek(const void *memory __attribute__((unused)), __u64 address)
+{
+	__u64 word;
+
+	bpf_probe_read_user(&word, sizeof(word), (void *)address);
+	return word;
+}
+
+#include "method.h"
+
+struct hotspot_blob {
+	__u64 address, code, name;
+	__u64 frame_size; /* in bytes, with the return address; 0 if it has no fixed one */
+	__u32 is_nmethod;
+};
+
+/* It lives in the collection's `memory`, for one step. */
+struct hotspot_step {
+	struct {
+		__u64 pc, sp, fp;
+	} caller;
+	/* Registers of an interrupted frame, by their use in the interpreter. */
+	__u64 result, method_register, bytecode;
+	__u32 interrupted;
+	__u32 guessed; /* FRAME_GUESSED if the caller is */
+	__u64 edge;    /* see hotspot_nmethod_shape() */
+	__u64 segment;
+	struct hotspot_blob blob;
+	struct hotspot_method method;
+	__u8 block[HOTSPOT_BLOCK_VIEW + sizeof(__u64)];
+	__u8 code[32];
+};
+
+_Static_assert(sizeof(struct hotspot_step) <= sizeof(((struct collection *)0)->memory), "it fits");
+
+/* Gives 0 for what can't be read. Reading upwards saves copies. */
+WALK_FUNCTION __u64 hotspot_stack_word(struct scratch *work, __u64 address)
+{
+	__u64 word;
+
+	return work && walk_read(&work->walk, address, &word) ? word : 0;
+}
+
+WALK_FUNCTION int hotspot_push(struct scratch *work, __u64 ip, __u32 kind, __u32 tag, __u32 flags)
+{
+	__u32 detail = (tag & HOTSPOT_TAG_MASK) << HOTSPOT_KIND_BITS | kind;
+
+	if (work)
+		walk_push(&work->walk, ip, work->walk.module,
+			  frame_flags(RUNTIME_NUMBER_hotspot, detail) | flags |
+				  (work->walk.flags & FRAME_GUESSED));
+	return 0;
+}

@@ -1,0 +1,27 @@
+/* One running VM: what its tables say, and the facts that follow from that for BPF. */
+#pragma once
+
+#include "daemon/runtimes/hotspot/tables.h"
+
+struct jvm {
+	struct hotspot_symbols symbols; /* in the process */
+	uint64_t bias;
+	struct vm_tables tables;
+	bool has_tables;
+	uint32_t major;
+	struct hotspot_vm facts;
+	const struct memory *memory; /* of the current call */
+};
+
+/* As an inspector's `prepare`. */
+int jvm_prepare(struct jvm *jvm, struct runtime_facts *facts);
+
+static inline uint64_t jvm_read(const struct jvm *jvm, uint64_t base, enum vm_field_id id)
+{
+	return vm_read(&jvm->tables, jvm->memory, base, id);
+}
+
+static inline uint64_t jvm_place(const struct jvm *jvm, enum vm_field_id id)
+{
+	return jvm->tables.fields[id].place;
+}

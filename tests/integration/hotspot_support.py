@@ -1,0 +1,191 @@
+"""Checks that any HotSpot must pass. Expected frames are what Thread.getStackTrace() says."""
+
+import collections
+import contextlib
+import re
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import cache, machine, workloads
+from harness.probes import perf_event, uprobe
+from harness.processes import Process
+
+SOURCES = workloads.SOURCES / "hotspot"
+SCENES = ["calls", "lambdas", "reflection", "passes", "attached", "caught", "names", "deoptimised"]
+WARM_ROUNDS = 20_000
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+
+# It changes only what Java's own traces show.
+SHOW_HIDDEN = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+ShowHiddenFrames"]
+# Code is compiled by the time that it has been warmed up.
+COMPILE_AT_ONCE = ["-Xbatch"]
+
+CARRIER = "jdk.internal.vm.Continuation.enterSpecial"
+
+
+def debians(tool):
+    return Path(workloads.tool(tool)).resolve()
+
+
+def classes():
+    sources = sorted(SOURCES.glob("*.java"))
+    command = [debians("javac"), "-J-XX:TieredStopAtLevel=1", "--release", "11", *sources]
+    key = [cache.identity(path) for path in (command[0], *sources)]
+    return cache.folder(key, lambda draft: machine.run([*command, "-d", draft]))
+
+
+def library():
+    headers = debians("javac").parents[1] / "include"
+    flags = ["-shared", "-fPIC", f"-I{headers}", f"-I{headers}/linux"]
+    return workloads.build(SOURCES / "probe.c", flags=flags, name="libprobe.so")
+
+
+@contextlib.contextmanager
+def started(java, *arguments, cgroup=None):
+    argv = [java, "-XX:-UsePerfData", "-cp", classes(), *arguments]
+    with Process(argv, held=False, cgroup=cgroup, **PIPES) as process:
+        assert process.stdout.readline() == "ready\n"
+        yield process
+
+
+def java_frames(stack):
+    return [(it.function, it.file, it.line) for it in stack.frames if it.kind == "java"]
+
+
+class Probed(NamedTuple):
+    title: str
+    expected: list
+    stack: object
+
+
+def parse_report(line):
+    title, *frames = line.rstrip("\n").split("\t")
+    triples = (frame.split(",") for frame in frames)
+    return title, [(a, None if b == "null" else b, max(int(c), 0)) for a, b, c in triples]
+
+
+def run_scenes(client, java, scenes, *flags, rounds=WARM_ROUNDS, watch=True):
+    with started(java, *flags, "Scenes", library(), rounds, *scenes) as process:
+        client.follow(process.pid)
+        if watch:
+            client.watch(process.pid)
+        client.attach(uprobe(library(), "java_probe"))
+        print(file=process.stdin, flush=True)
+        reports = []
+        while (line := process.stdout.readline()) != "done\n":
+            assert line, "the VM ended early"
+            reports.append(parse_report(line))
+        stacks = client.stacks()
+    assert len(stacks) == len(reports) >= len(scenes)
+    return [Probed(*report, stack) for report, stack in zip(reports, stacks)]
+
+
+def plain(frames):
+    """JDK 11 makes the suffix of a hidden class up when it is asked for the name."""
+    return [(re.sub(r"/\w+", "", name or ""), file, line) for name, file, line in frames]
+
+
+def assert_equal_to_trace(probed):
+    title, expected, stack = probed
+    ours = java_frames(stack)
+    if "virtual" in title:  # Java's trace leaves the carrier thread out
+        assert ours[-1][0].endswith("ForkJoinWorkerThread.run"), stack
+        ours = ours[: [name for name, _, _ in ours].index(CARRIER)]
+        expected = [frame for frame in expected if frame[0] != CARRIER]
+    assert plain(ours) == plain(expected), f"{title}: {stack}"
+    assert stack.end == "complete" and not any(it.guessed for it in stack.frames), stack
+
+
+def check_scenes(client, java, *flags, scenes=SCENES, rounds=WARM_ROUNDS):
+    flags = [*SHOW_HIDDEN, *COMPILE_AT_ONCE, *flags]
+    results = run_scenes(client, java, scenes, *flags, rounds=rounds)
+    for probed in results:
+        title, _, stack = probed
+        assert_equal_to_trace(probed)
+        assert stack.functions[:3] == ["java_probe", "Java_Scenes_probe", "Scenes.probe"]
+        if "passes" in title:
+            order = [it for it in stack.functions if it and it.endswith(("descend", "relay"))]
+            one_pass = ["Java_Scenes_relay", "Scenes.relay", "Scenes.descend"]
+            assert order == ["Scenes.descend", *one_pass * 3]
+        if title in ("cold calls", "warm calls"):
+            inlined = any(it.inlined for it in stack.frames if it.kind == "java")
+            assert inlined == (title == "warm calls"), stack
+
+
+def resident_mib(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("RssAnon:")[1].split()[0]) / 1024
+
+
+def sample(client, cgroup, process, count):
+    """Samples a VM `count` times, or to its end, and returns the stacks."""
+    client.follow_cgroup(cgroup)
+    client.watch(process.pid)
+    client.attach(perf_event(99 if machine.GUEST else 999))
+
+    def enough():
+        client.poll()
+        return process.poll() is not None or client.totals().get("ids", 0) >= count
+
+    machine.wait_until(enough, f"{count} samples", 10 * machine.TIMEOUT)
+    client.detach()
+    ids = [call.result for call in client.calls() if call.result > 0]
+    stacks = {it: client.lookup(it) for it in set(ids)}
+    return [stacks[it] for it in ids]
+
+
+def assert_complete_and_named(stacks, function):
+    ends = collections.Counter(stack.end for stack in stacks)
+    names = [name for stack in stacks for name, _, _ in java_frames(stack)]
+    print(f"{dict(ends)}; {names.count(None)} of {len(names)} Java frames have no name")
+    print(*[stack for stack in stacks if stack.end != "complete"][:5], sep="\n")
+    assert ends["complete"] >= 0.99 * len(stacks), ends
+    assert names.count(None) <= 0.01 * len(names)
+    assert function in names
+
+
+def check_server(client, cgroup, java, count):
+    with started(java, "Server", cgroup=cgroup) as process:
+        assert_complete_and_named(sample(client, cgroup, process, count), "Server.handle")
+
+
+# The callers of each method in Churn.java, with N for the number of a copy.
+CHURN_CALLERS = {
+    "CopyN.leafN": {"CopyN.middleN", "CopyN.rareN", "CopyN.applyAsInt"},
+    "CopyN.rareN": {"CopyN.middleN"},
+    "CopyN.middleN": {"CopyN.applyAsInt"},
+    "CopyN.applyAsInt": {"Churn.byR"},
+    **{f"Churn.by{rest}": {"Churn.use"} for rest in range(3)},
+    "Churn.use": {"Churn.main"},
+}
+
+
+def churn_callers(name):
+    """The names that may follow this one in a stack, or None if it is not part of the churn."""
+    number = re.search(r"Copy(\d+)|$", name)[1] or "0000000"
+    callers = CHURN_CALLERS.get(name.replace(number, "N").removeprefix("Churn$"))
+    return callers and {
+        it.replace("Copy", "Churn$Copy").replace("N", number).replace("R", str(int(number) % 3))
+        for it in callers
+    }
+
+
+def check_churn(client, cgroup, java, count, scratch):
+    log = scratch / "unloading"
+    flags = ["-XX:ReservedCodeCacheSize=4m", "-Xmx32m", f"-Xlog:class+unload:file={log}"]
+    with started(java, *flags, *COMPILE_AT_ONCE, "Churn", cgroup=cgroup) as process:
+        stacks = sample(client, cgroup, process, count)
+    pairs = collections.Counter()
+    for stack in stacks:
+        names = [name for name, _, _ in java_frames(stack)]
+        for callee, caller in zip(names, names[1:]):
+            if callee and caller and (callers := churn_callers(callee)):
+                assert caller in callers, stack
+                pairs[callee] += 1
+    copies = {name.partition(".")[0] for name in pairs}
+    unloaded = log.read_text().count("Churn$Copy")
+    complete = sum(stack.end == "complete" for stack in stacks)
+    print(f"{pairs.total()} pairs in {len(copies)} classes, {unloaded} unloaded")
+    print(f"{complete} of {len(stacks)} stacks complete")
+    assert len(copies) >= 10 and unloaded >= 10

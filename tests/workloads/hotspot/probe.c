@@ -1,0 +1,60 @@
+/* The native methods of Scenes.java. Tests probe java_probe(). */
+#include <jni.h>
+#include <pthread.h>
+
+/* Keeps a call from becoming a jump. */
+#define KEEP_FRAME() __asm__ volatile("" ::: "memory")
+
+static jboolean armed;
+static JavaVM *vm;
+
+__attribute__((noinline)) void java_probe(long number)
+{
+	__asm__ volatile("" : : "r"(number));
+}
+
+JNIEXPORT void Java_Scenes_arm(JNIEnv *env, jclass scenes, jboolean on)
+{
+	armed = on;
+}
+
+/* The switch is here, so that Java code takes the same paths while it warms up. */
+JNIEXPORT void Java_Scenes_probe(JNIEnv *env, jclass scenes)
+{
+	if (armed) {
+		jmethodID report = (*env)->GetStaticMethodID(env, scenes, "report", "()I");
+
+		java_probe((*env)->CallStaticIntMethod(env, scenes, report));
+	}
+	KEEP_FRAME();
+}
+
+JNIEXPORT void Java_Scenes_relay(JNIEnv *env, jclass scenes, jint depth)
+{
+	jmethodID descend = (*env)->GetStaticMethodID(env, scenes, "descend", "(I)V");
+
+	(*env)->CallStaticVoidMethod(env, scenes, descend, depth);
+	KEEP_FRAME();
+}
+
+static void *run_attached(void *scenes)
+{
+	JNIEnv *env;
+
+	(*vm)->AttachCurrentThread(vm, (void **)&env, NULL);
+	Java_Scenes_relay(env, scenes, 0);
+	(*vm)->DetachCurrentThread(vm);
+	return NULL;
+}
+
+/* Calls back from a thread that Java did not start. */
+JNIEXPORT void Java_Scenes_attached(JNIEnv *env, jclass scenes)
+{
+	jobject shared = (*env)->NewGlobalRef(env, scenes);
+	pthread_t thread;
+
+	(*env)->GetJavaVM(env, &vm);
+	if (armed && pthread_create(&thread, NULL, run_attached, shared) == 0)
+		pthread_join(thread, NULL);
+	(*env)->DeleteGlobalRef(env, shared);
+}
