@@ -68,5 +68,9 @@ WALK_FUNCTION int hotspot_leave_stub(struct scratch *work, struct hotspot_step *
 	if (step->blob.frame_size &&
 	    hotspot_try(work, step, vm, work->walk.sp + step->blob.frame_size, true))
 		return true;
-	return hotspot_leave_by_fp(work, step, vm);
+	if (hotspot_leave_by_fp(work, step, vm))
+		return true;
+	/* The VM calls some stubs itself, to flush the instruction cache for instance. */
+	hotspot_leave_shape(work, step, vm, HOTSPOT_NO_FRAME);
+	return hotspot_holds(&vm->library, step->caller.pc);
 }
