@@ -44,13 +44,11 @@ static long hotspot_hop(__u32 index __attribute__((unused)), void *data)
 }
 
 /* Returns the address of the heap block, or 0. */
-WALK_FUNCTION __u64 hotspot_find_block(struct hotspot_step *step, const struct hotspot_vm *vm,
-				       __u64 pc)
+static __always_inline __u64 hotspot_find_block(struct hotspot_step *step,
+						const struct hotspot_vm *vm, __u64 pc)
 {
 	__u64 start = 0, map = 0, shift;
 
-	if (!step || !vm)
-		return 0;
 	for (int i = 0; i < HOTSPOT_MAX_HEAPS; i++) {
 		if (hotspot_holds(&vm->heaps[i].range, pc)) {
 			start = vm->heaps[i].range.start;

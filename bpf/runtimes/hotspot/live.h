@@ -1,4 +1,8 @@
-/* The step at a frame in HotSpot's code cache. See layout.h for the kinds of frame. */
+/*
+ * The step at a frame in HotSpot's code cache. See layout.h for the kinds of frame.
+ *
+ * Calls may go only three deep from here, which decides what is inlined.
+ */
 #pragma once
 
 #include "arch/x86_64/chunks.h"
@@ -13,6 +17,7 @@ WALK_FUNCTION int hotspot_leave_nmethod(struct scratch *work, struct hotspot_ste
 	if (!work || !step || !vm)
 		return false;
 	pc = work->walk.pc;
+	step->is_whole = false;
 	if (!step->interrupted) {
 		hotspot_push_caller(work, step, vm, pc, work->walk.sp);
 	} else if (pc >= hotspot_address(step, vm->blob.stubs, step->blob.address)) {
@@ -22,8 +27,8 @@ WALK_FUNCTION int hotspot_leave_nmethod(struct scratch *work, struct hotspot_ste
 		shape = hotspot_nmethod_shape(step, vm, pc);
 		hotspot_push_nmethod(work, step, vm, step->edge, 0);
 	}
-	return hotspot_leave_shape(work, step, vm, shape) ||
-	       (shape == HOTSPOT_WHOLE && hotspot_leave_grown(work, step, vm));
+	step->is_whole = shape == HOTSPOT_WHOLE;
+	return hotspot_leave_shape(work, step, vm, shape);
 }
 
 /* Records the frame and sets `caller`. Returns whether that was found. */
@@ -39,7 +44,8 @@ static __always_inline bool hotspot_leave(struct scratch *work, struct hotspot_s
 	if (!hotspot_find_blob(step, vm, walk_code_address(&work->walk)))
 		return false;
 	if (step->blob.is_nmethod)
-		return hotspot_leave_nmethod(work, step, vm);
+		return hotspot_leave_nmethod(work, step, vm) ||
+		       (step->is_whole && hotspot_leave_grown(work, step, vm));
 	/* Java's own traces have no stubs, so one is shown only where it was interrupted. */
 	name = hotspot_peek(NULL, step->blob.name);
 	if (step->interrupted)
@@ -68,6 +74,8 @@ WALK_FUNCTION int hotspot_live_step(struct scratch *work, struct collection *col
 	if (step->interrupted && !hotspot_read_registers(walk, step))
 		return true;
 
+	/* This moves the window to the frame. */
+	walk_read(walk, walk->sp, &step->caller.pc);
 	count = walk->frame_count;
 	if (walk->pc == vm->chunk.barrier && !step->interrupted) {
 		if (hotspot_barrier_step(work, step, vm, collect_part(collection)))

@@ -27,9 +27,10 @@ struct hotspot_step {
 	} caller;
 	/* Registers of an interrupted frame, by their use in the interpreter. */
 	__u64 result, method_register, bytecode;
-	__u32 interrupted;
-	__u32 guessed; /* FRAME_GUESSED if the caller is */
-	__u64 edge;    /* see hotspot_nmethod_shape() */
+	__u16 interrupted;
+	__u16 is_whole; /* an nmethod's frame */
+	__u32 guessed;	/* FRAME_GUESSED if the caller is */
+	__u64 edge;	/* see hotspot_nmethod_shape() */
 	__u64 segment;
 	struct hotspot_blob blob;
 	struct hotspot_method method;
@@ -39,12 +40,17 @@ struct hotspot_step {
 
 _Static_assert(sizeof(struct hotspot_step) <= sizeof(((struct collection *)0)->memory), "it fits");
 
-/* Gives 0 for what can't be read. Reading upwards saves copies. */
+/* Gives 0 for what can't be read. It never moves the window: that would take one call too many. */
 WALK_FUNCTION __u64 hotspot_stack_word(struct scratch *work, __u64 address)
 {
-	__u64 word;
+	__u64 offset;
 
-	return work && walk_read(&work->walk, address, &word) ? word : 0;
+	if (!work)
+		return 0;
+	offset = address - work->window.address;
+	if (offset >= work->window_limit)
+		return hotspot_peek(NULL, address);
+	return *(__u64 *)&work->window.data[offset % WALK_PAGE_SIZE];
 }
 
 WALK_FUNCTION int hotspot_push(struct scratch *work, __u64 ip, __u32 kind, __u32 tag, __u32 flags)

@@ -55,7 +55,8 @@ static int name_compiled(const struct jvm *jvm, const struct walk_frame *frame, 
 		return -ENOENT;
 	count = nmethod_find_scopes(jvm, nmethod, (uint32_t)frame->ip, frame->flags & FRAME_RETURN,
 				    positions);
-	while (done < count && method_describe(jvm, positions[done], METHOD_ANY_TAG, &symbols[done]))
+	while (done < count &&
+	       method_describe(jvm, positions[done], METHOD_ANY_TAG, &symbols[done]))
 		done++;
 	/* The VM retires an nmethod before it frees any of its methods. */
 	if (count && done == count && nmethod_is_alive(jvm, nmethod, tag))

@@ -43,7 +43,8 @@ static bool read_symbol(const struct jvm *jvm, uint64_t symbol, char out[MAX_TEX
 	uint64_t length = jvm_read(jvm, symbol, VM_SYMBOL_LENGTH);
 
 	length = MIN(length, MAX_TEXT);
-	if (!length || !memory_read(jvm->memory, symbol + jvm_place(jvm, VM_SYMBOL_BODY), out, length))
+	if (!length ||
+	    !memory_read(jvm->memory, symbol + jvm_place(jvm, VM_SYMBOL_BODY), out, length))
 		return false;
 	out[length] = '\0';
 	join_surrogates(out);
@@ -79,11 +80,13 @@ static char *find_file(const struct jvm *jvm, const struct hotspot_method *metho
 	uint64_t entry = method->pool + jvm->facts.method.pool_size + index * sizeof(uint64_t);
 	char file[MAX_TEXT + 1];
 
-	return index && read_symbol(jvm, memory_word(jvm->memory, entry), file) ? strdup(file) : NULL;
+	return index && read_symbol(jvm, memory_word(jvm->memory, entry), file) ? strdup(file)
+										: NULL;
 }
 
 /* The table follows the bytecode. */
-static uint32_t find_line(const struct jvm *jvm, const struct hotspot_method *method, uint32_t index)
+static uint32_t find_line(const struct jvm *jvm, const struct hotspot_method *method,
+			  uint32_t index)
 {
 	uint64_t start = (uint64_t)jvm->facts.method.const_method_size + method->code_size, size;
 	CLEANUP(freep) uint8_t *table = NULL;

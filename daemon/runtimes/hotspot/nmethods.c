@@ -82,7 +82,8 @@ size_t nmethod_find_scopes(const struct jvm *jvm, uint64_t nmethod, uint32_t off
 	size_t count = 0;
 	int64_t scope;
 
-	out[0] = (struct method_position){method, offset == HOTSPOT_PROLOGUE ? 0 : HOTSPOT_NO_INDEX};
+	out[0] =
+		(struct method_position){method, offset == HOTSPOT_PROLOGUE ? 0 : HOTSPOT_NO_INDEX};
 	if (offset == HOTSPOT_PROLOGUE || offset == HOTSPOT_EPILOGUE)
 		return 1;
 	tables = locate_tables(jvm, nmethod);

@@ -56,8 +56,8 @@ static uint32_t size_of_type(const char *type)
 	static const struct {
 		const char *name;
 		uint32_t size;
-	} numbers[] = {{"bool", 1},	{"u2", 2},  {"short", 2}, {"unsigned short", 2},
-		       {"int16_t", 2},	{"int", 4}, {"u4", 4},	  {"unsigned int", 4},
+	} numbers[] = {{"bool", 1},	{"u2", 2},   {"short", 2},   {"unsigned short", 2},
+		       {"int16_t", 2},	{"int", 4},  {"u4", 4},	     {"unsigned int", 4},
 		       {"uint16_t", 2}, {"jint", 4}, {"uint32_t", 4}};
 
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
@@ -70,7 +70,8 @@ static void take_field(const struct rows *rows, struct vm_tables *tables)
 {
 	char owner[MAX_NAME], name[MAX_NAME], type[MAX_NAME], word[2 * MAX_NAME + 4];
 
-	if (!cell_text(rows, SYMBOL_FIELD_OWNER, owner) || !cell_text(rows, SYMBOL_FIELD_NAME, name))
+	if (!cell_text(rows, SYMBOL_FIELD_OWNER, owner) ||
+	    !cell_text(rows, SYMBOL_FIELD_NAME, name))
 		return;
 	(void)snprintf(word, sizeof(word), " %s::%s ", owner, name);
 	for (size_t id = 0; id < VM_FIELDS; id++) {

@@ -46,7 +46,7 @@ static int find_interpreter(struct jvm *jvm)
 		if (!memory_string(jvm->memory, jvm_read(jvm, codelet, VM_CODELET_NAME), name,
 				   sizeof(name)))
 			name[0] = '\0';
-		if (!strncmp(name, METHOD_ENTRY, strlen(METHOD_ENTRY)))
+		if (strstr(name, METHOD_ENTRY))
 			take_method_entry(jvm, codelet, size, &entries);
 		codelet += size;
 	}

@@ -87,7 +87,8 @@ WALK_FUNCTION int hotspot_leave_adapter(struct scratch *work, struct hotspot_ste
 	if (!step->interrupted)
 		return hotspot_try(work, step, vm, sp + HOTSPOT_WORD, false)
 			       ? hotspot_holds(&vm->interpreter, step->caller.pc)
-			       : hotspot_try(work, step, vm, sp + saved_state + HOTSPOT_WORD, false);
+			       : hotspot_try(work, step, vm, sp + saved_state + HOTSPOT_WORD,
+					     false);
 	code = hotspot_peek(NULL, work->walk.pc);
 	moved = step->bytecode - sp < HOTSPOT_MAX_STUB_FRAME;
 	if (!HOTSPOT_STARTS(code, store_rax, 4) && (__u8)code != X86_PUSH_RAX &&

@@ -10,8 +10,8 @@
 #include "interpreter.h"
 
 /* The VM's tables don't describe a ContinuationEntry. */
-#define HOTSPOT_ENTRY_CONTINUATION 8
-#define HOTSPOT_ENTRY_IS_VIRTUAL 24
+#define HOTSPOT_ENTRY_CONTINUATION 16
+#define HOTSPOT_ENTRY_IS_VIRTUAL 32
 
 /* Arguments of the outermost frame on the stack lie between it and the entry. */
 #define HOTSPOT_MAX_ENTRY_DISTANCE 32
@@ -120,7 +120,8 @@ WALK_FUNCTION int hotspot_open_continuation(struct scratch *work, struct hotspot
 	part->words[HOTSPOT_WORD_ENTRY] = entry;
 	part->words[HOTSPOT_WORD_SP] = part->words[HOTSPOT_WORD_END] = 0;
 	part->words[HOTSPOT_WORD_NEXT_CHUNK] =
-		vm->chunk.oop_size ? hotspot_read_oop(&vm->chunk, continuation + vm->chunk.tail) : 0;
+		vm->chunk.oop_size ? hotspot_read_oop(&vm->chunk, continuation + vm->chunk.tail)
+				   : 0;
 	if (!part->words[HOTSPOT_WORD_NEXT_CHUNK])
 		walk_flaw(&work->walk, STACKD_END_RUNTIME_UNREADABLE);
 	return true;

@@ -26,7 +26,7 @@ enum hotspot_shape {
 #define HOTSPOT_MAX_PUSHES 64	/* registers that slow paths save around a call */
 
 /* The length of an instruction that an epilogue may have after it has removed the frame, or 0. */
-static __always_inline __u64 hotspot_poll_length(__u64 code)
+WALK_FUNCTION __u64 hotspot_poll_length(__u64 code)
 {
 	switch (code & 0xffffff) {
 	case 0xa73b49: /* cmp N(%r15), %rsp */
@@ -47,12 +47,11 @@ static __always_inline __u64 hotspot_poll_length(__u64 code)
 }
 
 /* Returns HOTSPOT_WHOLE if the pc is not in an epilogue. */
-WALK_FUNCTION int hotspot_epilogue_shape(struct hotspot_step *step, __u64 pc)
+static __always_inline enum hotspot_shape hotspot_epilogue_shape(struct hotspot_step *step,
+								 __u64 pc)
 {
 	__u64 at = 0;
 
-	if (!step)
-		return HOTSPOT_WHOLE;
 	/* In two halves, since the second may be beyond the last page. */
 	*(__u64 *)step->code = hotspot_peek(NULL, pc - 1);
 	bpf_probe_read_user(step->code + 8, sizeof(step->code) - 8, (void *)(pc + 7));
@@ -62,8 +61,8 @@ WALK_FUNCTION int hotspot_epilogue_shape(struct hotspot_step *step, __u64 pc)
 	if (step->code[0] == X86_POP_RBP && step->code[1] == X86_JMP)
 		return HOTSPOT_UNKNOWN;
 	for (int i = 0; i < 2; i++)
-		at += hotspot_poll_length(*(__u64 *)&step->code[1 + at]);
-	return step->code[1 + at] == X86_RET ? HOTSPOT_NO_FRAME : HOTSPOT_WHOLE;
+		at += hotspot_poll_length(*(__u64 *)&step->code[1 + at % 16]);
+	return step->code[1 + at % 16] == X86_RET ? HOTSPOT_NO_FRAME : HOTSPOT_WHOLE;
 }
 
 static __always_inline enum hotspot_shape hotspot_prologue_shape(__u64 code, __u64 frame_size)
@@ -109,14 +108,13 @@ WALK_FUNCTION int hotspot_nmethod_shape(struct hotspot_step *step, const struct 
 	return shape;
 }
 
-WALK_FUNCTION int hotspot_leave_shape(struct scratch *work, struct hotspot_step *step,
-				      const struct hotspot_vm *vm, __u32 shape)
+static __always_inline bool hotspot_leave_shape(struct scratch *work, struct hotspot_step *step,
+						const struct hotspot_vm *vm, __u32 shape)
 {
 	__u64 size;
 
-	if (!work || !step || !vm)
-		return false;
-	if (shape == HOTSPOT_UNKNOWN && hotspot_try(work, step, vm, work->walk.sp + HOTSPOT_WORD, 0))
+	if (shape == HOTSPOT_UNKNOWN &&
+	    hotspot_try(work, step, vm, work->walk.sp + HOTSPOT_WORD, 0))
 		return true;
 	size = shape == HOTSPOT_NO_FRAME    ? HOTSPOT_WORD
 	       : shape == HOTSPOT_FP_PUSHED ? HOTSPOT_RECORD
@@ -132,16 +130,15 @@ WALK_FUNCTION int hotspot_leave_shape(struct scratch *work, struct hotspot_step 
 WALK_FUNCTION int hotspot_leave_grown(struct scratch *work, struct hotspot_step *step,
 				      const struct hotspot_vm *vm)
 {
-	if (!work || !step || !vm)
+	__u64 cfa;
+
+	if (!work || !step || !vm || !step->blob.frame_size)
 		return false;
 	step->guessed = FRAME_GUESSED;
-	for (__u64 i = 1; i <= HOTSPOT_MAX_PUSHES; i++) {
-		__u64 cfa = work->walk.sp + step->blob.frame_size + i * HOTSPOT_WORD;
-
-		/* Compiled frames are aligned. */
-		if (hotspot_return_at(work, step, vm, cfa, true) && cfa % ARCH_CFA_ALIGN == 0 &&
-		    hotspot_is_return(vm, step->caller.pc))
+	/* Compiled frames are aligned. */
+	cfa = (work->walk.sp + step->blob.frame_size) & -ARCH_CFA_ALIGN;
+	for (__u64 i = 1; i <= HOTSPOT_MAX_PUSHES * HOTSPOT_WORD / ARCH_CFA_ALIGN; i++)
+		if (hotspot_try(work, step, vm, cfa + i * ARCH_CFA_ALIGN, true))
 			return true;
-	}
 	return false;
 }

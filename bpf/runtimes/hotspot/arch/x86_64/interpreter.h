@@ -94,7 +94,8 @@ WALK_FUNCTION int hotspot_leave_exit(struct scratch *work, struct hotspot_step *
 	if (HOTSPOT_STARTS(code, native >> 8, 5))
 		return walk_register(walk, X86_DI, &step->caller.pc) &&
 		       walk_register(walk, X86_R11, &step->caller.sp);
-	return HOTSPOT_STARTS(code, native >> 32, 2) && walk_register(walk, X86_DI, &step->caller.pc);
+	return HOTSPOT_STARTS(code, native >> 32, 2) &&
+	       walk_register(walk, X86_DI, &step->caller.pc);
 }
 
 /* While an exception or a switch to compiled code removes a frame, fp may be an older one's. */

@@ -42,20 +42,15 @@ WALK_FUNCTION int hotspot_leave_by_fp(struct scratch *work, struct hotspot_step 
 	return hotspot_may_return_to_native(&work->walk, step, vm);
 }
 
-/* `name` is the first word of the blob's name. */
-WALK_FUNCTION int hotspot_leave_stub(struct scratch *work, struct hotspot_step *step,
-				     const struct hotspot_vm *vm, __u64 name)
+WALK_FUNCTION int hotspot_leave_by_sp(struct scratch *work, struct hotspot_step *step,
+				      const struct hotspot_vm *vm)
 {
 	__u64 code;
 
 	if (!work || !step || !vm)
 		return false;
-	if (name == HOTSPOT_NAME_ADAPTERS || name == HOTSPOT_NAME_METHOD_HANDLES)
-		return hotspot_leave_adapter(work, step, vm);
 	if (!step->interrupted)
-		return hotspot_leave_shape(work, step, vm, HOTSPOT_WHOLE) ||
-		       hotspot_leave_by_fp(work, step, vm);
-
+		return hotspot_leave_shape(work, step, vm, HOTSPOT_WHOLE);
 	code = hotspot_peek(NULL, work->walk.pc);
 	if (HOTSPOT_STARTS(code, X86_MOV_RBP_RSP, 3) || (__u8)code == X86_POP_RBP)
 		return hotspot_leave_shape(work, step, vm, HOTSPOT_FP_PUSHED) ||
@@ -65,12 +60,19 @@ WALK_FUNCTION int hotspot_leave_stub(struct scratch *work, struct hotspot_step *
 	if ((__u8)code == X86_PUSH_RBP || (__u8)code == X86_RET)
 		return hotspot_holds(&vm->library, step->caller.pc) ||
 		       hotspot_holds(&vm->code_cache, step->caller.pc);
-	if (step->blob.frame_size &&
-	    hotspot_try(work, step, vm, work->walk.sp + step->blob.frame_size, true))
-		return true;
-	if (hotspot_leave_by_fp(work, step, vm))
+	return step->blob.frame_size &&
+	       hotspot_try(work, step, vm, work->walk.sp + step->blob.frame_size, true);
+}
+
+/* `name` is the first word of the blob's name. */
+static __always_inline bool hotspot_leave_stub(struct scratch *work, struct hotspot_step *step,
+					       const struct hotspot_vm *vm, __u64 name)
+{
+	if (name == HOTSPOT_NAME_ADAPTERS || name == HOTSPOT_NAME_METHOD_HANDLES)
+		return hotspot_leave_adapter(work, step, vm);
+	if (hotspot_leave_by_sp(work, step, vm) || hotspot_leave_by_fp(work, step, vm))
 		return true;
 	/* The VM calls some stubs itself, to flush the instruction cache for instance. */
 	hotspot_leave_shape(work, step, vm, HOTSPOT_NO_FRAME);
-	return hotspot_holds(&vm->library, step->caller.pc);
+	return step->interrupted && hotspot_holds(&vm->library, step->caller.pc);
 }

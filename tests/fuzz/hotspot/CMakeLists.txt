@@ -1,0 +1,1 @@
+stackd_fuzzer(hotspot_memory SOURCES fuzz_memory.c LIBRARIES daemon_runtimes)
