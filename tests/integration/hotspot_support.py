@@ -4,10 +4,11 @@ import collections
 import contextlib
 import re
 import subprocess
+import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import cache, machine, workloads
+from harness import cache, machine, runtimes, workloads
 from harness.probes import perf_event, uprobe
 from harness.processes import Process
 
@@ -26,6 +27,10 @@ CARRIER = "jdk.internal.vm.Continuation.enterSpecial"
 
 def debians(tool):
     return Path(workloads.tool(tool)).resolve()
+
+
+def conda_forges(version):
+    return runtimes.install(f"openjdk={version}") / "lib" / "jvm" / "bin" / "java"
 
 
 def classes():
@@ -65,10 +70,17 @@ def parse_report(line):
     return title, [(a, None if b == "null" else b, max(int(c), 0)) for a, b, c in triples]
 
 
-def run_scenes(client, java, scenes, *flags, rounds=WARM_ROUNDS, watch=True):
+def is_reported(call):
+    return 0 <= call.argument < 1 << 31
+
+
+def run_scenes(client, java, scenes, *flags, rounds=WARM_ROUNDS, prepare=None):
+    """`prepare(process)` is called in place of watching it. Only reported probes are returned."""
     with started(java, *flags, "Scenes", library(), rounds, *scenes) as process:
         client.follow(process.pid)
-        if watch:
+        if prepare:
+            prepare(process)
+        else:
             client.watch(process.pid)
         client.attach(uprobe(library(), "java_probe"))
         print(file=process.stdin, flush=True)
@@ -76,7 +88,7 @@ def run_scenes(client, java, scenes, *flags, rounds=WARM_ROUNDS, watch=True):
         while (line := process.stdout.readline()) != "done\n":
             assert line, "the VM ended early"
             reports.append(parse_report(line))
-        stacks = client.stacks()
+        stacks = [it for call, it in zip(client.calls(), client.stacks()) if is_reported(call)]
     assert len(stacks) == len(reports) >= len(scenes)
     return [Probed(*report, stack) for report, stack in zip(reports, stacks)]
 
@@ -113,11 +125,6 @@ def check_scenes(client, java, *flags, scenes=SCENES, rounds=WARM_ROUNDS):
             assert inlined == (title == "warm calls"), stack
 
 
-def resident_mib(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.split("RssAnon:")[1].split()[0]) / 1024
-
-
 def sample(client, cgroup, process, count):
     """Samples a VM `count` times, or to its end, and returns the stacks."""
     client.follow_cgroup(cgroup)
@@ -138,9 +145,10 @@ def sample(client, cgroup, process, count):
 def assert_complete_and_named(stacks, function):
     ends = collections.Counter(stack.end for stack in stacks)
     names = [name for stack in stacks for name, _, _ in java_frames(stack)]
-    print(f"{dict(ends)}; {names.count(None)} of {len(names)} Java frames have no name")
-    print(*[stack for stack in stacks if stack.end != "complete"][:5], sep="\n")
-    assert ends["complete"] >= 0.99 * len(stacks), ends
+    guessed = sum(any(it.guessed for it in stack.frames) for stack in stacks)
+    print(f"{dict(ends)}, {guessed} with a guess; {names.count(None)} of {len(names)} unnamed")
+    broken = "\n".join([str(stack) for stack in stacks if stack.end != "complete"][:5])
+    assert ends["complete"] >= 0.99 * len(stacks), broken
     assert names.count(None) <= 0.01 * len(names)
     assert function in names
 
@@ -148,6 +156,20 @@ def assert_complete_and_named(stacks, function):
 def check_server(client, cgroup, java, count):
     with started(java, "Server", cgroup=cgroup) as process:
         assert_complete_and_named(sample(client, cgroup, process, count), "Server.handle")
+
+
+def check_javac(client, cgroup, java, scratch):
+    """It compiles its own java.util and the packages below that, and is sampled to its exit."""
+    with zipfile.ZipFile(java.parents[1] / "lib" / "src.zip") as archive:
+        names = [it for it in archive.namelist() if it.startswith("java.base/java/util/")]
+        archive.extractall(scratch, names)
+    options = ["--patch-module", "java.base=java.base", "-XDignore.symbol.file", "-d", "classes"]
+    sources = [name for name in names if name.endswith(".java")]
+    argv = [java.with_name("javac"), "-J-XX:-UsePerfData", "-nowarn", *options, *sources]
+    with Process(argv, held=False, cgroup=cgroup, cwd=scratch) as process:
+        stacks = sample(client, cgroup, process, 60_000)
+        assert process.poll() in (0, None)
+    assert_complete_and_named(stacks, "com.sun.tools.javac.comp.Attr.attribClass")
 
 
 # The callers of each method in Churn.java, with N for the number of a copy.

@@ -1,11 +1,14 @@
 """Debian's HotSpot."""
 
 import re
+from pathlib import Path
 
 import pytest
 from harness import machine
 from hotspot_support import (
     SCENES,
+    SHOW_HIDDEN,
+    assert_equal_to_trace,
     check_churn,
     check_scenes,
     check_server,
@@ -40,6 +43,48 @@ def test_without_flags_only_hidden_frames_are_added(client, java):
     for _, expected, stack in run_scenes(client, java, SCENES, rounds=0):
         assert [it for it in java_frames(stack) if not hidden.search(it[0])] == expected
         assert stack.end == "complete"
+
+
+def test_repeated_stack_keeps_its_id(client, java):
+    first, second = run_scenes(client, java, ["calls"], rounds=0)
+    assert first.stack.canonical_id == second.stack.canonical_id
+
+
+def test_deferred_stacks_have_java_frames(client, java, monkeypatch):
+    monkeypatch.setenv("PROBE_MAPS_CODE", "1")
+    check_scenes(client, java, "-XX:TieredStopAtLevel=1", scenes=["calls", "passes"], rounds=1000)
+    assert client.counters()["deferred"] > 0
+
+
+def test_unwatched_vm_is_not_ready_at_first(client, java):
+    [first] = run_scenes(client, java, ["names"], rounds=0, prepare=lambda process: None)
+    assert (first.stack.end, java_frames(first.stack)) == ("runtime_not_ready", [])
+
+
+def test_unknown_version_gives_native_frames(client, java):
+    library = java.parents[1] / "lib" / "server" / "libjvm.so"
+    symbols = machine.run(["nm", library]).stdout
+    address = int(re.search(r"(\w+) . _ZN19Abstract_VM_Version17_vm_major_versionE", symbols)[1], 16)
+
+    def claim_version_99(process):
+        maps = Path(f"/proc/{process.pid}/maps").read_text()
+        with open(f"/proc/{process.pid}/mem", "r+b", buffering=0) as memory:
+            memory.seek(int(re.search(r"^(\w+)-.*libjvm.so$", maps, re.M)[1], 16) + address)
+            memory.write(bytes([99]))
+        client.watch(process.pid)
+
+    [probed] = run_scenes(client, java, ["names"], rounds=0, prepare=claim_version_99)
+    assert (probed.stack.end, java_frames(probed.stack)) == ("runtime_unsupported", [])
+    assert probed.stack.functions[:2] == ["java_probe", "Java_Scenes_probe"]
+
+
+def test_scribbling_hurts_only_its_own_stacks(client, java, monkeypatch):
+    monkeypatch.setenv("PROBE_SCRIBBLES", "1")
+    flags = [*SHOW_HIDDEN, "-Xbatch", "-XX:TieredStopAtLevel=1"]
+    for probed in run_scenes(client, java, ["names"], *flags, rounds=1000):
+        assert_equal_to_trace(probed)
+    assert "runtime_unreadable" in {stack.end for stack in client.stacks()}
+    assert all(stack.functions[0] == "java_probe" for stack in client.stacks())
 
 
 def test_samples_of_a_server_are_complete(client, cgroup, java):

@@ -1,17 +1,17 @@
 """HotSpot's versions from conda-forge."""
 
-import zipfile
-
 import pytest
 from harness import runtimes
-from harness.processes import Process
+from harness.probes import syscall
 from hotspot_support import (
     SCENES,
-    assert_complete_and_named,
     check_churn,
+    check_javac,
     check_scenes,
     check_server,
-    sample,
+    conda_forges,
+    java_frames,
+    run_scenes,
 )
 
 pytestmark = pytest.mark.runtimes
@@ -21,10 +21,6 @@ VERSIONS = [11, 17, 21, 25]
 FIRST_WITH_VIRTUAL_THREADS = 21
 
 
-def home(version):
-    return runtimes.install(f"openjdk={version}") / "lib" / "jvm"
-
-
 @pytest.fixture(params=VERSIONS)
 def version(request):
     return request.param
@@ -32,7 +28,7 @@ def version(request):
 
 @pytest.fixture
 def java(version):
-    return home(version) / "bin" / "java"
+    return conda_forges(version)
 
 
 @pytest.mark.parametrize("flags", [[], ["-XX:TieredStopAtLevel=1"]], ids=["c2", "c1"])
@@ -45,19 +41,31 @@ def test_samples_of_a_server_are_complete(client, cgroup, java):
     check_server(client, cgroup, java, 6000)
 
 
-def test_samples_of_javac_are_complete(client, cgroup, version, scratch):
-    """It compiles its own java.util and the packages below that, from start to exit."""
-    with zipfile.ZipFile(home(version) / "lib" / "src.zip") as archive:
-        names = [it for it in archive.namelist() if it.startswith("java.base/java/util/")]
-        archive.extractall(scratch, names)
-    options = ["--patch-module", "java.base=java.base", "-nowarn", "-d", "classes"]
-    sources = [name for name in names if name.endswith(".java")]
-    argv = [home(version) / "bin" / "javac", "-J-XX:-UsePerfData", *options, *sources]
-    with Process(argv, held=False, cgroup=cgroup, cwd=scratch) as process:
-        stacks = sample(client, cgroup, process, 60_000)
-        assert process.poll() == 0
-    assert_complete_and_named(stacks, "com.sun.tools.javac.comp.Attr.attribClass")
+def test_samples_of_javac_are_complete(client, cgroup, java, scratch):
+    check_javac(client, cgroup, java, scratch)
 
 
 def test_churn_gives_no_impossible_calls(client, cgroup, java, scratch):
     check_churn(client, cgroup, java, 6000, scratch)
+
+
+@pytest.mark.parametrize(
+    "flag",
+    ["-UseCompressedOops", "+UseCompactObjectHeaders", "+PreserveFramePointer", "+UseShenandoahGC"],
+)
+def test_other_layouts(client, flag):
+    check_scenes(client, conda_forges(25), f"-XX:{flag}", scenes=["calls", "virtual"])
+
+
+def test_zgc_hides_the_frames_that_a_virtual_thread_has_on_the_heap(client):
+    before, *after = run_scenes(client, conda_forges(25), ["virtual"], "-XX:+UseZGC", rounds=0)
+    assert before.stack.end == "complete"
+    assert after[0].stack.end == "runtime_unreadable"
+    assert java_frames(after[0].stack)[:3] == after[0].expected[:3]
+
+
+def test_older_version_is_unsupported(client):
+    argv = [runtimes.install("openjdk=8") / "bin" / "java", "-XX:-UsePerfData", "-version"]
+    stacks = client.trace(argv, syscall("write"), watch=True)
+    assert "runtime_unsupported" in {stack.end for stack in stacks}
+    assert not any(java_frames(stack) for stack in stacks)

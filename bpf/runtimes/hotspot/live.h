@@ -40,7 +40,7 @@ static __always_inline bool hotspot_leave(struct scratch *work, struct hotspot_s
 	if (hotspot_holds(&vm->interpreter, work->walk.pc))
 		return hotspot_leave_interpreter(work, step, vm);
 	if (work->walk.pc == vm->call_stub_return && !step->interrupted)
-		return hotspot_leave_by_fp(work, step, vm);
+		return hotspot_leave_by_fp(work, step, vm, 0);
 	if (!hotspot_find_blob(step, vm, walk_code_address(&work->walk)))
 		return false;
 	if (step->blob.is_nmethod)

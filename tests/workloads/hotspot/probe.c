@@ -1,6 +1,8 @@
 /* The native methods of Scenes.java. Tests probe java_probe(). */
 #include <jni.h>
 #include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
 
 /* Keeps a call from becoming a jump. */
 #define KEEP_FRAME() __asm__ volatile("" ::: "memory")
@@ -18,13 +20,34 @@ JNIEXPORT void Java_Scenes_arm(JNIEnv *env, jclass scenes, jboolean on)
 	armed = on;
 }
 
+/* Probes with a bad word at each place in the callers' frames. The VM never sees one. */
+static void probe_scribbled(volatile unsigned long *frames)
+{
+	for (int i = 0; i < 100; i++) {
+		unsigned long kept = frames[i];
+		unsigned long words[] = {0, -1UL, kept + 8, (unsigned long)&frames[i], frames[1]};
+
+		for (unsigned j = 0; j < sizeof(words) / sizeof(words[0]); j++) {
+			frames[i] = words[j];
+			java_probe(-1);
+		}
+		frames[i] = kept;
+	}
+}
+
 /* The switch is here, so that Java code takes the same paths while it warms up. */
 JNIEXPORT void Java_Scenes_probe(JNIEnv *env, jclass scenes)
 {
 	if (armed) {
 		jmethodID report = (*env)->GetStaticMethodID(env, scenes, "report", "()I");
+		jint number = (*env)->CallStaticIntMethod(env, scenes, report);
 
-		java_probe((*env)->CallStaticIntMethod(env, scenes, report));
+		if (getenv("PROBE_SCRIBBLES"))
+			probe_scribbled(__builtin_frame_address(0));
+		/* New code defers the walk. */
+		if (getenv("PROBE_MAPS_CODE"))
+			mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		java_probe(number);
 	}
 	KEEP_FRAME();
 }

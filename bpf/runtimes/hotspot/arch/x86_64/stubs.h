@@ -6,6 +6,7 @@
 /* The first eight bytes of names. */
 #define HOTSPOT_NAME_ADAPTERS 0x204932432f433249ULL	  /* "I2C/C2I " */
 #define HOTSPOT_NAME_METHOD_HANDLES 0x6148646f6874654dULL /* "MethodHa" */
+#define HOTSPOT_NAME_UPCALL 0x735f6c6c61637075ULL	  /* "upcall_s" */
 
 /* How far the code that calls Java reaches to each side of its return address. */
 #define HOTSPOT_CALL_STUB_REACH 512
@@ -13,16 +14,15 @@
 /* Native code calls Java through the call stub, or through an upcall stub of its own. */
 static __always_inline bool hotspot_may_return_to_native(const struct walk *walk,
 							 const struct hotspot_step *step,
-							 const struct hotspot_vm *vm)
+							 const struct hotspot_vm *vm, __u64 name)
 {
 	if (walk->pc - vm->call_stub_return + HOTSPOT_CALL_STUB_REACH < 2 * HOTSPOT_CALL_STUB_REACH)
 		return hotspot_holds(&vm->library, step->caller.pc);
-	return !step->interrupted && step->caller.pc &&
-	       !hotspot_holds(&vm->code_cache, step->caller.pc);
+	return name == HOTSPOT_NAME_UPCALL && !step->interrupted;
 }
 
 WALK_FUNCTION int hotspot_leave_by_fp(struct scratch *work, struct hotspot_step *step,
-				      const struct hotspot_vm *vm)
+				      const struct hotspot_vm *vm, __u64 name)
 {
 	__u64 fp;
 
@@ -39,7 +39,7 @@ WALK_FUNCTION int hotspot_leave_by_fp(struct scratch *work, struct hotspot_step 
 		step->caller.pc = hotspot_stack_word(work, fp + HOTSPOT_RECORD);
 		return hotspot_is_return(vm, step->caller.pc);
 	}
-	return hotspot_may_return_to_native(&work->walk, step, vm);
+	return hotspot_may_return_to_native(&work->walk, step, vm, name);
 }
 
 WALK_FUNCTION int hotspot_leave_by_sp(struct scratch *work, struct hotspot_step *step,
@@ -70,7 +70,7 @@ static __always_inline bool hotspot_leave_stub(struct scratch *work, struct hots
 {
 	if (name == HOTSPOT_NAME_ADAPTERS || name == HOTSPOT_NAME_METHOD_HANDLES)
 		return hotspot_leave_adapter(work, step, vm);
-	if (hotspot_leave_by_sp(work, step, vm) || hotspot_leave_by_fp(work, step, vm))
+	if (hotspot_leave_by_sp(work, step, vm) || hotspot_leave_by_fp(work, step, vm, name))
 		return true;
 	/* The VM calls some stubs itself, to flush the instruction cache for instance. */
 	hotspot_leave_shape(work, step, vm, HOTSPOT_NO_FRAME);
