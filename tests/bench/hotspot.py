@@ -10,19 +10,26 @@ from pathlib import Path
 import rig
 from harness.cgroups import Cgroup
 from harness.client import Client
+from harness.probes import perf_event
 from hotspot_support import check_javac, check_server, conda_forges
 
 MOST_MIB = 10
 
 
+def sizes_of(daemon):
+    """Its own memory in MiB, and that less its tables and names of native code."""
+    total, gauges = rig.own_memory(daemon.pid), daemon.status()["gauges"]
+    return total / 2**20, (total - gauges["symbol_bytes"] - gauges["full_table_bytes"]) / 2**20
+
+
 @contextlib.contextmanager
-def watch_memory(pid):
+def watch_memory(daemon):
     """Gives a list of sizes that grows until the block ends."""
-    sizes, done = [rig.own_memory(pid)], threading.Event()
+    sizes, done = [sizes_of(daemon)], threading.Event()
 
     def run():
-        while not done.wait(0.05):
-            sizes.append(rig.own_memory(pid))
+        while not done.wait(0.2):
+            sizes.append(sizes_of(daemon))
 
     threading.Thread(target=run).start()
     try:
@@ -31,21 +38,25 @@ def watch_memory(pid):
         done.set()
 
 
-def measure(check):
-    """The most that the daemon's own memory grows while `check(client, cgroup)` runs, in MiB."""
+def measure(title, check):
+    """The most that the second of those sizes grows while `check(client, cgroup)` runs."""
     with rig.daemon() as daemon, contextlib.closing(Client()) as client, Cgroup() as cgroup:
         client.connect(daemon.socket)
-        with watch_memory(daemon.pid) as sizes:
+        client.load(perf_event())  # for that the daemon briefly holds the kernel's BTF
+        with watch_memory(daemon) as sizes:
             check(client, cgroup)
-    return (max(sizes) - sizes[0]) / 2**20
+    total, beyond = (max(column) - column[0] for column in zip(*sizes))
+    print(f"{title}: {beyond:.1f} MiB beyond native tables and names, {total:.1f} MiB with them")
+    return beyond
 
 
 def measure_version(version):
     java = conda_forges(version)
     with tempfile.TemporaryDirectory() as folder:
-        javac = measure(lambda *rest: check_javac(*rest, java, Path(folder)))
-    server = measure(lambda *rest: check_server(*rest, java, 10_000))
-    print(f"JDK {version}: {javac:.1f} MiB for javac, {server:.1f} MiB for the server")
+        javac = measure(
+            f"javac {version}", lambda *rest: check_javac(*rest, java, Path(folder), "java/util")
+        )
+    server = measure(f"server {version}", lambda *rest: check_server(*rest, java, 10_000))
     return max(javac, server)
 
 

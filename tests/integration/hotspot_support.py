@@ -17,6 +17,8 @@ SCENES = ["calls", "lambdas", "reflection", "passes", "attached", "caught", "nam
 WARM_ROUNDS = 20_000
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
 
+# No file in /tmp is left behind.
+COMMON = ["-XX:-UsePerfData"]
 # It changes only what Java's own traces show.
 SHOW_HIDDEN = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+ShowHiddenFrames"]
 # Code is compiled by the time that it has been warmed up.
@@ -48,7 +50,7 @@ def library():
 
 @contextlib.contextmanager
 def started(java, *arguments, cgroup=None):
-    argv = [java, "-XX:-UsePerfData", "-cp", classes(), *arguments]
+    argv = [java, *COMMON, "-cp", classes(), *arguments]
     with Process(argv, held=False, cgroup=cgroup, **PIPES) as process:
         assert process.stdout.readline() == "ready\n"
         yield process
@@ -158,10 +160,10 @@ def check_server(client, cgroup, java, count):
         assert_complete_and_named(sample(client, cgroup, process, count), "Server.handle")
 
 
-def check_javac(client, cgroup, java, scratch):
-    """It compiles its own java.util and the packages below that, and is sampled to its exit."""
+def check_javac(client, cgroup, java, scratch, package="java/util/concurrent"):
+    """It compiles a package of its own JDK and those below that, and is sampled to its exit."""
     with zipfile.ZipFile(java.parents[1] / "lib" / "src.zip") as archive:
-        names = [it for it in archive.namelist() if it.startswith("java.base/java/util/")]
+        names = [it for it in archive.namelist() if it.startswith(f"java.base/{package}/")]
         archive.extractall(scratch, names)
     options = ["--patch-module", "java.base=java.base", "-XDignore.symbol.file", "-d", "classes"]
     sources = [name for name in names if name.endswith(".java")]

@@ -5,15 +5,21 @@ from pathlib import Path
 
 import pytest
 from harness import machine
+from harness.probes import uprobe
 from hotspot_support import (
+    COMMON,
+    PIPES,
     SCENES,
     SHOW_HIDDEN,
     assert_equal_to_trace,
     check_churn,
     check_scenes,
     check_server,
+    classes,
     debians,
     java_frames,
+    library,
+    parse_report,
     run_scenes,
 )
 
@@ -56,15 +62,34 @@ def test_deferred_stacks_have_java_frames(client, java, monkeypatch):
     assert client.counters()["deferred"] > 0
 
 
+def test_vm_that_is_watched_from_its_exec_gets_attached(client, spawn, java):
+    """The daemon first looks while libjvm is being loaded, and its tables are not filled."""
+    probe = uprobe(library(), "java_probe")
+    process = spawn([java, *COMMON, "-cp", classes(), "Scenes", library(), 0, "names"], **PIPES)
+    client.follow(process.pid)
+    client.watch(process.pid)
+    client.attach(probe)
+    process.release()
+    assert process.stdout.readline() == "ready\n"
+    client.watch(process.pid)
+    print(file=process.stdin, flush=True)
+    _, expected = parse_report(process.stdout.readline())
+    client.wait_for_calls(1)
+    [stack] = client.stacks()
+    assert (stack.end, java_frames(stack)[:3]) == ("complete", expected[:3])
+
+
 def test_unwatched_vm_is_not_ready_at_first(client, java):
     [first] = run_scenes(client, java, ["names"], rounds=0, prepare=lambda process: None)
     assert (first.stack.end, java_frames(first.stack)) == ("runtime_not_ready", [])
 
 
 def test_unknown_version_gives_native_frames(client, java):
-    library = java.parents[1] / "lib" / "server" / "libjvm.so"
-    symbols = machine.run(["nm", library]).stdout
-    address = int(re.search(r"(\w+) . _ZN19Abstract_VM_Version17_vm_major_versionE", symbols)[1], 16)
+    libjvm = java.parents[1] / "lib" / "server" / "libjvm.so"
+    symbols = machine.run(["nm", libjvm]).stdout
+    address = int(
+        re.search(r"(\w+) . _ZN19Abstract_VM_Version17_vm_major_versionE", symbols)[1], 16
+    )
 
     def claim_version_99(process):
         maps = Path(f"/proc/{process.pid}/maps").read_text()

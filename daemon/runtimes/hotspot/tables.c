@@ -94,7 +94,7 @@ static void take_type(const struct rows *rows, struct vm_tables *tables)
 			tables->sizes[id] = (uint16_t)cell(rows, SYMBOL_TYPE_SIZE);
 }
 
-static bool is_complete(const struct vm_tables *tables)
+bool vm_tables_are_complete(const struct vm_tables *tables)
 {
 	for (int id = 0; id < VM_FIRST_OPTIONAL; id++)
 		if (!vm_has(tables, id))
@@ -107,28 +107,18 @@ static bool is_complete(const struct vm_tables *tables)
 	       (vm_has(tables, VM_METADATA) || vm_has(tables, VM_MUTABLE_DATA));
 }
 
-int vm_tables_read(const struct memory *memory, const struct hotspot_symbols *symbols,
-		   struct vm_tables *out)
+void vm_tables_read(const struct memory *memory, const struct hotspot_symbols *symbols,
+		    struct vm_tables *out)
 {
 	struct rows rows = {.memory = memory};
-	struct vm_tables tables = {0};
 
-	/* Backwards, since the library's constructor sets them in order, and after the rows. */
-	for (int i = SYMBOL_TYPE_SIZE; i >= 0; i--) {
-		if (!symbols->at[i])
-			return -ENOTSUP;
+	*out = (struct vm_tables){0};
+	for (int i = 0; i <= SYMBOL_TYPE_SIZE; i++)
 		rows.columns[i] = memory_word(memory, symbols->at[i]);
-	}
-	if (!rows.columns[SYMBOL_FIELD_STRIDE] || !rows.columns[SYMBOL_TYPE_STRIDE])
-		return -EAGAIN;
 	start_table(&rows, SYMBOL_FIELDS, SYMBOL_FIELD_STRIDE);
 	while (next_row(&rows, SYMBOL_FIELD_OWNER))
-		take_field(&rows, &tables);
+		take_field(&rows, out);
 	start_table(&rows, SYMBOL_TYPES, SYMBOL_TYPE_STRIDE);
 	while (next_row(&rows, SYMBOL_TYPE_NAME))
-		take_type(&rows, &tables);
-	if (!is_complete(&tables))
-		return -ENOTSUP;
-	*out = tables;
-	return 0;
+		take_type(&rows, out);
 }

@@ -94,9 +94,10 @@ struct vm_tables {
 	uint16_t sizes[VM_TYPES];
 };
 
-/* Returns -EAGAIN until the library has filled its tables, and -ENOTSUP if they lack something. */
-int vm_tables_read(const struct memory *memory, const struct hotspot_symbols *symbols,
-		   struct vm_tables *out);
+/* Takes what there is, which may be anything while the library is being loaded. */
+void vm_tables_read(const struct memory *memory, const struct hotspot_symbols *symbols,
+		    struct vm_tables *out);
+bool vm_tables_are_complete(const struct vm_tables *tables);
 
 /* The value of a field of the structure at `base`, which is 0 for a static one. 0 on failure. */
 static inline uint64_t vm_read(const struct vm_tables *tables, const struct memory *memory,

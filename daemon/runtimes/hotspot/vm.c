@@ -173,18 +173,28 @@ static bool describe_chunks(struct jvm *jvm)
 	return true;
 }
 
+/* The VM sets its version well after the library has filled the tables, so they are final then. */
+static bool has_started(struct jvm *jvm)
+{
+	if (jvm->major)
+		return true;
+	if (!jvm_place(jvm, VM_MAJOR))
+		vm_tables_read(jvm->memory, &jvm->symbols, &jvm->tables);
+	jvm->major = (uint32_t)jvm_read(jvm, 0, VM_MAJOR);
+	if (jvm->major)
+		vm_tables_read(jvm->memory, &jvm->symbols, &jvm->tables);
+	return jvm->major;
+}
+
 int jvm_prepare(struct jvm *jvm, struct runtime_facts *facts)
 {
 	char release[128];
-	int r = jvm->has_tables ? 0 : vm_tables_read(jvm->memory, &jvm->symbols, &jvm->tables);
+	int r;
 
-	if (r < 0)
-		return r;
-	jvm->has_tables = true;
-	jvm->major = (uint32_t)jvm_read(jvm, 0, VM_MAJOR);
-	if (!jvm->major)
+	if (!has_started(jvm))
 		return -EAGAIN;
-	if (jvm->major < OLDEST_MAJOR || jvm->major > NEWEST_MAJOR)
+	if (jvm->major < OLDEST_MAJOR || jvm->major > NEWEST_MAJOR ||
+	    !vm_tables_are_complete(&jvm->tables))
 		return -ENOTSUP;
 	/* The library's data comes after its code. */
 	jvm->facts = (struct hotspot_vm){

@@ -7,8 +7,7 @@ struct jvm {
 	struct hotspot_symbols symbols; /* in the process */
 	uint64_t bias;
 	struct vm_tables tables;
-	bool has_tables;
-	uint32_t major;
+	uint32_t major; /* 0 until the VM has started */
 	struct hotspot_vm facts;
 	const struct memory *memory; /* of the current call */
 };
