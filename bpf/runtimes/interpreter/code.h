@@ -62,6 +62,9 @@ WALK_FUNCTION int interpreter_read_text(struct interpreter_work *work, __u64 fie
 
 	if (!work || field >= INTERPRETER_FIELDS)
 		return false;
+	/* Linux 6.1 forgets the comparison if the argument was spilled before it. */
+	barrier_var(field);
+	field %= INTERPRETER_KINDS;
 	interpreter_clear_text(work, field);
 	view = interpreter_view(work, field, data, viewed);
 	if (!view)
