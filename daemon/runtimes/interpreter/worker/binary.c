@@ -2,6 +2,9 @@
 
 #include <sys/random.h>
 
+#define GLIBC_NAME "libc.so.6"
+#define MAX_LIBRARIES 64
+
 bool interpreter_read_symbol(const struct elf_file *file, const Elf64_Sym *symbol, uint64_t offset,
 			     void *out, size_t size)
 {
@@ -10,12 +13,28 @@ bool interpreter_read_symbol(const struct elf_file *file, const Elf64_Sym *symbo
 				  size) == size;
 }
 
-/* musl has no symbol versions. */
+/* musl has no symbol versions, but other libraries that are used with it do, such as libgcc. */
 bool interpreter_uses_glibc(const struct elf_file *file)
 {
-	GElf_Shdr needed_versions;
+	GElf_Shdr needs, strings;
+	Elf64_Verneed need;
+	uint64_t at = 0;
 
-	return elf_file_section_of_type(file, SHT_GNU_verneed, &needed_versions);
+	if (!elf_file_section_of_type(file, SHT_GNU_verneed, &needs) ||
+	    !elf_file_section_at(file, needs.sh_link, &strings))
+		return false;
+	for (int i = 0; i < MAX_LIBRARIES; i++, at += need.vn_next) {
+		char name[sizeof(GLIBC_NAME)] = "";
+
+		if (elf_file_read_some(file, elf_section_extent(&needs), at, &need, sizeof(need)) !=
+		    sizeof(need))
+			break;
+		elf_file_read_some(file, elf_section_extent(&strings), need.vn_file, name,
+				   sizeof(name));
+		if (memcmp(name, GLIBC_NAME, sizeof(name)) == 0)
+			return true;
+	}
+	return false;
 }
 
 bool interpreter_draw_key(__u64 key[4])
