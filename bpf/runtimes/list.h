@@ -5,6 +5,7 @@
 #define RUNTIMES(X) \
 	X(go) \
 	X(python) \
+	X(ruby) \
 	X(jit) \
 	X(hotspot) \
 	/* end of the list */
@@ -12,6 +13,7 @@
 /* Those of them that use interpreter/, which is left out when all of these are off. */
 #define INTERPRETERS(X) \
 	X(python) \
+	X(ruby) \
 	/* end of the list */
 /* clang-format on */
 

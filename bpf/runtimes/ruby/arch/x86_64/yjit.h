@@ -1,0 +1,44 @@
+/*
+ * YJIT's code has no CFI and, unless it is asked to, no frame pointer. Its entry pushes three
+ * registers, and all the methods that it then runs share that native frame. Some instructions push
+ * two words more, and the stubs that call the compiler six.
+ */
+#pragma once
+
+#include "bpf/walk_state.h"
+
+#define RUBY_JIT_SAVED 24
+#define RUBY_JIT_MAX_FRAME 112
+
+/* Whether `call`, with a register or a 32-bit operand, ends here. Without the code it may. */
+WALK_INLINE bool ruby_follows_call(__u64 address)
+{
+	__u32 last = walk_code_bytes(address - 4), first = walk_code_bytes(address - 6);
+
+	return !(last | first) || (last >> 16 & 0xf8ff) == 0xd0ff || (first >> 8 & 0xff) == 0xe8 ||
+	       (first & 0xffff) == 0x15ff;
+}
+
+/* Sets the rule by the nearest return address into Ruby's own code. Returns whether there is one.
+ */
+WALK_INLINE bool ruby_find_jit_rule(struct walk *walk, __u64 text_start, __u64 text_size)
+{
+	/* Calls are made with the stack aligned to 16 bytes, so only every other word can be one.
+	 */
+	__u64 first = (walk->sp + (walk->context == WALK_CONTEXT_NONE ? RUBY_JIT_SAVED : 0)) | 8;
+
+	for (__u64 offset = 0; offset < RUBY_JIT_MAX_FRAME - RUBY_JIT_SAVED; offset += 16) {
+		__u64 slot = first + offset, address;
+
+		if (!walk_read(walk, slot, &address))
+			return false;
+		if (address - text_start >= text_size || !ruby_follows_call(address))
+			continue;
+		walk->rule = (struct unwind_rule){
+			.kind = RULE_SP,
+			.cfa_offset = slot + 8 - walk->sp,
+			.fp_offset = walk->fp == slot - 8 ? RULE_FP_AT_FP : RULE_FP_UNCHANGED};
+		return true;
+	}
+	return false;
+}

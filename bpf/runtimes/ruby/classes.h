@@ -1,0 +1,189 @@
+/* From a frame to its method, and to the name of the class or module that has the method. */
+#pragma once
+
+#include "frames.h"
+
+/* How many instance variables are looked at for one class, and for a whole stack. */
+#define RUBY_MAX_VARIABLES 128
+#define RUBY_MAX_TRIES 8192
+
+/* A frame's `env` points to the last of these. */
+struct ruby_env {
+	__u64 method; /* or something else */
+	__u64 outer;  /* with flags in the low two bits */
+	__u64 flags;
+};
+
+/* An entry of a hash table, as st.c has it. */
+struct ruby_table_entry {
+	__u64 hash, key, value;
+};
+
+/* In 3.2 an object's flags have the number of its shape above this bit. */
+#define RUBY_SHAPE_SHIFT 32
+#define RUBY_NO_SHAPE 0xffffffff
+
+/* Looks in the environment at `cursor`, and moves that outwards. Returns whether to go on. */
+WALK_FUNCTION int ruby_try_env(struct ruby_work *work, const struct ruby_facts *facts)
+{
+	struct ruby_env *env;
+	__u64 object, type;
+	bool is_local;
+
+	if (!work || !facts)
+		return false;
+	env = (struct ruby_env *)work->copy;
+	if (bpf_probe_read_user(env, sizeof(*env),
+				(void *)(work->cursor - offsetof(struct ruby_env, flags))))
+		return false;
+	object = env->method;
+	is_local = env->flags & RUBY_ENV_LOCAL;
+	work->cursor = env->outer & ~3ULL;
+	if (!object)
+		return !is_local;
+	type = ruby_copy(work, object) & RUBY_INTERNAL_MASK;
+	/* $~ and $_ take the method's place once they are set. */
+	if (type == RUBY_INTERNAL_SVAR) {
+		object = RUBY_WORD(work, facts->layout.svar_method);
+		type = ruby_copy(work, object) & RUBY_INTERNAL_MASK;
+	}
+	if (type != RUBY_INTERNAL_METHOD)
+		return !is_local;
+	work->method = object;
+	return false;
+}
+
+/* Sets `method` for `frame`. Unless that is 0, `copy` has it. */
+WALK_FUNCTION int ruby_find_method(struct ruby_work *work, const struct ruby_facts *facts)
+{
+	if (!work || !facts)
+		return 0;
+	work->method = 0;
+	work->cursor = work->frame.env;
+	for (int i = 0; i < RUBY_MAX_NESTING && ruby_try_env(work, facts); i++)
+		continue;
+	return 0;
+}
+
+/* These IDs are made at run time, so each is known by its name at first. */
+static __always_inline bool ruby_is_variable(struct ruby_work *work, const struct ruby_facts *facts,
+					     __u64 id, __u64 variable)
+{
+	const union {
+		char text[16];
+		__u64 words[2];
+	} classpath = {"__classpath__"}, attached = {"__attached__"};
+	__u64 *known = &work->variable_ids[variable % RUBY_VARIABLES], size;
+
+	if (*known)
+		return id == *known;
+	if (!ruby_locate_string(work, &facts->layout, ruby_name_of(work, facts, id)))
+		return false;
+	size = work->size;
+	barrier_var(size);
+	if (size >= sizeof(classpath))
+		return false;
+	work->copy[0] = work->copy[1] = 0;
+	bpf_probe_read_user(work->copy, size, (void *)work->data);
+	if (work->copy[0] != (variable == RUBY_ATTACHED ? attached.words[0] : classpath.words[0]) ||
+	    work->copy[1] != (variable == RUBY_ATTACHED ? attached.words[1] : classpath.words[1]))
+		return false;
+	*known = id;
+	return true;
+}
+
+/*
+ * Looks at the variable at `cursor`, and moves that on: through a hash table in 3.1, and in 3.2
+ * from a shape to its parent. Returns whether to go on.
+ */
+WALK_FUNCTION int ruby_try_variable(struct ruby_work *work, const struct ruby_facts *facts,
+				    __u64 variable)
+{
+	const struct ruby_layout *layout;
+	__u64 id, place;
+
+	if (!work || !facts || work->cursor >= work->limit || work->tries++ >= RUBY_MAX_TRIES)
+		return false;
+	layout = &facts->layout;
+	if (layout->shape_size) {
+		place = work->shapes + work->cursor * layout->shape_size;
+		id = interpreter_read(place + layout->shape_name);
+		work->cursor = (__u32)interpreter_read(place + layout->shape_parent);
+		place = (__u32)interpreter_read(place + layout->shape_count);
+		place = work->variables + (place - 1) * sizeof(__u64);
+	} else {
+		place = work->variables + work->cursor++ * sizeof(struct ruby_table_entry);
+		id = interpreter_read(place + offsetof(struct ruby_table_entry, key));
+		place += offsetof(struct ruby_table_entry, value);
+	}
+	if (!ruby_is_variable(work, facts, id, variable))
+		return true;
+	work->found = interpreter_read(place);
+	return false;
+}
+
+/* Sets `found` to what a class has for an enum ruby_variable, or to 0. */
+WALK_FUNCTION int ruby_find_variable(struct ruby_work *work, const struct ruby_facts *facts,
+				     __u64 class, __u64 variable)
+{
+	const struct ruby_layout *layout;
+
+	if (!work || !facts)
+		return 0;
+	layout = &facts->layout;
+	work->found = 0;
+	if (layout->class_path) {
+		if (variable == RUBY_ATTACHED)
+			work->found = interpreter_read(class + layout->class_attached);
+		else if (interpreter_read(class + layout->class_permanent) & layout->permanent_flag)
+			work->found = interpreter_read(class + layout->class_path);
+		return 0;
+	}
+	if (layout->shape_size) {
+		work->shapes = interpreter_read(interpreter_read(work->bias + facts->vm) +
+						layout->vm_shapes);
+		work->variables = interpreter_read(class + layout->class_variables);
+		work->cursor = interpreter_read(class) >> RUBY_SHAPE_SHIFT;
+		work->limit = RUBY_NO_SHAPE;
+	} else {
+		__u64 table = interpreter_read(interpreter_read(class + layout->class_extension) +
+					       layout->class_variables);
+
+		work->variables = interpreter_read(table + layout->table_entries);
+		work->cursor = interpreter_read(table + layout->table_start);
+		work->limit = interpreter_read(table + layout->table_bound);
+	}
+	for (int i = 0; i < RUBY_MAX_VARIABLES && ruby_try_variable(work, facts, variable); i++)
+		continue;
+	return 0;
+}
+
+static __always_inline bool ruby_is_module(__u64 flags)
+{
+	return (flags & RUBY_TYPE_MASK) == RUBY_TYPE_CLASS ||
+	       (flags & RUBY_TYPE_MASK) == RUBY_TYPE_MODULE;
+}
+
+/* Sets `scope` and `is_singleton`. A class that no constant names gives no scope. */
+static __always_inline void ruby_find_scope(struct ruby_work *work, const struct ruby_facts *facts,
+					    __u64 owner)
+{
+	__u64 flags;
+
+	if (owner == work->owner)
+		return;
+	work->owner = owner;
+	work->scope = 0;
+	flags = owner ? interpreter_read(owner) : 0;
+	work->is_singleton = (flags & RUBY_TYPE_MASK) == RUBY_TYPE_CLASS &&
+			     (flags & facts->layout.singleton_flag);
+	if (work->is_singleton) {
+		ruby_find_variable(work, facts, owner, RUBY_ATTACHED);
+		owner = work->found;
+		flags = interpreter_read(owner);
+	}
+	if (ruby_is_module(flags)) {
+		ruby_find_variable(work, facts, owner, RUBY_CLASSPATH);
+		work->scope = work->found;
+	}
+}

@@ -1,0 +1,189 @@
+/*
+ * Copies the running fiber's frames into the capture, as caller_locations shows them. There a C
+ * function has the file and line of the nearest Ruby code that led to it, which is its *site*.
+ *
+ *	from 3.4	a rescue or ensure clause stands for its method's frame too, and some
+ *methods that are written in Ruby pass for C functions from 4.0	all of Ruby's own do, and
+ *what they call does not show, up to the next site
+ */
+#pragma once
+
+#include "arch/x86_64/tls.h"
+#include "classes.h"
+#include "tags.h"
+
+static __always_inline bool ruby_is_since(const struct ruby_facts *facts, int major, int minor)
+{
+	return facts->layout.version >= (__u32)RUBY_VERSION_OF(major, minor, 0);
+}
+
+static __always_inline bool ruby_file_is_internal(struct ruby_work *work)
+{
+	const struct interpreter_text *file = &work->shared.texts[INTERPRETER_FILE];
+	const union {
+		char text[16];
+		__u64 words[2];
+	} prefix = {"<internal:"};
+	const __u32 size = sizeof("<internal:") - 1;
+
+	work->copy[1] = 0;
+	return file->size >= size && !bpf_probe_read_user(work->copy, size, (void *)file->data) &&
+	       work->copy[0] == prefix.words[0] && work->copy[1] == prefix.words[1];
+}
+
+/* Makes the frame at `ahead` the site if it can be one. Returns false if it can't be read. */
+static __always_inline bool ruby_try_site(struct ruby_work *work, const struct ruby_facts *facts)
+{
+	__u64 address = work->ahead > work->next ? work->ahead : work->next;
+
+	work->ahead = address + facts->layout.frame_size;
+	if (address >= work->bottom) {
+		interpreter_clear_text(&work->shared, INTERPRETER_FILE);
+		work->site = address;
+		work->line = 0;
+		return true;
+	}
+	if (!ruby_read_frame(work, facts, address))
+		return false;
+	if (work->frame.kind != RUBY_FRAME_IS_CODE)
+		return true;
+	if (!ruby_read_code(work, facts))
+		return false;
+	if (ruby_read_text(work, facts, INTERPRETER_FILE, work->code.path))
+		work->file_is_internal = ruby_is_since(facts, 4, 0) && ruby_file_is_internal(work);
+	if (work->file_is_internal) {
+		work->last_internal = address;
+	} else if (!work->code.like_c) {
+		work->site = address;
+		work->line = ruby_find_line(work, facts);
+	}
+	return true;
+}
+
+/* Sets the name, scope and traits for `frame`. */
+static __always_inline void ruby_describe(struct ruby_work *work, const struct ruby_facts *facts)
+{
+	const struct ruby_layout *layout = &facts->layout;
+	bool is_c = work->frame.kind == RUBY_FRAME_IS_C;
+	__u64 name, owner = 0;
+
+	if (!is_c && ruby_is_since(facts, 3, 4))
+		ruby_inherit_label(work, facts);
+	name = is_c ? 0 : work->code.label;
+	work->shared.traits = RUBY_LABEL;
+	work->method = 0;
+	if (is_c || ruby_is_in_method(work, layout))
+		ruby_find_method(work, facts);
+	if (work->method)
+		owner = RUBY_WORD(work, layout->method_owner);
+	if (work->method && work->frame.address != work->site) {
+		ruby_name_id(work, facts,
+			     interpreter_read(RUBY_WORD(work, layout->method_definition) +
+					      layout->definition_id));
+		name = work->id_name;
+		work->shared.traits = 0;
+	}
+	ruby_read_text(work, facts, INTERPRETER_NAME, name);
+	ruby_find_scope(work, facts, owner);
+	ruby_read_text(work, facts, INTERPRETER_SCOPE, work->scope);
+	work->shared.traits |= work->is_singleton ? RUBY_SINGLETON : 0;
+}
+
+/* Whether `frame` is in a backtrace. Call it once for each. */
+static __always_inline bool ruby_is_shown(struct ruby_work *work, const struct ruby_facts *facts)
+{
+	bool shown = work->frame.kind != RUBY_FRAME_IS_HIDDEN;
+
+	if (work->frame.kind == RUBY_FRAME_IS_CODE && ruby_is_since(facts, 3, 4)) {
+		shown = !work->follows_rescue;
+		work->follows_rescue = ruby_is_clause(work->code.type);
+	}
+	return shown && work->frame.address >= work->last_internal;
+}
+
+/* Returns WALK_RUNNING, or the enum stackd_end that says why the frames end. */
+static __always_inline __u32 ruby_follow(const struct ruby_loop *loop)
+{
+	const struct ruby_facts *facts = loop->facts;
+	struct ruby_work *work = loop->work;
+
+	if (work->next >= work->bottom && work->surplus >= 0)
+		return STACKD_END_COMPLETE;
+	if (!work->shared.in_group)
+		return ruby_begin_group(loop->collection, work, facts) ? WALK_RUNNING
+								       : STACKD_END_MAX_DEPTH;
+	if (work->site < work->next && !ruby_try_site(work, facts))
+		return STACKD_END_RUNTIME_UNREADABLE;
+	if (work->site < work->next)
+		return WALK_RUNNING;
+	if (!ruby_read_frame(work, facts, work->next) ||
+	    (work->frame.kind == RUBY_FRAME_IS_CODE && !ruby_read_code(work, facts)))
+		return STACKD_END_RUNTIME_UNREADABLE;
+	if (ruby_is_shown(work, facts)) {
+		ruby_describe(work, facts);
+		interpreter_identify(loop->collection, &work->shared, loop->attachment);
+		if (!interpreter_add_frame(loop->collection, &work->shared, RUNTIME_NUMBER_ruby,
+					   work->line))
+			return STACKD_END_MAX_DEPTH;
+	}
+	if (work->frame.ends_group)
+		ruby_end_group(work);
+	work->next += facts->layout.frame_size;
+	return WALK_RUNNING;
+}
+
+static long ruby_follow_step(__u32 index __attribute__((unused)), void *data)
+{
+	const struct ruby_loop *loop = data;
+
+	loop->work->shared.end = ruby_follow(loop);
+	return loop->work->shared.end != WALK_RUNNING;
+}
+
+/* Sets `next`, `bottom` and `tag`, which stay 0 where no Ruby runs. Returns false for damage. */
+static __always_inline bool ruby_read_context(struct ruby_work *work,
+					      const struct ruby_facts *facts)
+{
+	const struct ruby_layout *layout = &facts->layout;
+	__u64 context = ruby_read_tls(&facts->context, work->bias, facts->uses_glibc), stack, size;
+
+	if (!context)
+		return true;
+	if (bpf_probe_read_user(work->copy, RUBY_OBJECT_SIZE, (void *)context))
+		return false;
+	stack = RUBY_WORD(work, layout->context_stack);
+	size = RUBY_WORD(work, layout->context_stack_size) * sizeof(__u64);
+	/* A thread or fiber that is starting or ending. */
+	if (!stack || !RUBY_WORD(work, layout->context_frame))
+		return true;
+	work->next = RUBY_WORD(work, layout->context_frame);
+	work->bottom = stack + size - layout->frame_size;
+	work->tag = RUBY_WORD(work, layout->context_tag);
+	return work->next - stack <= size;
+}
+
+WALK_FUNCTION int ruby_collect(struct collection *collection, const struct attachment *attachment)
+{
+	struct ruby_loop loop = {.collection = collection, .attachment = attachment};
+	struct capture_part *part;
+
+	if (!collection || !attachment)
+		return 0;
+	loop.facts = (const struct ruby_facts *)attachment->facts.data;
+	loop.work = interpreter_begin(collection, loop.facts->key, false);
+	if (!loop.work)
+		return 0;
+	__builtin_memset(&loop.work->bias, 0,
+			 offsetof(struct ruby_work, copy) - offsetof(struct ruby_work, bias));
+	loop.work->bias = attachment->bias;
+	part = collect_part(collection);
+	part->words[RUBY_WORD_TEXT_START] = attachment->bias + loop.facts->text_start;
+	part->words[RUBY_WORD_TEXT_SIZE] = loop.facts->text_size;
+	if (!ruby_read_context(loop.work, loop.facts) || !ruby_count_groups(&loop))
+		return 0;
+	bpf_loop(RUBY_MAX_FRAMES, ruby_follow_step, &loop, 0);
+	if (loop.work->shared.end == WALK_RUNNING)
+		loop.work->shared.end = STACKD_END_MAX_DEPTH;
+	interpreter_finish(collection, &loop.work->shared);
+	return 0;
+}

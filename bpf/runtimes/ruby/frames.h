@@ -1,0 +1,182 @@
+/* Reads a control frame, its iseq and its line. */
+#pragma once
+
+#include "objects.h"
+
+/* Of blocks, clauses and evals. */
+#define RUBY_MAX_NESTING 32
+
+/* No version's control frame is larger. */
+#define RUBY_FRAME_SIZE 64
+
+/* Environments keep a window of their own in the place of line tables, which are not sent. */
+#define RUBY_KIND_ENV INTERPRETER_LINES
+
+/* Sets `frame`. Returns whether there is one at the address. */
+WALK_FUNCTION int ruby_read_frame(struct ruby_work *work, const struct ruby_facts *facts,
+				  __u64 address)
+{
+	struct ruby_frame *frame;
+	const __u8 *view;
+	__u64 flags, type;
+
+	if (!work || !facts)
+		return false;
+	frame = &work->frame;
+	if (frame->address == address)
+		return true;
+	view = interpreter_view(&work->shared, INTERPRETER_KIND_FRAME, address, RUBY_FRAME_SIZE);
+	if (!view)
+		return false;
+	*frame = (struct ruby_frame){
+		.pc = INTERPRETER_FIELD(__u64, view, facts->layout.frame_pc),
+		.iseq = INTERPRETER_FIELD(__u64, view, facts->layout.frame_iseq),
+		.env = INTERPRETER_FIELD(__u64, view, facts->layout.frame_env)};
+	view = interpreter_view(&work->shared, RUBY_KIND_ENV, frame->env, sizeof(flags));
+	if (!view)
+		return false;
+	flags = INTERPRETER_FIELD(__u64, view, 0);
+	type = flags & RUBY_FRAME_MASK;
+	/* The flags pass for a small integer, which the collector of garbage leaves alone. */
+	if (!(flags & 1))
+		return false;
+	frame->address = address;
+	if (type == RUBY_FRAME_CFUNC) {
+		frame->kind = RUBY_FRAME_IS_C;
+	} else if (type != RUBY_FRAME_IFUNC && type != RUBY_FRAME_DUMMY &&
+		   (type != RUBY_FRAME_TOP || frame->pc)) {
+		/* Other frames can lack a pc too: YJIT stores it only once it is needed. */
+		frame->kind = RUBY_FRAME_IS_CODE;
+		frame->ends_group = flags & RUBY_FRAME_FINISH;
+	}
+	return true;
+}
+
+/* Sets `code` for `frame`. Returns whether that has an iseq. */
+WALK_FUNCTION int ruby_read_code(struct ruby_work *work, const struct ruby_facts *facts)
+{
+	const struct ruby_layout *layout;
+	const __u8 *view;
+	__u64 body, path;
+
+	if (!work || !facts || !work->frame.iseq)
+		return false;
+	if (work->frame.iseq == work->code.iseq)
+		return true;
+	layout = &facts->layout;
+	if ((ruby_copy(work, work->frame.iseq) & RUBY_INTERNAL_MASK) != RUBY_INTERNAL_ISEQ)
+		return false;
+	body = RUBY_WORD(work, layout->iseq_body);
+	view = interpreter_view(&work->shared, INTERPRETER_KIND_CODE, body,
+				INTERPRETER_STRUCT_SIZE);
+	if (!view)
+		return false;
+	work->code.iseq = work->frame.iseq;
+	work->code.body = body;
+	work->code.type = INTERPRETER_FIELD(__u32, view, layout->body_type);
+	work->code.size = INTERPRETER_FIELD(__u32, view, layout->body_size);
+	work->code.instructions = INTERPRETER_FIELD(__u64, view, layout->body_code);
+	work->code.label = INTERPRETER_FIELD(__u64, view, layout->body_label);
+	work->code.local = INTERPRETER_FIELD(__u64, view, layout->body_local);
+	work->code.infos = INTERPRETER_FIELD(__u64, view, layout->body_infos);
+	work->code.info_count = INTERPRETER_FIELD(__u32, view, layout->body_info_count);
+	work->code.info_index = INTERPRETER_FIELD(__u64, view, layout->body_info_index);
+	path = INTERPRETER_FIELD(__u64, view, layout->body_path);
+	/* Where the real path is another, both are in an array. */
+	work->code.path = ruby_element(work, layout, path, 0) ?: path;
+	work->code.like_c =
+		layout->attribute_like_c &&
+		(interpreter_read(body + layout->body_attributes) & layout->attribute_like_c);
+	return true;
+}
+
+static __always_inline bool ruby_is_clause(__u32 type)
+{
+	return type == RUBY_CODE_RESCUE || type == RUBY_CODE_ENSURE;
+}
+
+/* Gives a clause or an eval in `code` the label of what it is in. */
+WALK_FUNCTION int ruby_inherit_label(struct ruby_work *work, const struct ruby_facts *facts)
+{
+	const struct ruby_layout *layout;
+	__u64 body;
+	__u32 type;
+
+	if (!work || !facts)
+		return 0;
+	layout = &facts->layout;
+	type = work->code.type;
+	body = work->code.body;
+	for (int i = 0; i < RUBY_MAX_NESTING && (ruby_is_clause(type) || type == RUBY_CODE_EVAL);
+	     i++) {
+		body = interpreter_read(interpreter_read(body + layout->body_parent) +
+					layout->iseq_body);
+		type = interpreter_read(body + layout->body_type);
+	}
+	if (body && body != work->code.body)
+		work->code.label = interpreter_read(body + layout->body_label);
+	return 0;
+}
+
+/* Whether `code` is a method, or lies within one. */
+static __always_inline bool ruby_is_in_method(const struct ruby_work *work,
+					      const struct ruby_layout *layout)
+{
+	__u64 body;
+
+	if (work->code.local == work->code.iseq)
+		return work->code.type == RUBY_CODE_METHOD;
+	body = interpreter_read(work->code.local + layout->iseq_body);
+	return (__u32)interpreter_read(body + layout->body_type) == RUBY_CODE_METHOD;
+}
+
+/*
+ * iseq.c's index tells how many infos begin at or before a position. For the first positions it has
+ * the counts themselves, nine to a word. For the rest it has a bit each, in blocks.
+ */
+#define RUBY_DIRECT_POSITIONS 54
+
+struct ruby_index_block {
+	__u64 count;	   /* before the block, in the low half */
+	__u64 word_counts; /* within it and before each word but the first, in nine bits each */
+	__u64 bits[8];
+};
+
+static __always_inline __u64 ruby_count_infos(__u64 index, __u64 position)
+{
+	const struct ruby_index_block *block;
+	__u64 word, count;
+
+	if (position < RUBY_DIRECT_POSITIONS)
+		return interpreter_read(index + position / 9 * sizeof(word)) >> (position % 9 * 7) &
+		       0x7f;
+	position -= RUBY_DIRECT_POSITIONS;
+	block = (struct ruby_index_block *)(index + RUBY_DIRECT_POSITIONS / 9 * sizeof(word)) +
+		position / 512;
+	word = position % 512 / 64;
+	count = (__u32)interpreter_read((__u64)&block->count);
+	if (word)
+		count += interpreter_read((__u64)&block->word_counts) >> ((word - 1) * 9) & 0x1ff;
+	return count + __builtin_popcountll(interpreter_read((__u64)&block->bits[word])
+					    << (63 - position % 64));
+}
+
+/* The line of `frame` in `code`, or 0. */
+WALK_FUNCTION int ruby_find_line(const struct ruby_work *work, const struct ruby_facts *facts)
+{
+	__u64 position, count = 1;
+	__u32 line;
+
+	if (!work || !facts)
+		return 0;
+	position = (work->frame.pc - work->code.instructions) / sizeof(__u64);
+	if (position > work->code.size)
+		return 0;
+	/* The pc is past the instruction that runs. */
+	if (work->code.info_count > 1)
+		count = ruby_count_infos(work->code.info_index, position ? position - 1 : 0);
+	if (count - 1 >= work->code.info_count)
+		return 0;
+	line = interpreter_read(work->code.infos + (count - 1) * facts->layout.info_size);
+	return line < INTERPRETER_MARKER ? line : 0;
+}

@@ -1,0 +1,160 @@
+/* The collector's state, and how it reads strings, arrays and the names of IDs. */
+#pragma once
+
+#include "bpf/runtimes/interpreter/groups.h"
+#include "layout.h"
+
+enum ruby_frame_kind {
+	RUBY_FRAME_IS_HIDDEN, /* from backtraces */
+	RUBY_FRAME_IS_C,
+	RUBY_FRAME_IS_CODE,
+};
+
+struct ruby_frame {
+	__u64 address, pc, iseq, env;
+	__u32 kind;
+	__u32 ends_group;
+};
+
+/* What is needed of an iseq. */
+struct ruby_code {
+	__u64 iseq, body, instructions, label, path, local, infos, info_index;
+	__u32 type, size, info_count, like_c;
+};
+
+/* The instance variables in which a class has its name and its object, before 3.3. */
+enum ruby_variable {
+	RUBY_CLASSPATH,
+	RUBY_ATTACHED,
+	RUBY_VARIABLES,
+};
+
+struct ruby_work {
+	struct interpreter_work shared;
+
+	/* From here on all starts as zeros. */
+	__u64 bias;
+	__u64 next, bottom; /* control frames; the one at the bottom is a dummy */
+	__u64 tag, outermost_tag;
+	__s64 surplus; /* of groups over tags */
+	struct ruby_frame frame;
+	struct ruby_code code;
+
+	/* The frame that gives `next` its file and line, and the search for it. */
+	__u64 site, ahead;
+	__u64 last_internal;
+	__u32 line;
+	__u32 file_is_internal;
+	__u32 follows_rescue;
+	__u32 is_singleton;
+
+	__u64 method, owner, scope; /* a method's entry, its class, and that one's name */
+	__u64 id, id_name;
+	__u64 variable_ids[RUBY_VARIABLES];		      /* 0 until it has been met */
+	__u64 shapes, cursor, limit, variables, tries, found; /* of the search for a variable */
+
+	__u64 data, size; /* of the string that was found last */
+	__u64 copy[8];
+};
+
+_Static_assert(sizeof(struct ruby_work) <= sizeof(struct interpreter_room), "it fits");
+
+/* What the collector's loops are given. Nothing in it changes. */
+struct ruby_loop {
+	struct ruby_work *work;
+	const struct ruby_facts *facts;
+	struct collection *collection;
+	const struct attachment *attachment;
+};
+
+/* No object is smaller. */
+#define RUBY_OBJECT_SIZE 40
+
+/* A word of what ruby_copy() has read. */
+#define RUBY_WORD(work, offset) ((work)->copy[(offset) / sizeof(__u64) % 8])
+
+/* Gives zeros for what can't be read. Returns the first word, which is an object's flags. */
+static __always_inline __u64 ruby_copy(struct ruby_work *work, __u64 address)
+{
+	bpf_probe_read_user(work->copy, RUBY_OBJECT_SIZE, (void *)address);
+	return work->copy[0];
+}
+
+/* Gives 0 if there is no such array or element. */
+static __always_inline __u64 ruby_element(struct ruby_work *work, const struct ruby_layout *layout,
+					  __u64 array, __u64 index)
+{
+	__u64 flags = ruby_copy(work, array), elements = array + layout->array_embedded;
+	__u64 length = (flags & layout->array_length_mask) >> RUBY_ARRAY_LENGTH_SHIFT;
+
+	if (!(flags & RUBY_ARRAY_EMBEDDED)) {
+		length = RUBY_WORD(work, layout->array_length);
+		elements = RUBY_WORD(work, layout->array_pointer);
+	}
+	if ((flags & RUBY_TYPE_MASK) != RUBY_TYPE_ARRAY || index >= length)
+		return 0;
+	return interpreter_read(elements + index * sizeof(__u64));
+}
+
+/* Sets `data` and `size`. Returns whether the object is a string. */
+static __always_inline bool ruby_locate_string(struct ruby_work *work,
+					       const struct ruby_layout *layout, __u64 string)
+{
+	__u64 flags = ruby_copy(work, string);
+
+	work->size = RUBY_WORD(work, layout->string_length);
+	work->data = RUBY_WORD(work, layout->string_pointer);
+	if (!(flags & RUBY_STRING_ON_HEAP)) {
+		work->data = string + layout->string_embedded;
+		if (layout->string_length_mask)
+			work->size = (flags & layout->string_length_mask) >>
+				     (layout->string_length_shift % 64);
+	}
+	return (flags & RUBY_TYPE_MASK) == RUBY_TYPE_STRING;
+}
+
+/* The same, for callers that can afford a further frame. */
+WALK_FUNCTION int ruby_find_string(struct ruby_work *work, const struct ruby_facts *facts,
+				   __u64 string)
+{
+	return work && facts && ruby_locate_string(work, &facts->layout, string);
+}
+
+/* Makes a string a field, which is absent for anything else. Returns whether it has changed. */
+static __always_inline bool ruby_read_text(struct ruby_work *work, const struct ruby_facts *facts,
+					   __u64 field, __u64 string)
+{
+	if (work->shared.texts[field].object == string)
+		return false;
+	if (string && ruby_find_string(work, facts, string))
+		interpreter_read_text(&work->shared, field, work->data, work->size);
+	else
+		interpreter_clear_text(&work->shared, field);
+	work->shared.texts[field].object = string;
+	return true;
+}
+
+/* symbol.c keeps a name and a symbol for each ID, in arrays for this many. */
+#define RUBY_IDS_AN_ARRAY 512
+
+/* Gives a string, or 0. */
+static __always_inline __u64 ruby_name_of(struct ruby_work *work, const struct ruby_facts *facts,
+					  __u64 id)
+{
+	__u64 serial = id > facts->layout.last_operator ? id >> RUBY_ID_SHIFT : id;
+	__u64 array =
+		ruby_element(work, &facts->layout, interpreter_read(work->bias + facts->names),
+			     serial / RUBY_IDS_AN_ARRAY);
+
+	return ruby_element(work, &facts->layout, array, serial % RUBY_IDS_AN_ARRAY * 2);
+}
+
+/* Sets `id` and `id_name`. */
+WALK_FUNCTION int ruby_name_id(struct ruby_work *work, const struct ruby_facts *facts, __u64 id)
+{
+	if (work && facts && id != work->id) {
+		work->id = id;
+		work->id_name = ruby_name_of(work, facts, id);
+	}
+	return 0;
+}

@@ -1,0 +1,95 @@
+/*
+ * Pairs the groups of frames with the tags of rb_vm_exec(), from the outermost on. At the inner end
+ * they can differ: a group's first frame is pushed before the call, and popped before it returns.
+ */
+#pragma once
+
+#include "frames.h"
+
+/* Ruby's default stack holds about 12,000. */
+#define RUBY_MAX_FRAMES 16384
+
+/* Moves `tag` outwards. Returns whether rb_vm_exec() has made the one that it was at. */
+static __always_inline bool ruby_take_tag(struct ruby_work *work, const struct ruby_facts *facts)
+{
+	const __u8 *tag = interpreter_view(&work->shared, INTERPRETER_KIND_OTHER, work->tag,
+					   facts->layout.tag_previous % INTERPRETER_STRUCT_SIZE +
+						   sizeof(__u64));
+	__u64 previous;
+
+	if (!tag) {
+		work->tag = 0;
+		return false;
+	}
+	previous = INTERPRETER_FIELD(__u64, tag, facts->layout.tag_previous);
+	work->outermost_tag = work->tag;
+	work->tag = previous > work->tag ? previous : 0;
+	return INTERPRETER_FIELD(__u64, tag, facts->layout.tag_resume) - work->bias -
+		       facts->exec_start <
+	       facts->exec_size;
+}
+
+static long ruby_count_step(__u32 index __attribute__((unused)), void *data)
+{
+	const struct ruby_loop *loop = data;
+	struct ruby_work *work = loop->work;
+
+	if (work->tag) {
+		work->surplus -= ruby_take_tag(work, loop->facts);
+		return 0;
+	}
+	if (work->ahead >= work->bottom || !ruby_read_frame(work, loop->facts, work->ahead))
+		return 1;
+	work->surplus += work->frame.ends_group != 0;
+	work->ahead += loop->facts->layout.frame_size;
+	return 0;
+}
+
+/* Sets `surplus` and `outermost_tag`. Returns false if a frame can't be read. */
+static __always_inline bool ruby_count_groups(struct ruby_loop *loop)
+{
+	struct ruby_work *work = loop->work;
+	__u64 tag = work->tag;
+
+	work->ahead = work->next;
+	if (bpf_loop(2 * RUBY_MAX_FRAMES, ruby_count_step, loop, 0) == 2 * RUBY_MAX_FRAMES)
+		work->surplus = 0; /* as it nearly always is */
+	else if (work->ahead < work->bottom)
+		return false;
+	work->tag = tag;
+	work->ahead = 0;
+	return true;
+}
+
+/*
+ * Takes a tag, and begins a group if it is the one for that. Returns false if the capture is full.
+ * C functions that no Ruby code has called, as in an enumerator's fiber, go by the outermost tag.
+ */
+WALK_FUNCTION int ruby_begin_group(struct collection *collection, struct ruby_work *work,
+				   const struct ruby_facts *facts)
+{
+	__u64 address;
+
+	if (!collection || !work || !facts)
+		return false;
+	address = work->tag;
+	if (address && !ruby_take_tag(work, facts))
+		return true;
+	if (!interpreter_begin_group(collection, &work->shared, RUNTIME_NUMBER_ruby,
+				     address ?: work->outermost_tag))
+		return false;
+	if (work->surplus < 0) {
+		work->surplus++;
+		work->shared.in_group = false;
+	}
+	return true;
+}
+
+/* After a frame that ends a group. One whose call has not begun yet stays with the next. */
+static __always_inline void ruby_end_group(struct ruby_work *work)
+{
+	if (work->surplus > 0)
+		work->surplus--;
+	else
+		work->shared.in_group = false;
+}

@@ -1,0 +1,84 @@
+"""Debian's Ruby: a stripped libruby, with the YJIT that was written in C."""
+
+from pathlib import Path
+
+import pytest
+from harness import workloads
+from harness.probes import uprobe
+from ruby_support import (
+    YJIT,
+    assert_equal_to_backtrace,
+    check_samples,
+    check_scenes,
+    check_scribbling,
+    extension,
+    ruby_frames,
+    run_script,
+)
+
+RUNTIMES = ["ruby"]
+RUBY = Path("/usr/bin/ruby")
+LIBRARY = workloads.LIBC.with_name("libruby-3.1.so.3.1")
+
+
+@pytest.mark.parametrize("flags", [[], YJIT], ids=["interpreted", "yjit"])
+def test_frames_equal_backtraces(client, flags):
+    check_scenes(client, RUBY, flags=flags)
+
+
+@pytest.mark.every_kernel
+def test_frames_on_every_kernel(client):
+    check_scenes(client, RUBY, ["classes", "fibers", "passes"], flags=YJIT)
+
+
+@pytest.mark.parametrize("flags", [[], ["--yjit"]], ids=["interpreted", "yjit"])
+def test_samples_are_complete(client, flags):
+    check_samples(client, RUBY, 2000, flags)
+
+
+def test_repeats_and_forked_workers_share_a_stack(client):
+    run_script(client, RUBY, "scenes.rb", "forks")
+    first, second = client.stacks()
+    assert first.canonical_id == second.canonical_id
+
+
+def test_stack_beyond_the_capture_keeps_its_inner_frames(client):
+    [(stack, expected)] = run_script(client, RUBY, "scenes.rb", "too_deep")
+    frames = ruby_frames(stack)
+    assert stack.end == "max_depth" and len(frames) > 1000
+    assert [it[1:] for it in frames] == [it[1:] for it in expected[: len(frames)]]
+
+
+def test_watched_script_has_frames_in_its_first_event(client):
+    argv = [RUBY, "--disable-gems", "-r", extension(RUBY), "-e"]
+    argv.append("def Probe.report(_) = 0\nsleep 0.05\nProbe.hit")
+    [stack] = client.trace(argv, uprobe(extension(RUBY), "ruby_probe"), watch=True)
+    assert ruby_frames(stack) == [["Probe.hit", "-e", 3], ["<main>", "-e", 3]]
+
+
+def test_unwatched_script_is_not_ready_at_first(client):
+    def until_indexed(process):
+        process.release()
+        process.wait_stopped()
+        client.stacks()
+
+    scenes = ["classes", "wait_for_test", "classes"]
+    results = run_script(client, RUBY, "scenes.rb", *scenes, watch=False, between=until_indexed)
+    first, _ = results[0]
+    assert_equal_to_backtrace(RUBY, results[-1:])
+    assert (first.end, ruby_frames(first)) == ("runtime_not_ready", [])
+    assert "ruby_run_node" in first.functions
+
+
+def test_unknown_version_gives_native_frames(client, scratch):
+    content = LIBRARY.read_bytes()
+    assert content.count(b"\0" b"3.1.2\0") == 1
+    (scratch / LIBRARY.name).write_bytes(content.replace(b"\0" b"3.1.2\0", b"\0" b"3.9.2\0"))
+    env = {"LD_LIBRARY_PATH": str(scratch)}
+    [(stack, _)] = run_script(client, RUBY, "scenes.rb", "classes", env=env)
+    assert (stack.end, ruby_frames(stack)) == ("runtime_unsupported", [])
+    assert "ruby_run_node" in stack.functions
+
+
+def test_scribbling_hurts_only_its_own_stacks(client):
+    check_scribbling(client, RUBY)
