@@ -1,4 +1,5 @@
-/* The native half of `run`, which loads it through ctypes. */
+/* The native half of `run`, which loads it through ctypes, and of other interpreters' benchmarks.
+ */
 #include <stdio.h>
 
 #include "tests/bench/call/rounds.h"
@@ -16,36 +17,38 @@ static __attribute__((noinline)) void time_helper(int frames) /* NOLINT(misc-no-
 	__asm__ volatile("");
 }
 
-static size_t count_named_python_frames(const struct stackd_stack *stack)
+static size_t count_named_frames(const struct stackd_stack *stack)
 {
 	const struct stackd_frame *frame;
 	size_t count = 0;
 
 	for (size_t i = 0; (frame = stackd_stack_frame(stack, i)); i++)
-		count += frame->kind == STACKD_FRAME_PYTHON && frame->function;
+		count += frame->kind != STACKD_FRAME_NATIVE && frame->function;
 	return count;
 }
 
-/* Returns whether the stack was the intended one, and the target was met. */
-static bool report(const struct stackd_stack *stack)
+/* Returns whether the stack was the intended one, and the target, unless 0, was met. */
+static bool report(const struct stackd_stack *stack, int target)
 {
 	double helper = best_ns[BENCH_HELPER] - best_ns[BENCH_EMPTY];
 	double ours = best_ns[BENCH_STACKD] - best_ns[BENCH_EMPTY];
 
-	if (!stack || stack->end != STACKD_END_COMPLETE ||
-	    count_named_python_frames(stack) != FRAMES || ids[BENCH_HELPER] < 0) {
+	if (!stack || stack->end != STACKD_END_COMPLETE || count_named_frames(stack) != FRAMES ||
+	    ids[BENCH_HELPER] < 0) {
 		(void)fprintf(stderr, "a stack does not have its %d frames\n", FRAMES);
 		return false;
 	}
-	printf("python_frames native_frames helper_ns stackd_ns  ratio\n"
+	printf("script_frames native_frames helper_ns stackd_ns  ratio\n"
 	       "%13d %13zu %9.0f %9.0f %6.2f\n",
 	       FRAMES, stack->frame_count - FRAMES, helper, ours, ours / helper);
-	return ours <= TARGET_RATIO * helper;
+	return !target || ours <= target * helper;
 }
 
-/* Returns the exit status. */
+/* Both return the exit status. */
 int bench_python(void);
-int bench_python(void)
+int bench_interpreter(int target);
+
+int bench_interpreter(int target)
 {
 	struct stackd *sd = start(FRAMES);
 	const struct stackd_stack *stack;
@@ -61,9 +64,14 @@ int bench_python(void)
 		time_round(BENCH_STACKD);
 	}
 	stack = stackd_lookup(sd, ids[BENCH_STACKD], 10000);
-	met = report(stack);
+	met = report(stack, target);
 	stackd_stack_put(stack);
 	bench_call_bpf__destroy(skeleton);
 	stackd_close(sd);
 	return !met;
+}
+
+int bench_python(void)
+{
+	return bench_interpreter(TARGET_RATIO);
 }
