@@ -6,6 +6,7 @@
 	X(go) \
 	X(python) \
 	X(ruby) \
+	X(perl) \
 	X(jit) \
 	X(hotspot) \
 	/* end of the list */
@@ -14,6 +15,7 @@
 #define INTERPRETERS(X) \
 	X(python) \
 	X(ruby) \
+	X(perl) \
 	/* end of the list */
 /* clang-format on */
 

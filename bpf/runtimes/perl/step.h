@@ -1,0 +1,186 @@
+/*
+ * Chooses the groups that come before a call of the run loop.
+ *
+ * Loops and groups don't pair up one to one. A sort block stays among the contexts between its
+ * runs. An eval in a callback starts a further loop, which outlives it. From 5.40 native code calls
+ * even an XSUB through a loop. So each loop is judged by its caller, and takes the groups up to the
+ * first one that began in that way. perl_run() takes what is left.
+ */
+#pragma once
+
+#include "bpf/runtimes/interpreter/step.h"
+#include "layout.h"
+
+/* Bits of the part's `state`, above the shared step's. */
+#define PERL_BEGUN 0x10
+#define PERL_PAST_CALLER 0x20
+#define PERL_PAST_CATCH 0x40 /* the last loop had a JMPENV beside it, and got no group */
+#define PERL_WANTED_SHIFT 8  /* the enum perl_entry that the current frame has yet to get */
+#define PERL_WANTED (PERL_ENTRY_MASK << PERL_WANTED_SHIFT)
+
+/*
+ * How far above a loop's frame its caller has these: the JMPENV in the small frame of docatch(),
+ * and any other local. All other callers that have no symbol are further than that from a JMPENV.
+ */
+#define PERL_CATCH_REACH 128
+#define PERL_LOCAL_REACH 2048
+
+/* The upper end of the current frame, or 0. */
+WALK_INLINE __u64 perl_frame_end(const struct walk *walk)
+{
+	if (walk->rule.kind == RULE_SP)
+		return walk->sp + walk->rule.cfa_offset;
+	return walk->rule.kind == RULE_FP ? walk->fp + walk->rule.cfa_offset : 0;
+}
+
+/* Moves on by one JMPENV, if that belongs to a callee. Returns whether it did. */
+WALK_INLINE bool perl_pass_jump(struct walk *walk, struct capture_part *part, __u64 frame_end)
+{
+	__u64 *jump = &part->words[PERL_WORD_JUMP], passed;
+
+	if (!(part->state & PERL_BEGUN))
+		*jump = part->words[PERL_WORD_TOP_JUMP];
+	part->state |= PERL_BEGUN;
+	passed = *jump;
+	if (passed < walk->start.regs[ARCH_REG_SP] || passed >= frame_end)
+		return false;
+	if (!walk_read(walk, passed, jump) || *jump <= passed)
+		*jump = 0;
+	return true;
+}
+
+WALK_INLINE bool perl_is_within(const struct capture_part *part, enum perl_caller caller, __u64 pc)
+{
+	__u64 range = part->words[PERL_WORD_CALLERS + caller];
+
+	return pc - 1 - (range >> PERL_SIZE_BITS) < (range & PERL_SIZE_MASK);
+}
+
+/* The loop that docatch() starts gets none: it only goes on with the group of the one before. */
+WALK_INLINE enum perl_entry perl_loop_entry(struct walk *walk, const struct capture_part *part,
+					    __u64 frame_end)
+{
+	__u64 caller = 0;
+
+	if (!frame_end || !walk_read(walk, frame_end + ARCH_RA_OFFSET, &caller))
+		return PERL_ENTRY_BLOCK;
+	if (perl_is_within(part, PERL_CALL_SV, caller) ||
+	    perl_is_within(part, PERL_AMAGIC_CALL, caller))
+		return PERL_ENTRY_CALL;
+	if (perl_is_within(part, PERL_EVAL_SV, caller))
+		return PERL_ENTRY_EVAL;
+	if (perl_is_within(part, PERL_RUN, caller))
+		return PERL_ENTRY_MAIN;
+	return part->words[PERL_WORD_JUMP] - frame_end < PERL_CATCH_REACH ? PERL_ENTRY_NONE
+									  : PERL_ENTRY_BLOCK;
+}
+
+/* Passes over the innermost group, which has one frame at most. */
+WALK_INLINE void perl_drop_group(const struct capture *capture, struct capture_part *part)
+{
+	const struct walk_frame *next;
+
+	part->next_frame++;
+	next = capture_peek(capture, part);
+	if (next && frame_detail(next->flags) != INTERPRETER_MARKER)
+		part->next_frame++;
+}
+
+/* Returns the enum perl_entry that a loop is to get, given the one that its caller implies. */
+WALK_FUNCTION int perl_judge_loop(struct walk *walk, const struct capture *capture,
+				  struct capture_part *part, __u64 entry)
+{
+	const struct walk_frame *marker;
+	__u64 frame_end, op;
+	bool has_ended;
+
+	if (!walk || !capture || !part)
+		return PERL_ENTRY_NONE;
+	frame_end = perl_frame_end(walk);
+	if (part->words[INTERPRETER_WORD_END] == STACKD_END_RUNTIME_UNREADABLE)
+		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
+	/* While a thread is made or joined, the current interpreter is that thread's. */
+	if (entry == PERL_ENTRY_MAIN &&
+	    part->words[PERL_WORD_JUMP] - frame_end >= PERL_LOCAL_REACH) {
+		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
+		part->next_frame = part->frame_limit;
+	}
+	marker = capture_peek(capture, part);
+	if (!marker || entry == PERL_ENTRY_NONE)
+		return entry;
+	op = marker->ip & ~PERL_ENTRY_MASK;
+	/* The loop is still in the op that its caller made up. */
+	if (entry == PERL_ENTRY_CALL && op - frame_end < PERL_LOCAL_REACH)
+		return PERL_ENTRY_NONE;
+	/* No op is current when a loop has ended: this one if it is the leaf, or else a block's. */
+	has_ended =
+		!op && part->next_frame == part->first_frame && !(part->state & PERL_PAST_CALLER);
+	if (has_ended && walk->context != WALK_CONTEXT_NONE)
+		return entry == PERL_ENTRY_CALL || entry == PERL_ENTRY_EVAL ? PERL_ENTRY_NONE
+									    : entry;
+	if ((marker->ip & PERL_ENTRY_MASK) == PERL_ENTRY_BARE_BLOCK &&
+	    (has_ended || entry != PERL_ENTRY_BLOCK))
+		perl_drop_group(capture, part);
+	return entry;
+}
+
+/* Returns whether the current frame gets a further group. If it is the last, none is wanted. */
+WALK_INLINE bool perl_enter_group(const struct capture *capture, struct capture_part *part)
+{
+	const struct walk_frame *marker = capture_peek(capture, part);
+	__u64 wanted = (part->state & PERL_WANTED) >> PERL_WANTED_SHIFT;
+	__u64 entry = marker ? marker->ip & PERL_ENTRY_MASK : PERL_ENTRY_NONE;
+
+	if (entry == PERL_ENTRY_BARE_BLOCK)
+		entry = PERL_ENTRY_BLOCK;
+	if (!marker || entry == wanted || entry == PERL_ENTRY_MAIN)
+		part->state &= ~PERL_WANTED;
+	if (!marker || (entry == PERL_ENTRY_MAIN && wanted != entry))
+		return interpreter_is_cut(part, marker);
+	part->next_frame++;
+	return true;
+}
+
+/* Returns the enum perl_entry that a frame is to get. The JMPENVs of its callees are passed. */
+WALK_INLINE __u64 perl_judge_frame(struct walk *walk, const struct capture *capture,
+				   struct capture_part *part, __u32 role)
+{
+	bool is_past_catch = part->state & PERL_PAST_CATCH;
+	__u64 entry;
+
+	part->state &= ~PERL_PAST_CATCH;
+	if (role == PERL_ROLE_MAIN)
+		return PERL_ENTRY_MAIN;
+	/* From 5.42 a defer block's loop looks like docatch()'s, but no other loop follows it. */
+	if (role == PERL_ROLE_CLEANUP)
+		return is_past_catch ? PERL_ENTRY_BLOCK : PERL_ENTRY_NONE;
+	if (role == PERL_ROLE_CALLER) {
+		part->state |= PERL_PAST_CALLER;
+		return PERL_ENTRY_NONE;
+	}
+	entry = perl_loop_entry(walk, part, perl_frame_end(walk));
+	if (entry == PERL_ENTRY_NONE)
+		part->state |= PERL_PAST_CATCH;
+	return perl_judge_loop(walk, capture, part, entry);
+}
+
+WALK_INLINE bool perl_step(struct walk *walk, struct capture *capture, struct capture_part *part,
+			   __u32 role)
+{
+	if (!part)
+		return role == PERL_ROLE_LOOP && interpreter_step(walk, capture, part);
+	if (!(part->state & (INTERPRETER_IN_GROUP | PERL_WANTED))) {
+		__u64 wanted;
+
+		if (role == PERL_ROLE_LOOP && perl_pass_jump(walk, part, perl_frame_end(walk)))
+			return true;
+		wanted = perl_judge_frame(walk, capture, part, role);
+		if (wanted == PERL_ENTRY_NONE)
+			return false;
+		part->state |= (wanted & PERL_ENTRY_MASK) << PERL_WANTED_SHIFT;
+	}
+	if (!(part->state & INTERPRETER_IN_GROUP) && !perl_enter_group(capture, part))
+		return false;
+	part->state |= INTERPRETER_IN_GROUP;
+	return interpreter_step(walk, capture, part) || (part->state & PERL_WANTED);
+}

@@ -1,0 +1,137 @@
+/* The collector's state, and how it finds the current thread's interpreter. */
+#pragma once
+
+#include "bpf/runtimes/interpreter/arch/x86_64/glibc.h"
+#include "bpf/runtimes/interpreter/groups.h"
+#include "layout.h"
+
+/* Holds the fields that are read of any op or cop. */
+#define PERL_OP_SIZE 64
+
+struct perl_context {
+	__u64 cop, return_op, sub;
+	__s32 saves;
+	__u32 type; /* with its flags */
+};
+
+struct perl_work {
+	struct interpreter_work shared;
+	__u64 variables[PERL_THREAD_KEY];
+
+	/* The way through the contexts. */
+	__u64 next_stack, contexts;
+	__s64 index; /* of the next context */
+	__s64 top_sub;
+	struct perl_context context; /* the one that was read last */
+	__u64 group_op;		     /* for the marker of the current group, or of the next */
+	__u32 is_innermost;	     /* no context has been of interest yet */
+	__u32 follows_call;	     /* the last context ended a group of PERL_ENTRY_CALL */
+
+	/* Where the next frame is. */
+	__u64 cop;
+	__u64 target;	      /* an op in that statement, or 0 */
+	__u32 target_follows; /* the op is not `target`, but one that goes on to it */
+	__u32 line;
+
+	/* The sub that was described last. */
+	__u64 sub, root;
+	__u64 name, package; /* shared strings */
+	__u32 traits;
+
+	/* The way through a tree of ops. */
+	__u64 op, searched, depth;
+	__u32 op_line, at_root;
+	__u8 copy[PERL_OP_SIZE + sizeof(__u64)];
+};
+
+_Static_assert(sizeof(struct perl_work) <= sizeof(struct interpreter_room), "it fits");
+
+/* What the collector's loops are given. Nothing in it changes. */
+struct perl_loop {
+	struct perl_work *work;
+	const struct perl_facts *facts;
+	struct collection *collection;
+	const struct attachment *attachment;
+};
+
+#define PERL_OP_FIELD(type, work, offset) (*(const type *)&(work)->copy[(offset) % PERL_OP_SIZE])
+
+/* What can't be read becomes zeros. */
+static __always_inline bool perl_copy_op(struct perl_work *work, __u64 op)
+{
+	return !bpf_probe_read_user(work->copy, PERL_OP_SIZE, (void *)op);
+}
+
+static __always_inline __u32 perl_op_type(const struct perl_work *work,
+					  const struct perl_layout *layout)
+{
+	return PERL_OP_FIELD(__u16, work, layout->op_bits) & layout->type_mask;
+}
+
+static __always_inline __u64 perl_op_sibling(const struct perl_work *work,
+					     const struct perl_layout *layout)
+{
+	return PERL_OP_FIELD(__u16, work, layout->op_bits) & layout->has_sibling
+		       ? PERL_OP_FIELD(__u64, work, layout->op_sibling)
+		       : 0;
+}
+
+/* A program that embeds libperl may hold the variable itself. Then only the GOT knows where. */
+WALK_FUNCTION __u64 perl_read_global(const struct perl_facts *facts, __u64 bias, __u64 variable)
+{
+	__u64 address;
+
+	if (!facts || variable >= PERL_VARIABLES)
+		return 0;
+	address = bias + facts->globals[variable];
+	return interpreter_read(facts->indirect >> variable & 1 ? interpreter_read(address)
+								: address);
+}
+
+/* The pointers to all of glibc's blocks of values follow the first block. */
+static __always_inline __u64 perl_read_thread_value(__u32 key)
+{
+	__u64 first = arch_pthread_self() + GLIBC_KEY_VALUE(0) - sizeof(__u64);
+	__u64 blocks = first + GLIBC_KEY_VALUE(GLIBC_FIRST_KEYS) - GLIBC_KEY_VALUE(0),
+	      block = first;
+
+	if (key >= GLIBC_FIRST_KEYS)
+		block = interpreter_read(blocks + key / GLIBC_FIRST_KEYS * sizeof(__u64));
+	return interpreter_read(block + (2 * (key % GLIBC_FIRST_KEYS) + 1) * sizeof(__u64));
+}
+
+/* With another C library only the main thread's is known. */
+static __always_inline __u64 perl_find_interpreter(const struct perl_facts *facts, __u64 bias)
+{
+	__u64 ids = bpf_get_current_pid_tgid();
+
+	if (facts->uses_glibc)
+		return perl_read_thread_value(perl_read_global(facts, bias, PERL_THREAD_KEY));
+	return ids >> 32 == (__u32)ids ? perl_read_global(facts, bias, PERL_FIRST_INTERPRETER) : 0;
+}
+
+/* Sets `variables`. Returns whether the thread has an interpreter. */
+WALK_FUNCTION int perl_read_variables(struct perl_work *work, const struct perl_facts *facts,
+				      __u64 bias)
+{
+	const struct perl_layout *layout;
+	__u64 interpreter;
+
+	if (!work || !facts)
+		return false;
+	if (!facts->threaded) {
+		for (int i = 0; i < PERL_THREAD_KEY; i++)
+			work->variables[i] = perl_read_global(facts, bias, i);
+		return work->variables[PERL_STACK] != 0;
+	}
+	layout = &facts->layout;
+	interpreter = perl_find_interpreter(facts, bias);
+	if (!interpreter)
+		return false;
+	work->variables[PERL_OP] = interpreter_read(interpreter + layout->interpreter_op);
+	work->variables[PERL_COP] = interpreter_read(interpreter + layout->interpreter_cop);
+	work->variables[PERL_STACK] = interpreter_read(interpreter + layout->interpreter_stack);
+	work->variables[PERL_SAVES] = interpreter_read(interpreter + layout->interpreter_saves);
+	work->variables[PERL_JUMP] = interpreter_read(interpreter + layout->interpreter_jump);
+	return work->variables[PERL_STACK] != 0;
+}

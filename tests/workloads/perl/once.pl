@@ -1,0 +1,5 @@
+# Probes once.
+use Probe;
+
+wait_for_test();
+probe();
