@@ -16,7 +16,12 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/arch/${CMAKE_SYSTEM_PROCESSOR}/Target.cmake OPTIONAL RESULT_VARIABLE target)
+if(NOT target)
+	message(FATAL_ERROR "stackd supports x86_64 and aarch64, not ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
 include(cmake/Bpf.cmake)
+include(cmake/Runtimes.cmake)
 
 add_compile_definitions(_GNU_SOURCE STACKD_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Werror -Wshadow -fstack-protector-strong)

@@ -2,7 +2,7 @@
 # that a runtime may have, runtimes_with_UNIT.h includes them all and defines RUNTIMES_WITH_UNIT(X).
 set(RUNTIME_UNITS_DIR ${CMAKE_CURRENT_BINARY_DIR}/units CACHE INTERNAL "")
 foreach(unit IN ITEMS collect step live)
-	file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} runtimes/*/${unit}.h)
+	stackd_runtime_files(headers RELATIVE ${PROJECT_SOURCE_DIR} runtimes/*/${unit}.h)
 	list(FILTER headers EXCLUDE REGEX "/interpreter/")
 	list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n" OUTPUT_VARIABLE includes)
 	list(TRANSFORM headers REPLACE "bpf/runtimes/(.+)/.+" " X(\\1)" OUTPUT_VARIABLE names)

@@ -1,12 +1,8 @@
 /* Fills `struct walk_start` from the current thread, undoing what uprobes have done to it. */
 #pragma once
 
-#include "arch/x86_64/thread.h"
+#include "thread.h"
 #include "maps.h"
-
-/* The kernel's slots for single-stepped instructions are this large. The first is the trampoline.
- */
-#define XOL_SLOT_SIZE 128
 
 static long capture_return(__u32 index, void *data)
 {
@@ -38,7 +34,7 @@ WALK_FUNCTION int capture_returning(struct walk_start *start)
 	if (!start)
 		return 0;
 	regs = start->regs;
-	in_trampoline = regs[ARCH_REG_PC] - start->trampoline < XOL_SLOT_SIZE;
+	in_trampoline = regs[ARCH_REG_PC] - start->trampoline < ARCH_XOL_SLOT_SIZE;
 	for (__u32 i = 0; i < WALK_MAX_RETURNS && i < start->return_count; i++) {
 		const struct walk_return *pending = &start->returns[i];
 		__u64 sp = pending->slot - ARCH_RA_OFFSET;
@@ -68,7 +64,7 @@ WALK_FUNCTION int capture_uprobes(struct walk_start *start)
 		return false;
 	pc = &start->regs[ARCH_REG_PC];
 	start->trampoline = task->mm->uprobes_state.xol_area->vaddr;
-	if (probes->xol_vaddr && *pc - probes->xol_vaddr < XOL_SLOT_SIZE)
+	if (probes->xol_vaddr && *pc - probes->xol_vaddr <= ARCH_XOL_SLOT_SIZE)
 		*pc += probes->vaddr - probes->xol_vaddr;
 	else if (interrupts_uprobes && arch_after_breakpoint(start->regs))
 		start->flags = START_AFTER_INSTRUCTION;
@@ -99,6 +95,7 @@ static __always_inline int capture_user(struct task_struct *task, struct walk_st
 	start->flags = arch_after_syscall(regs) ? START_AFTER_INSTRUCTION : 0;
 	start->return_count = 0;
 	start->trampoline = 0;
+	start->signature_bits = arch_signature_bits(task);
 	if (bpf_core_field_exists(task->utask) && task->utask && !capture_uprobes(start))
 		return STACKD_END_IN_PROBE;
 	return WALK_RUNNING;

@@ -9,7 +9,7 @@
 #include <asm/unistd.h>
 #include <linux/mman.h>
 
-#include "arch/x86_64/thread.h"
+#include "thread.h"
 #include "code.h"
 #include "kernel/pids.h"
 

@@ -2,8 +2,8 @@
  * Unwind rules: the closed set of ways in which the walker gets from a frame to its caller.
  *
  * Each rule yields the canonical frame address (CFA), which is the caller's stack pointer. Unless
- * it says otherwise the return address is at CFA - 8, and the caller's frame pointer follows from
- * `fp_offset`. Registers have their DWARF numbers.
+ * it says otherwise, the target's return.h finds the return address and the caller's frame pointer
+ * from that. Registers have their DWARF numbers.
  */
 #pragma once
 
@@ -32,7 +32,10 @@ enum rule_kind {
 
 struct unwind_rule {
 	__s32 cfa_offset;
-	__s16 fp_offset;
+	union {
+		__s16 fp_offset;
+		__s16 saved; /* see arch/aarch64/regs.h */
+	};
 	__u8 kind;
 	__u8 arg;
 };

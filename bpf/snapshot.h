@@ -1,7 +1,7 @@
 /* The deferred path: ships the registers and the whole stack, for the daemon to walk. */
 #pragma once
 
-#include "arch/x86_64/thread.h"
+#include "thread.h"
 #include "code.h"
 #include "describe.h"
 #include "report.h"

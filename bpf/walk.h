@@ -102,6 +102,17 @@ WALK_INLINE bool walk_load(struct walk *walk, __u64 address, __u64 *out)
 	return false;
 }
 
+WALK_INLINE bool walk_restore_fp(struct walk *walk, __u64 cfa)
+{
+	__s64 offset = walk->rule.fp_offset;
+
+	if (offset == RULE_FP_UNCHANGED)
+		return true;
+	return walk_load(walk, offset == RULE_FP_AT_FP ? walk->fp : cfa + offset, &walk->fp);
+}
+
+#include ARCH_FILE(return.h)
+
 /* Only the leaf and a frame that a signal interrupted have registers beyond pc, sp and fp. */
 WALK_INLINE bool walk_register(struct walk *walk, __u64 reg, __u64 *out)
 {
@@ -122,7 +133,7 @@ WALK_FUNCTION int walk_restore_return(struct walk *walk)
 		return 0;
 	for (__u32 i = 0; i < WALK_MAX_RETURNS && i < walk->start.return_count; i++) {
 		if (walk->start.returns[i].slot == walk->sp + ARCH_RA_OFFSET) {
-			walk->pc = walk->start.returns[i].original;
+			walk->pc = arch_strip_return(walk, walk->start.returns[i].original);
 			return 0;
 		}
 	}
@@ -135,6 +146,7 @@ WALK_INLINE void walk_advance(struct walk *walk, __u64 pc, __u64 sp, __u32 flags
 {
 	if (sp <= walk->sp && ++walk->switches > WALK_MAX_SWITCHES)
 		walk->end = STACKD_END_BAD_FRAME;
+	pc = arch_strip_return(walk, pc);
 	walk->pc = pc;
 	walk->sp = sp;
 	walk->flags = flags;
@@ -145,21 +157,11 @@ WALK_INLINE void walk_advance(struct walk *walk, __u64 pc, __u64 sp, __u32 flags
 		walk_restore_return(walk);
 }
 
-WALK_INLINE bool walk_restore_fp(struct walk *walk, __u64 cfa)
-{
-	__s64 offset = walk->rule.fp_offset;
-
-	if (offset == RULE_FP_UNCHANGED)
-		return true;
-	return walk_load(walk, offset == RULE_FP_AT_FP ? walk->fp : cfa + offset, &walk->fp);
-}
-
-/* Reads upwards, the saved fp first, so that one copy of the stack serves both. */
 WALK_INLINE void walk_return(struct walk *walk, __u64 cfa, __u32 flags)
 {
 	__u64 pc;
 
-	if (walk_restore_fp(walk, cfa) && walk_load(walk, cfa + ARCH_RA_OFFSET, &pc))
+	if (arch_load_return(walk, cfa, &pc))
 		walk_advance(walk, pc, cfa, flags);
 }
 
@@ -266,6 +268,8 @@ WALK_INLINE bool walk_record_found(struct walk *walk)
 {
 	__u32 flags;
 
+	if (walk->flags & FRAME_GUESSED)
+		arch_mend_guess(walk);
 	if (walk->role && walk_runtime(walk))
 		return false;
 	flags = walk->flags;

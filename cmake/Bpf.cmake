@@ -1,7 +1,7 @@
 set(STACKD_BPF_FLAGS
-	-target bpf -mcpu=v3 -g -O2 -Wall -Wextra -Werror -D__TARGET_ARCH_x86
+	-target bpf -mcpu=v3 -g -O2 -Wall -Wextra -Werror -D__TARGET_ARCH_${BPF_ARCH}
 	-I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include
-	-idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+	-idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
 	-fdebug-prefix-map=${PROJECT_SOURCE_DIR}/= -fdebug-compilation-dir=.)
 list(TRANSFORM bpf_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE bpf_include_flags)
 list(APPEND STACKD_BPF_FLAGS ${bpf_include_flags})

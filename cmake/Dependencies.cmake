@@ -11,7 +11,6 @@ pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
-find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 

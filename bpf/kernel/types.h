@@ -7,11 +7,11 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-#include "bpf/types.h"
+#include "bpf/arch.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-#include "bpf/arch/x86_64/kernel_types.h"
+#include ARCH_FILE(kernel_types.h)
 
 struct ns_common {
 	unsigned int inum;
@@ -90,6 +90,7 @@ struct task_struct {
 	unsigned long sas_ss_sp;
 	unsigned long sas_ss_size;
 	struct uprobe_task *utask;
+	void *robust_list;
 	struct thread_struct thread;
 };
 

@@ -22,7 +22,7 @@ struct machine {
 
 int cfi_frame_register(const struct cfi_frame *frame, uint64_t reg, uint64_t *out)
 {
-	if (reg >= ARCH_REG_COUNT || !(frame->regs->known & (1U << reg)))
+	if (reg >= ARCH_REG_COUNT || !(frame->regs->known & (1ULL << reg)))
 		return -EINVAL;
 	*out = frame->regs->value[reg];
 	return 0;

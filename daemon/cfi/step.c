@@ -108,7 +108,7 @@ static int recover_all(const struct cfi_frame *frame, const struct cfi_row *row,
 	for (unsigned int reg = 0; reg < ARCH_REG_COUNT; reg++) {
 		r = recover(frame, row, reg, cfa, &caller->value[reg]);
 		if (r == 0)
-			caller->known |= 1U << reg;
+			caller->known |= 1ULL << reg;
 		else if (reg == ARCH_REG_PC || reg == ARCH_REG_SP)
 			return r;
 	}

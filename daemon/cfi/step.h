@@ -10,7 +10,7 @@
 
 struct cfi_regs {
 	uint64_t value[ARCH_REG_COUNT];
-	uint32_t known; /* a bit a register */
+	uint64_t known; /* a bit a register */
 };
 
 struct cfi_memory {

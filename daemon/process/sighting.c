@@ -36,7 +36,7 @@ void sightings_add(struct sightings *sightings, struct bytes record)
 		sightings->ranges[sightings->count++] = (struct code_range){
 			.start = raw->start,
 			.end = raw->end,
-			.offset = raw->page_offset * WALK_PAGE_SIZE,
+			.offset = raw->page_offset * getpagesize(),
 			.device = makedev(raw->major, raw->minor),
 			.inode = raw->inode,
 			.generation = raw->generation,

@@ -1,9 +1,20 @@
+# A runtime that is left out keeps its number, with an empty definition.
+foreach(part IN ITEMS runtime reader)
+	set(type ${part})
+	string(REPLACE reader runtime_reader type ${type})
+	list(TRANSFORM RUNTIMES_LEFT_OUT REPLACE ".+" "const struct ${type} \\0_${part} = {0}@END@\n"
+		OUTPUT_VARIABLE lines)
+	string(JOIN "" text "#include \"daemon/runtimes/${part}.h\"\n" ${lines})
+	set(END ";")
+	file(CONFIGURE OUTPUT left_out_${part}s.c CONTENT "${text}")
+endforeach()
+
 # A runtime's folder has its part of the daemon, and in worker/ its part of the worker.
-file(GLOB sources CONFIGURE_DEPENDS */*.c)
-add_library(daemon_runtimes STATIC inspection.c memory.c runtime.c ${sources})
+stackd_runtime_files(sources */*.c */arch/${CMAKE_SYSTEM_PROCESSOR}/*.c)
+add_library(daemon_runtimes STATIC inspection.c memory.c runtime.c left_out_runtimes.c ${sources})
 target_link_libraries(daemon_runtimes PUBLIC daemon_process)
 
-file(GLOB sources CONFIGURE_DEPENDS */worker/*.c */worker/arch/${CMAKE_SYSTEM_PROCESSOR}/*.c)
-add_library(daemon_runtime_readers STATIC reader.c ${sources})
+stackd_runtime_files(sources */worker/*.c */worker/arch/${CMAKE_SYSTEM_PROCESSOR}/*.c)
+add_library(daemon_runtime_readers STATIC reader.c left_out_readers.c ${sources})
 target_link_libraries(daemon_runtime_readers PUBLIC daemon_symbolizer daemon_cfi_compile PkgConfig::elf
-	${ZYDIS_LIBRARY})
+	${DECODER_LIBRARY})

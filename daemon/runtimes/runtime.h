@@ -29,7 +29,8 @@ struct runtime_frame {
 
 /* Every function is optional, and runs on the event loop. State goes in `module->runtime_state`. */
 struct runtime {
-	const char *name; /* for rules in the configuration: that of its frame kind */
+	/* For rules in the configuration: that of its frame kind. NULL if this build lacks it. */
+	const char *name;
 	enum stackd_frame_kind kind;
 	bool frames_have_ip; /* the `ip` of its frames is an address of machine code */
 

@@ -197,9 +197,12 @@ static uint32_t allowed_runtimes(const struct config *config)
 {
 	uint32_t runtimes = 0;
 
-	for (uint32_t number = 1; number < RUNTIME_LIMIT; number++)
-		runtimes |= (uint32_t)config_allows_runtime(config, runtime_by_number(number)->name)
-			    << number;
+	for (uint32_t number = 1; number < RUNTIME_LIMIT; number++) {
+		const char *name = runtime_by_number(number)->name;
+
+		if (name && config_allows_runtime(config, name))
+			runtimes |= 1U << number;
+	}
 	return runtimes;
 }
 

@@ -115,7 +115,7 @@ static bool walk_runtime(struct walk *walk)
 	return result == STEP_IS_LIVE ? replay_live_steps(walk, capture) : result;
 }
 
-#define FRAME_REGS (1U << ARCH_REG_PC | 1U << ARCH_REG_SP | 1U << ARCH_REG_FP)
+#define FRAME_REGS (1ULL << ARCH_REG_PC | 1ULL << ARCH_REG_SP | 1ULL << ARCH_REG_FP)
 
 /* After a step by a compact rule, which knows other registers only from a signal context. */
 static void regs_from_walk(struct walk *walk, struct cfi_regs *regs)
@@ -129,7 +129,7 @@ static void regs_from_walk(struct walk *walk, struct cfi_regs *regs)
 		else if (!walk_read(walk, walk->context + arch_signal_offset(reg), &value))
 			continue;
 		regs->value[reg] = value;
-		regs->known |= 1U << reg;
+		regs->known |= 1ULL << reg;
 	}
 	regs->value[ARCH_REG_PC] = walk->pc;
 	regs->value[ARCH_REG_SP] = walk->sp;
@@ -147,6 +147,7 @@ static void step_by_full_cfi(struct walk *walk, struct cfi_regs *regs)
 		return;
 	}
 	/* The compact table also knows outermost frames that the CFI doesn't mark. */
+	regs->value[ARCH_REG_SP] = walk->sp; /* a guess has been mended, or a runtime has moved it */
 	if (host.code.full.size && walk->rule.kind != RULE_END && walk->rule.arg != RULE_ARG_FINAL)
 		step = cfi_step(host.code.full, walk_code_address(walk) - host.code.bias,
 				host.code.bias, &host.source->memory, regs);

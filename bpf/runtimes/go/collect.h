@@ -1,7 +1,7 @@
 /* Reads where a Go thread's stacks are (see layout.h), and its goroutine's labels. */
 #pragma once
 
-#include "bpf/arch/x86_64/thread.h"
+#include "bpf/thread.h"
 #include "labels.h"
 #include "layout.h"
 

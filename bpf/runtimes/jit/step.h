@@ -7,9 +7,10 @@
  */
 #pragma once
 
-#include "arch/x86_64/prologue.h"
 #include "bpf/runtimes/capture.h"
 #include "layout.h"
+
+#include ARCH_FILE(prologue.h)
 
 WALK_INLINE bool jit_step(struct walk *walk, struct capture *capture __attribute__((unused)),
 			  struct capture_part *part, __u32 role __attribute__((unused)))

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/runtimes/interpreter/arch/x86_64/glibc.h"
+#include "bpf/runtimes/interpreter/pthread.h"
 #include "work.h"
 
 #define PYTHON_MAX_THREADS 4096

@@ -14,7 +14,8 @@ int arch_return_value_offset(void);
 /* Whether a CFA of this DWARF register and offset is the one at a function's first instruction. */
 bool arch_is_entry_cfa(uint64_t dwarf_register, uint64_t offset);
 
-#define ARCH_MAX_INSTRUCTION 16
+/* How many bytes arch_decode() may look at. */
+#define ARCH_MAX_DECODED 64
 
 struct instruction {
 	size_t size;	/* never 0, even for bytes that are no instruction */

@@ -49,7 +49,7 @@ static uint64_t section_start(const struct elf_file *file, uint64_t address)
 /* What can't be read or decoded counts as one byte, as in a disassembler. */
 static struct instruction decode_at(const struct elf_file *file, uint64_t address)
 {
-	uint8_t code[ARCH_MAX_INSTRUCTION];
+	uint8_t code[ARCH_MAX_DECODED];
 	ssize_t size = 0;
 	uint64_t offset;
 

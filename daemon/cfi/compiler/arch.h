@@ -7,13 +7,7 @@
 #include "daemon/cfi/compiler/image.h"
 #include "daemon/cfi/row.h"
 
-#define ARCH_ELF_MACHINE EM_X86_64
-
-/* Compilers pad up to a multiple of this between functions. */
-#define ARCH_FUNCTION_ALIGN 16
-
-/* No code that is recognised is longer. */
-#define ARCH_MAX_KNOWN_CODE 512
+#include ARCH_FILE(machine.h)
 
 /* The compact rule that says exactly what a row says, or RULE_DEFER. */
 struct unwind_rule arch_classify(const struct cfi_row *row);

@@ -7,6 +7,8 @@
 #include <dwarf.h>
 #include <sys/param.h>
 
+#include "daemon/cfi/compiler/arch.h"
+
 #define MAX_CHANGES 65536
 #define PRIMARY_MASK 0xc0 /* three opcodes have their operand in the other six bits */
 
@@ -65,7 +67,7 @@ static inline struct cfi_rule *reset_rule(struct interpreter *in, uint64_t reg, 
 	struct cfi_rule *rule = &in->untracked;
 
 	if (column < ARCH_REG_COUNT) {
-		in->changed_columns |= 1U << column;
+		in->changed_columns |= 1ULL << column;
 		rule = edit(in, &in->row.regs[column]);
 	}
 	*rule = (struct cfi_rule){.how = how};
@@ -193,7 +195,8 @@ static inline void run_rule(struct interpreter *in, uint8_t op)
 		cursor_uleb(&in->code);
 		break;
 	default:
-		run_register_rule(in, op);
+		if (op != ARCH_CFA_SIGNS)
+			run_register_rule(in, op);
 	}
 }
 
@@ -271,8 +274,8 @@ static bool run_cie(struct interpreter *in, const struct cie *cie)
 static void return_to_initial(struct interpreter *in)
 {
 	in->row.cfa = in->initial.cfa;
-	for (uint32_t left = in->changed_columns; left; left &= left - 1)
-		in->row.regs[__builtin_ctz(left)] = in->initial.regs[__builtin_ctz(left)];
+	for (uint64_t left = in->changed_columns; left; left &= left - 1)
+		in->row.regs[__builtin_ctzll(left)] = in->initial.regs[__builtin_ctzll(left)];
 }
 
 void interpreter_start(struct interpreter *in, struct frame_section *section, const struct fde *fde)

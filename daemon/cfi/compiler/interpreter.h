@@ -19,7 +19,7 @@ struct interpreter {
 	/* The row that a CIE sets up, which the next FDE most likely shares, and what differs. */
 	struct cfi_row initial;
 	const uint8_t *initial_instructions;
-	uint32_t changed_columns;
+	uint64_t changed_columns;
 
 	/* Remembered states are kept as the changes made since, which are few. */
 	struct change *changes;

@@ -89,14 +89,14 @@ static struct expected ask_libdw(Dwarf_Frame *frame, const struct cfi_regs *regs
 				value = word_at(value);
 		}
 		expected.caller.value[reg] = value;
-		expected.caller.known |= 1U << reg;
+		expected.caller.known |= 1ULL << reg;
 	}
 	return expected;
 }
 
 static bool knows(const struct cfi_regs *regs, int reg)
 {
-	return regs->known & (1U << reg);
+	return regs->known & (1ULL << reg);
 }
 
 static void check_full(const struct tables *tables, uint64_t address,

@@ -62,7 +62,7 @@ uint64_t random_below(uint64_t limit)
 
 struct cfi_regs made_up_regs(uint64_t pc)
 {
-	struct cfi_regs regs = {.known = (1U << ARCH_REG_COUNT) - 1};
+	struct cfi_regs regs = {.known = (1ULL << ARCH_REG_COUNT) - 1};
 
 	for (uint64_t reg = 0; reg < ARCH_REG_COUNT; reg++)
 		regs.value[reg] = (reg + 1) << 40;

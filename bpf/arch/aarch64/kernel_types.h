@@ -1,0 +1,15 @@
+/* The kernel's arm64 types, for bpf/kernel/types.h. */
+#pragma once
+
+struct pt_regs {
+	__u64 regs[31];
+	__u64 sp, pc, pstate;
+	__u64 orig_x0;
+	__s32 syscallno;
+};
+
+struct thread_struct {
+	struct {
+		unsigned long tp_value;
+	} uw;
+};

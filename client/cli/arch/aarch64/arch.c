@@ -1,0 +1,46 @@
+#include "client/cli/arch/arch.h"
+
+#include <asm/ptrace.h>
+#include <elf.h>
+#include <string.h>
+
+#define DWARF_SP 31
+#define ARGUMENT_REGISTERS 8
+
+const uint16_t arch_elf_machine = EM_AARCH64;
+
+int arch_argument_offset(int number)
+{
+	if (number < 0 || number >= ARGUMENT_REGISTERS)
+		return -1;
+	return (int)(offsetof(struct user_pt_regs, regs) + number * sizeof(uint64_t));
+}
+
+int arch_return_value_offset(void)
+{
+	return offsetof(struct user_pt_regs, regs);
+}
+
+bool arch_is_entry_cfa(uint64_t dwarf_register, uint64_t offset)
+{
+	return dwarf_register == DWARF_SP && offset == 0;
+}
+
+/* An address takes two instructions, `adrp` and a later `add` to the same register. */
+struct instruction arch_decode(const uint8_t *code, size_t size, uint64_t address)
+{
+	struct instruction result = {.size = sizeof(uint32_t)};
+	uint32_t words[ARCH_MAX_DECODED / sizeof(uint32_t)] = {0};
+	int64_t pages;
+
+	memcpy(words, code, size < sizeof(words) ? size : sizeof(words));
+	if ((words[0] & 0x9f000000) != 0x90000000)
+		return result;
+	pages = (int64_t)((words[0] >> 5 & 0x7ffff) ^ 0x40000) * 4 - 0x100000 + (words[0] >> 29 & 3);
+	for (size_t i = 1; i < sizeof(words) / sizeof(*words) && !result.loads; i++) {
+		if ((words[i] & 0xffc003e0) == (0x91000000 | (words[0] & 31) << 5))
+			result.loads = (address & ~0xfffULL) + (uint64_t)pages * 0x1000 +
+				       (words[i] >> 10 & 0xfff);
+	}
+	return result;
+}

@@ -1,0 +1,2 @@
+set(BPF_ARCH x86)
+find_library(DECODER_LIBRARY Zydis REQUIRED)
