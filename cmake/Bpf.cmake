@@ -3,7 +3,7 @@ set(STACKD_BPF_FLAGS
 	-I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include
 	-idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
 	-fdebug-prefix-map=${PROJECT_SOURCE_DIR}/= -fdebug-compilation-dir=.)
-list(TRANSFORM bpf_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE bpf_include_flags)
+list(TRANSFORM bpf_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE bpf_include_flags)
 list(APPEND STACKD_BPF_FLAGS ${bpf_include_flags})
 
 # stackd_bpf_object(NAME SOURCE...) compiles and links NAME.bpf.o in the current build directory.

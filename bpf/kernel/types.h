@@ -11,7 +11,7 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-#include ARCH_FILE(kernel_types.h)
+#include ARCH_FILE(types.h)
 
 struct ns_common {
 	unsigned int inum;

@@ -88,4 +88,4 @@ def test_samples_are_complete(client, spawn, cgroup, scratch, name):
     for stack in by_id.values():
         assert stack.end != "complete" or is_outermost(stack.frames[-1]), str(stack)
     if name == "gcc":
-        assert {"cc1", "x86_64-linux-gnu-as"} <= {module.split("/")[-1] for module in modules}
+        assert {"cc1", f"{machine.MULTIARCH}-as"} <= {module.split("/")[-1] for module in modules}

@@ -5,14 +5,13 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
+#include "syscall.h"
 #include "workload.h"
 
 /* Calls getpgid() from the frame that this is in. The test sees `tag` as the call's argument. */
 static inline __attribute__((always_inline)) void event(long tag)
 {
-	long number = SYS_getpgid;
-
-	__asm__ volatile("syscall" : "+a"(number) : "D"(tag) : "rcx", "r11", "memory");
+	bare_syscall(SYS_getpgid, tag);
 }
 
 /* Stops the process if the test has set HOLD, which it does not under gdb. */

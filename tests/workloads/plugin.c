@@ -13,7 +13,7 @@ FRAME static void NAME(long tag)
 {
 	char local[FRAME_SIZE];
 
-	__asm__ volatile("" : : "d"(local) : "memory");
+	__asm__ volatile("" : : "r"(local) : "memory");
 	event(tag);
 }
 

@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional
 
+from . import machine
+
 KERNEL = 0
 USER = 1 << 8
 FAST_STACK_CMP = 1 << 9
@@ -38,8 +40,9 @@ class Probe:
 
 
 def syscall_number(name):
-    header = Path("/usr/include/x86_64-linux-gnu/asm/unistd_64.h").read_text()
-    return int(re.search(rf"__NR_{name} (\d+)", header)[1])
+    own = Path(f"/usr/include/{machine.MULTIARCH}/asm/unistd_64.h")
+    header = (own if own.exists() else Path("/usr/include/asm-generic/unistd.h")).read_text()
+    return int(re.search(rf"__NR(?:3264)?_{name} (\d+)", header)[1])
 
 
 def perf_event(frequency=999, **options):

@@ -1,4 +1,4 @@
-/* The kernel's x86-64 types, for bpf/kernel/types.h. */
+/* The kernel's x86-64 types. */
 #pragma once
 
 struct pt_regs {

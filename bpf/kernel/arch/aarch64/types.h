@@ -1,4 +1,4 @@
-/* The kernel's arm64 types, for bpf/kernel/types.h. */
+/* The kernel's arm64 types. */
 #pragma once
 
 struct pt_regs {
