@@ -2,10 +2,10 @@
 #pragma once
 
 /* clang-format off */
-#if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
-#define ARCH_FILE(name) ARCH_QUOTE(arch/x86_64/name)
-#elif defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
+#if defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
 #define ARCH_FILE(name) ARCH_QUOTE(arch/aarch64/name)
+#elif defined(__x86_64__) || defined(__TARGET_ARCH_x86)
+#define ARCH_FILE(name) ARCH_QUOTE(arch/x86_64/name)
 #else
 #error "stackd supports x86-64 and arm64"
 #endif

@@ -158,7 +158,7 @@ def make_daemon(request, scratch, cleanup):
 def guests_daemon():
     with tempfile.TemporaryDirectory(prefix="stackd-") as folder:
         Path(folder).chmod(0o755)
-        with contextlib.closing(Daemon(Path(folder))) as daemon:
+        with contextlib.closing(Daemon(Path(folder), runtimes=["jit"])) as daemon:
             yield daemon.start()
 
 

@@ -111,14 +111,15 @@ def test_more_stack_than_a_snapshot_holds(both_ways):
 def test_makecontext_stacks_end_at_their_start(both_ways, flags):
     program = any_code(*flags)
     argv = [program, "coroutine", "deep_coroutine"]
-    start = elf.address_of(program if flags else workloads.LIBC, "__start_context")
+    name = {"x86_64": "__start_context", "aarch64": "__startcontext"}[machine.ARCHITECTURE]
+    start = elf.address_of(program if flags else workloads.LIBC, name)
 
     for shallow, deep in both_ways(argv):
         assert shallow.functions[:-1] == ["leaf", "run_pending"], str(shallow)
         assert deep.functions[:-1] == ["leaf", "far_down", "run_pending"], str(deep)
         for stack in (shallow, deep):
             assert (stack.frames[-1].address, stack.end) == (start, "complete"), str(stack)
-            assert stack.functions[-1] in ("__start_context", None)
+            assert stack.functions[-1] in (name, None)
 
 
 def test_vdso(both_ways, client):
@@ -130,7 +131,7 @@ def test_vdso(both_ways, client):
         # gdb's answer may come from another kernel. The handler says where the fault was.
         frame = stack.frames.pop(index)
         assert (frame.module, frame.ip) == ("[vdso]", client.calls()[-1].argument)
-        assert frame.function in ("time", "__vdso_time")
+        assert frame.function.endswith("clock_getres")
         gdb.assert_same_frames(stack, expected[:index] + expected[index + 1 :])
 
 

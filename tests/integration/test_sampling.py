@@ -40,7 +40,8 @@ def entry_point(module):
 
 @functools.cache
 def thread_starts():
-    return [elf.address_of(workloads.LIBC, name) for name in ("__clone", "__clone3")]
+    names = ("__clone", "__clone3", "thread_start")
+    return [start for start, _, name in elf.symbols(workloads.LIBC) if name in names]
 
 
 def is_outermost(frame):

@@ -163,7 +163,7 @@ FRAME static void in_vdso(callback *next)
 {
 	handle(SIGSEGV, 0, next);
 	if (!sigsetjmp(escape, 1))
-		(void)time((time_t *)8);
+		(void)clock_getres(CLOCK_MONOTONIC, (struct timespec *)8);
 }
 
 #ifdef __GLIBC__

@@ -4,3 +4,7 @@ stackd_fuzzer(cfi_step SOURCES fuzz_step.c LIBRARIES daemon_cfi)
 add_executable(cfi_write_tables write_tables.c)
 target_link_libraries(cfi_write_tables PRIVATE daemon_cfi_compile)
 add_dependencies(fuzz_cfi_step cfi_write_tables)
+
+set(arm64 ${PROJECT_SOURCE_DIR}/daemon/cfi/compiler/arch/aarch64)
+stackd_fuzzer(cfi_arm64_code SOURCES fuzz_arm64_code.c ${arm64}/known_code.c ${arm64}/frame.c)
+target_compile_definitions(fuzz_cfi_arm64_code PRIVATE __TARGET_ARCH_arm64)

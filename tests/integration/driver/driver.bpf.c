@@ -13,7 +13,10 @@
 #include <bpf/usdt.bpf.h>
 #include <stackd/stackd.bpf.h>
 
+#include "bpf/arch.h"
 #include "driver.h"
+
+#include ARCH_FILE(registers.h)
 
 #define MAX_ANCESTORS 12
 #define MAX_CGROUP_LEVEL 12
@@ -41,12 +44,6 @@ struct task_struct {
 	struct task_struct *group_leader;
 	struct task_struct *real_parent;
 	struct pid *thread_pid;
-};
-
-struct pt_regs___kernel {
-	unsigned long di;
-	unsigned long orig_ax;
-	unsigned long ip;
 };
 #pragma clang attribute pop
 
@@ -130,7 +127,7 @@ static __always_inline bool wanted(enum kind kind)
 {
 	__s64 syscall = settings[kind].syscall;
 
-	return (syscall < 0 || (__s64)user_registers()->orig_ax == syscall) &&
+	return (syscall < 0 || SYSCALL_OF(user_registers()) == syscall) &&
 	       current_is_followed();
 }
 
@@ -152,8 +149,8 @@ static __always_inline void record(void *ctx, enum kind kind, __u32 index, long 
 
 	if (call) {
 		call->result = result;
-		call->argument = user_registers()->di;
-		call->ip = user_registers()->ip;
+		call->argument = ARGUMENT_OF(user_registers());
+		call->ip = PC_OF(user_registers());
 		call->kind = kind;
 		call->pid = local_id(BPF_CORE_READ(task, group_leader));
 		call->tid = local_id(task);

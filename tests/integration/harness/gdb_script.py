@@ -3,7 +3,6 @@
 Each frame of the answer is (module, ELF address, an address inside its instruction, function).
 """
 
-import errno
 import functools
 import json
 import os
@@ -87,11 +86,11 @@ def collect(request):
 
     hits = []
     while len(hits) < request["limit"]:
-        execute("continue")
+        stop = execute("continue")
         if not running():
             break
         # A catchpoint also stops on the way out of the system call.
-        if "syscall" in request and gdb.newest_frame().read_register("rax") != -errno.ENOSYS:
+        if "syscall" in request and "(call to syscall" not in stop:
             continue
         if request.get("returned"):
             execute("finish")

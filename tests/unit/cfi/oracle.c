@@ -49,7 +49,7 @@ static uint64_t evaluate(const Dwarf_Op *ops, size_t count, const struct cfi_reg
 			*++top = cfa;
 		} else if (op->atom == DW_OP_regx || op->atom == DW_OP_bregx) {
 			*++top = regs->value[op->number] + op->number2;
-		} else if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg16) {
+		} else if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31) {
 			*++top = regs->value[op->atom - DW_OP_breg0] + op->number;
 		} else if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31) {
 			*++top = op->atom - DW_OP_lit0;
@@ -68,18 +68,21 @@ static uint64_t evaluate(const Dwarf_Op *ops, size_t count, const struct cfi_reg
 static struct expected ask_libdw(Dwarf_Frame *frame, const struct cfi_regs *regs)
 {
 	struct expected expected = {0};
+	int return_column = dwarf_frame_info(frame, NULL, NULL, &expected.signal_frame);
 	Dwarf_Op storage[3], *ops;
 	uint64_t cfa;
 	size_t count;
 
-	assert_int_equal(dwarf_frame_info(frame, NULL, NULL, &expected.signal_frame), ARCH_REG_PC);
+	assert_in_range(return_column, 0, ARCH_REG_PC);
 	assert_int_equal(dwarf_frame_cfa(frame, &ops, &count), 0);
 	cfa = evaluate(ops, count, regs, 0);
 	for (int reg = 0; reg < ARCH_REG_COUNT; reg++) {
-		uint64_t value = regs->value[reg];
+		int column = reg == ARCH_REG_PC ? return_column : reg;
+		uint64_t value = regs->value[column];
 
-		assert_int_equal(dwarf_frame_register(frame, reg, storage, &ops, &count), 0);
-		if (!count && ops)
+		assert_int_equal(dwarf_frame_register(frame, column, storage, &ops, &count), 0);
+		/* libdw calls a scratch register lost, even one that the CIE names for the return. */
+		if (!count && ops && !(reg == ARCH_REG_PC && column < ARCH_REG_FP))
 			continue;
 		if (count) {
 			uint8_t last = ops[count - 1].atom;
@@ -142,12 +145,12 @@ static struct cfi_regs apply_rule(struct unwind_rule rule, const struct cfi_regs
 	else if (rule.kind == RULE_PLT && (regs->value[ARCH_REG_PC] & 15) >= rule.arg)
 		cfa += 8;
 
-	if (rule.fp_offset != RULE_FP_UNCHANGED)
-		fp = word_at(rule.fp_offset == RULE_FP_AT_FP ? fp : cfa + rule.fp_offset);
+	if (rule.kind == RULE_RA_REG && rule.fp_offset != RULE_FP_UNCHANGED)
+		fp = word_at(cfa + rule.fp_offset);
+	caller.value[ARCH_REG_PC] =
+		rule.kind == RULE_RA_REG ? regs->value[rule.arg] : saved_return(rule, cfa, &fp);
 	caller.value[ARCH_REG_SP] = cfa;
 	caller.value[ARCH_REG_FP] = fp;
-	caller.value[ARCH_REG_PC] =
-		rule.kind == RULE_RA_REG ? regs->value[rule.arg] : word_at(cfa - 8);
 	return caller;
 }
 

@@ -6,6 +6,8 @@
 
 #include "tests/unit/cfi/support.h"
 
+#include ARCH_FILE(target.h)
+
 struct agreement {
 	uint64_t rows;
 	uint64_t deferred;

@@ -1,6 +1,8 @@
 #include "tests/unit/cfi/support.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 
 static uint64_t random_state;
 
@@ -14,12 +16,23 @@ struct tables tables_compile(int fd)
 	return (struct tables){{compact.data, compact.size}, {full.data, full.size}, stats};
 }
 
+int open_file(const char *path)
+{
+	const char *root = strncmp(path, "/usr/", strlen("/usr/")) == 0 ? getenv("CFI_ROOT") : NULL;
+	char whole[PATH_MAX];
+	int fd;
+
+	(void)snprintf(whole, sizeof(whole), "%s%s", root ? root : "", path);
+	fd = open(whole, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		fail_msg("%s: %s", whole, strerror(errno));
+	return fd;
+}
+
 struct tables tables_compile_path(const char *path)
 {
-	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	CLEANUP(closep) int fd = open_file(path);
 
-	if (fd < 0)
-		fail_msg("%s: %s", path, strerror(errno));
 	return tables_compile(fd);
 }
 

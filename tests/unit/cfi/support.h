@@ -24,6 +24,9 @@ struct tables {
 };
 
 /* Both fail the test on an error. */
+/* A file in /usr is taken from below $CFI_ROOT, if that is set. */
+int open_file(const char *path);
+
 struct tables tables_compile(int fd);
 struct tables tables_compile_path(const char *path);
 void tables_release(struct tables *tables);

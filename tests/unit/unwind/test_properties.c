@@ -3,7 +3,7 @@
  * behave. The code is a file in which function n, at TEXT + 16 n, has one row of the nth shape.
  */
 #include "daemon/unwind/host_walk.h"
-#include "tests/unit/cfi/assembler.h"
+#include "tests/unit/cfi/arch/x86_64/assembler.h"
 
 #define STACK_WORDS 0x10000
 #define STACK 0x7f0000000000

@@ -1,6 +1,6 @@
 /* Random CFI against libdw, and tables of every shape against a linear model. */
 #include "bpf/table.h"
-#include "tests/unit/cfi/assembler.h"
+#include "tests/unit/cfi/arch/x86_64/assembler.h"
 #include "tests/unit/cfi/oracle.h"
 
 #define FDE_SIZE 600

@@ -1,5 +1,5 @@
 /* cfi_step(): its outcomes, and each operation of the expression machine. */
-#include "tests/unit/cfi/assembler.h"
+#include "tests/unit/cfi/arch/x86_64/assembler.h"
 
 #define BIAS 0x500000
 #define MINUS(n) DW_OP_const1s, (uint8_t)(-(n))

@@ -1,5 +1,5 @@
 /* Which compact rule each form of CFI gets. */
-#include "tests/unit/cfi/assembler.h"
+#include "tests/unit/cfi/arch/x86_64/assembler.h"
 
 #define BREG(reg) (DW_OP_breg0 + (reg))
 #define CFA_EXPRESSION(...) DW_CFA_def_cfa_expression, sizeof((uint8_t[]){__VA_ARGS__}), __VA_ARGS__

@@ -1,4 +1,4 @@
-#include "tests/unit/cfi/assembler.h"
+#include "tests/unit/cfi/arch/x86_64/assembler.h"
 
 #include <elf.h>
 #include <sys/mman.h>

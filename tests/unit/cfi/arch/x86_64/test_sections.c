@@ -2,7 +2,7 @@
 #include <elf.h>
 #include <sys/mman.h>
 
-#include "tests/unit/cfi/assembler.h"
+#include "tests/unit/cfi/arch/x86_64/assembler.h"
 
 #define PUSH_AFTER_4 DW_CFA_advance_loc + 4, DW_CFA_def_cfa_offset, 16
 #define FRAME(size) BYTES(DW_CFA_def_cfa_offset, size)

@@ -2,7 +2,7 @@
  * Code without CFI: what gets a rule and, as important, what doesn't. That the rules are right for
  * the real toolchains' code is shown by single-stepping, in tests/unit/unwind.
  */
-#include "tests/unit/cfi/assembler.h"
+#include "tests/unit/cfi/arch/x86_64/assembler.h"
 
 #define X32 0x11, 0x22, 0x33, 0x44
 #define ENDBR64 0xf3, 0x0f, 0x1e, 0xfa

@@ -1,0 +1,8 @@
+set(gcc aarch64-linux-gnu-gcc)
+set(clang clang --target=aarch64-linux-gnu -fuse-ld=lld)
+cfi_subject(gcc ${gcc} -Wl,-z,lazy)
+cfi_subject(lld ${clang} -Wl,-z,lazy)
+cfi_subject(signed ${gcc} -mbranch-protection=standard -fomit-frame-pointer)
+cfi_subject(static ${gcc} -static)
+cfi_subject(debug_zlib ${gcc} ${debug_frame} -fno-unwind-tables -gz=zlib)
+cfi_subject(debug_clang ${clang} ${debug_frame} -fno-unwind-tables -gdwarf-5)

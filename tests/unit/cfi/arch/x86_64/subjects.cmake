@@ -1,0 +1,11 @@
+target_sources(cfi_test_support PRIVATE ${CMAKE_CURRENT_LIST_DIR}/assembler.c)
+
+cfi_subject(gcc gcc -Wl,-z,lazy)
+cfi_subject(lld clang -fuse-ld=lld -Wl,-z,lazy)
+cfi_subject(ibt gcc -fuse-ld=lld -no-pie -fcf-protection -Wl,-z,lazy,-z,force-ibt)
+cfi_subject(static gcc -static)
+cfi_subject(static_pie gcc -static-pie -fuse-ld=lld)
+cfi_subject(musl musl-gcc -static)
+cfi_subject(debug_zlib gcc ${debug_frame} -gz=zlib)
+cfi_subject(debug_gnu gcc ${debug_frame} -gz=zlib-gnu -fno-dwarf2-cfi-asm -gdwarf64)
+cfi_subject(debug_clang clang ${debug_frame} -gdwarf-5)
