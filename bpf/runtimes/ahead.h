@@ -89,14 +89,15 @@ static long step_ahead(__u32 index __attribute__((unused)), void *data)
 	collection->stepped_live = false;
 	if (walk_record_found(walk))
 		walk_apply(walk);
-	if (walk->end == WALK_NEEDS_FULL) {
-		walk->end = WALK_RUNNING;
-		walk_guess(walk);
-	}
 	if (collection->stepped_live)
 		extend_run(work, collection);
 	else
 		collection->run_is_open = false;
+	if (walk->end == WALK_NEEDS_FULL) {
+		collection->run_is_open = false;
+		walk->end = WALK_RUNNING;
+		walk_guess(walk);
+	}
 	return walk->end != WALK_RUNNING;
 }
 

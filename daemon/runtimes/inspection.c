@@ -14,6 +14,9 @@
 #define MAX_ANSWER_BYTES (2 * MIB)
 #define MAX_NOTE_BYTES (4 * MIB)
 
+/* After this a job takes no further question, and its notes get no further share of reads. */
+#define JOB_NS (200 * NS_PER_MS)
+
 /* So a runtime is attached within an eighth of the time that it took to start. */
 #define RETRY_DIVISOR 8
 #define MAX_RETRY_MS 1000
@@ -44,6 +47,7 @@ struct inspection {
 
 	struct question *questions;
 	size_t answer_bytes;
+	uint64_t answered_ns; /* the latest batch, whose stacks may not have looked yet */
 	struct question *waiting;
 	struct buffer notes; /* each after its size */
 
@@ -54,18 +58,18 @@ struct inspection {
 	struct runtime_facts facts;
 	struct process_memory memory;
 	void *state;
-	bool opened;
+	bool opened, ran;
 	int prepared;
 	struct question *batch;
 	struct buffer batch_notes;
 };
 
-static void forget_answers(struct inspection *inspection, bool open_too)
+static void forget_answers(struct inspection *inspection, bool all)
 {
 	struct question *question, *next;
 
 	HASH_ITER(hh, inspection->questions, question, next) {
-		if (question->open && !open_too)
+		if (!all && (question->open || question->time_ns == inspection->answered_ns))
 			continue;
 		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misreads uthash */
 		HASH_DEL(inspection->questions, question);
@@ -92,21 +96,26 @@ static void run_open(struct disk_job *job)
 {
 	struct inspection *inspection = CONTAINER_OF(job, struct inspection, job);
 	struct inspected_process *process = &inspection->process;
+	int r;
 
 	view_process(inspection->view, 0, &process->view);
-	process_memory_open(&inspection->memory, process->pid, process->view.known_ns);
+	r = process_memory_open(&inspection->memory, process->pid, process->view.known_ns);
+	if (r == -EMFILE || r == -ENFILE || r == -ENOMEM)
+		return;
 	inspection->state = inspection->inspector->open(process);
+	inspection->opened = true;
 }
 
-static void give_notes(struct inspection *inspection)
+static void give_notes(struct inspection *inspection, uint64_t end_ns)
 {
 	const struct buffer *notes = &inspection->batch_notes;
 
 	for (size_t at = 0, size; at < notes->size; at += size + -size % sizeof(size)) {
 		memcpy(&size, notes->data + at, sizeof(size));
 		at += sizeof(size);
-		inspection->inspector->take_note(inspection->state,
-						 process_memory_renew(&inspection->memory),
+		if (now_ns() < end_ns)
+			process_memory_renew(&inspection->memory);
+		inspection->inspector->take_note(inspection->state, &inspection->memory.memory,
 						 (struct bytes){notes->data + at, size});
 	}
 }
@@ -115,6 +124,7 @@ static void run_batch(struct disk_job *job)
 {
 	struct inspection *inspection = CONTAINER_OF(job, struct inspection, job);
 	const struct inspector *inspector = inspection->inspector;
+	uint64_t end_ns = now_ns() + JOB_NS;
 	struct question *question;
 
 	if (!inspection->state)
@@ -125,12 +135,17 @@ static void run_batch(struct disk_job *job)
 							  &inspection->facts);
 	if (inspection->prepared < 0)
 		return;
-	give_notes(inspection);
+	inspection->ran = true;
+	give_notes(inspection, end_ns);
 	DL_FOREACH(inspection->batch, question) {
 		struct runtime_frame frame = {.frame = {question->key.ip, 0, question->key.flags},
 					      .time_ns = question->time_ns,
 					      .lines = question->key.lines};
 
+		if (question != inspection->batch && now_ns() > end_ns) {
+			question->result = -EINPROGRESS;
+			continue;
+		}
 		question->result = inspector->name(inspection->state,
 						   process_memory_renew(&inspection->memory),
 						   &frame, &question->names);
@@ -157,6 +172,7 @@ static void submit(struct inspection *inspection)
 	if (inspection->running)
 		return;
 	inspection->running = true;
+	inspection->ran = false;
 	inspection->job = (struct disk_job){.run = inspection->opened ? run_batch : run_open,
 					    .give_up = on_give_up,
 					    .done = on_done};
@@ -173,17 +189,27 @@ static void submit(struct inspection *inspection)
 
 static void close_batch(struct inspection *inspection)
 {
-	struct question *question;
-	uint64_t now = now_ns();
+	struct question *question, *left = NULL;
 
+	if (inspection->batch)
+		inspection->answered_ns = now_ns();
 	while ((question = inspection->batch)) {
 		DL_DELETE(inspection->batch, question);
+		if (question->result == -EINPROGRESS) {
+			question->result = -ENOENT;
+			DL_APPEND(left, question);
+			continue;
+		}
 		question->open = false;
-		question->time_ns = now;
+		question->time_ns = inspection->answered_ns;
 		inspection->answer_bytes += sizeof(*question);
 		if (question->names)
 			inspection->answer_bytes += object_names_size(question->names);
 	}
+	DL_CONCAT(left, inspection->waiting);
+	inspection->waiting = left;
+	if (inspection->batch_notes.size && !inspection->ran)
+		module_forget_notes(inspection->module);
 	buffer_release(&inspection->batch_notes);
 }
 
@@ -192,7 +218,7 @@ static void follow_preparation(struct inspection *inspection)
 	struct module *module = inspection->module;
 	uint64_t age_ms = (now_ns() - inspection->created_ns) / NS_PER_MS;
 
-	if (module->flaw != STACKD_END_RUNTIME_NOT_READY)
+	if (module->flaw != STACKD_END_RUNTIME_NOT_READY || !inspection->opened)
 		return;
 	if (inspection->prepared == 0)
 		module_settle(module, &inspection->facts, STACKD_END_COMPLETE);
@@ -212,15 +238,19 @@ static void on_done(struct disk_job *job)
 		destroy(inspection);
 		return;
 	}
-	if (!inspection->opened) {
-		inspection->opened = true;
+	if (job->run == run_open && inspection->opened) {
 		submit(inspection);
 		return;
+	}
+	if (!inspection->opened) { /* it was refused, or we are out of descriptors */
+		inspection->batch = TAKE_PTR(inspection->waiting);
+		news = true;
+		timer_start(&inspection->retry, MAX_RETRY_MS);
 	}
 	inspection->starting = false;
 	close_batch(inspection);
 	follow_preparation(inspection);
-	if (inspection->waiting || inspection->notes.size)
+	if (inspection->opened && (inspection->waiting || inspection->notes.size))
 		timer_start(&inspection->soon, 0);
 	if (news)
 		inspection->hooks.progressed(inspection->hooks.ctx);

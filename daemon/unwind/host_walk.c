@@ -101,8 +101,12 @@ static bool replay_live_steps(struct walk *walk, struct capture *capture)
 	if (run->to.pc != run->from.pc || run->to.sp != run->from.sp)
 		walk->context = WALK_CONTEXT_NONE;
 	walk_flaw(walk, run->flaw);
-	if (walk->end == WALK_RUNNING)
-		walk->end = run->end > WALK_RUNNING ? STACKD_END_RUNTIME_NOT_READY : run->end;
+	if (walk->end != WALK_RUNNING)
+		return true;
+	walk->end = run->end > WALK_RUNNING ? STACKD_END_RUNTIME_NOT_READY : run->end;
+	/* The walk ahead has less room than a session may ask for. */
+	if (walk->end == STACKD_END_MAX_DEPTH && walk->frame_count < walk->limits.max_depth)
+		walk->end = STACKD_END_SNAPSHOT_TRUNCATED;
 	return true;
 }
 
@@ -147,7 +151,8 @@ static void step_by_full_cfi(struct walk *walk, struct cfi_regs *regs)
 		return;
 	}
 	/* The compact table also knows outermost frames that the CFI doesn't mark. */
-	regs->value[ARCH_REG_SP] = walk->sp; /* a guess has been mended, or a runtime has moved it */
+	regs->value[ARCH_REG_SP] =
+		walk->sp; /* a guess has been mended, or a runtime has moved it */
 	if (host.code.full.size && walk->rule.kind != RULE_END && walk->rule.arg != RULE_ARG_FINAL)
 		step = cfi_step(host.code.full, walk_code_address(walk) - host.code.bias,
 				host.code.bias, &host.source->memory, regs);

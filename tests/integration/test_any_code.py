@@ -22,7 +22,9 @@ CALLS_LAZY = "void lazy(void); int main(void) { lazy(); return 0; }"
 
 
 def any_code(*flags, **options):
-    return workloads.build("any_code.c", workloads.ARCH_SOURCES / "odd_frames.S", flags=flags, **options)
+    return workloads.build(
+        "any_code.c", workloads.ARCH_SOURCES / "odd_frames.S", flags=flags, **options
+    )
 
 
 @pytest.fixture

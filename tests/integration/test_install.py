@@ -165,7 +165,12 @@ def test_bpf_header_follows_either_set_of_types(installed_daemon, env, scratch, 
     dump = ["bpftool", "btf", "dump", "file", "/sys/kernel/btf/vmlinux", "format", "c"]
     (scratch / "vmlinux.h").write_text(machine.run(dump).stdout)
     (scratch / "program.c").write_text(BPF_PROGRAM % types)
-    flags = [*STRICT, *pkg_config(env, "--cflags"), "-idirafter", f"/usr/include/{machine.MULTIARCH}"]
+    flags = [
+        *STRICT,
+        *pkg_config(env, "--cflags"),
+        "-idirafter",
+        f"/usr/include/{machine.MULTIARCH}",
+    ]
     flags.append("-Wno-missing-declarations")  # newer kernels' vmlinux.h has unnamed members
     machine.run(["clang", "-target", "bpf", "-g", "-O2", *flags, "-c", "program.c"], cwd=scratch)
     argv = [machine.BIN / "library_load", scratch / "program.o", "plcb", "plain", "sleepable"]

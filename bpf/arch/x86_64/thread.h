@@ -13,7 +13,8 @@
 #define ARCH_SYS_SHMAT 30
 #define ARCH_SYS_PKEY_MPROTECT 329
 
-/* The kernel's slots for single-stepped instructions are this large. The first is the trampoline. */
+/* The kernel's slots for single-stepped instructions are this large. The first is the trampoline.
+ */
 #define ARCH_XOL_SLOT_SIZE 128
 
 /* How much the uretprobe trampoline pushes before it enters the kernel, from Linux 6.11. */
@@ -52,7 +53,8 @@ static __always_inline void arch_copy_regs(const struct pt_regs *from, __u64 *to
 	to[X86_IP] = from->ip;
 }
 
-static __always_inline __u64 arch_signature_bits(const struct task_struct *task __attribute__((unused)))
+static __always_inline __u64 arch_signature_bits(const struct task_struct *task
+						 __attribute__((unused)))
 {
 	return 0;
 }

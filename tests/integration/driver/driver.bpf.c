@@ -127,8 +127,7 @@ static __always_inline bool wanted(enum kind kind)
 {
 	__s64 syscall = settings[kind].syscall;
 
-	return (syscall < 0 || SYSCALL_OF(user_registers()) == syscall) &&
-	       current_is_followed();
+	return (syscall < 0 || SYSCALL_OF(user_registers()) == syscall) && current_is_followed();
 }
 
 static __always_inline bool record_helper_stack(void *ctx, __u32 index, __u64 flags)

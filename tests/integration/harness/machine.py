@@ -15,7 +15,9 @@ ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("STACKD_BUILD", ROOT / "build-test")).resolve()
 BIN = BUILD / "bin"
 
-GUEST = os.environ.get("STACKD_GUEST")  # the kernel series, such as "6.1", or "arm64"; None on the host
+GUEST = os.environ.get(
+    "STACKD_GUEST"
+)  # the kernel series, such as "6.1", or "arm64"; None on the host
 UNDER_SYSTEMD = os.environ.get("STACKD_GUEST_INIT") == "systemd"
 KERNEL = tuple(int(part) for part in os.uname().release.split("-")[0].split(".")[:2])
 ARCHITECTURE = os.uname().machine

@@ -19,7 +19,14 @@ ARCH_SOURCES = SOURCES / "arch" / machine.ARCHITECTURE
 LIBC = Path(f"/usr/lib/{machine.MULTIARCH}/libc.so.6")
 
 _COMPILERS = {".cc": "g++", ".cpp": "g++", ".rs": "rustc"}
-_C_FLAGS = ["-O2", "-g", "-fomit-frame-pointer", "-pthread", f"-I{SOURCES}", f"-iquote{ARCH_SOURCES}"]
+_C_FLAGS = [
+    "-O2",
+    "-g",
+    "-fomit-frame-pointer",
+    "-pthread",
+    f"-I{SOURCES}",
+    f"-iquote{ARCH_SOURCES}",
+]
 _RUST_FLAGS = ["-Copt-level=2", "-g", "-Cforce-frame-pointers=no", "--edition=2021"]
 
 
@@ -54,7 +61,9 @@ def _with_includes(paths):
     files = list(paths)
     for file in files:
         for name in re.findall(r'^#\s*include "(.+)"', file.read_text(errors="replace"), re.M):
-            candidates = [(folder / name).resolve() for folder in (file.parent, SOURCES, ARCH_SOURCES)]
+            candidates = [
+                (folder / name).resolve() for folder in (file.parent, SOURCES, ARCH_SOURCES)
+            ]
             files += [path for path in set(candidates) if path.exists() and path not in files]
     return sorted(files)
 

@@ -36,7 +36,8 @@ struct instruction arch_decode(const uint8_t *code, size_t size, uint64_t addres
 	memcpy(words, code, size < sizeof(words) ? size : sizeof(words));
 	if ((words[0] & 0x9f000000) != 0x90000000)
 		return result;
-	pages = (int64_t)((words[0] >> 5 & 0x7ffff) ^ 0x40000) * 4 - 0x100000 + (words[0] >> 29 & 3);
+	pages = (int64_t)((words[0] >> 5 & 0x7ffff) ^ 0x40000) * 4 - 0x100000 +
+		(words[0] >> 29 & 3);
 	for (size_t i = 1; i < sizeof(words) / sizeof(*words) && !result.loads; i++) {
 		if ((words[i] & 0xffc003e0) == (0x91000000 | (words[0] & 31) << 5))
 			result.loads = (address & ~0xfffULL) + (uint64_t)pages * 0x1000 +

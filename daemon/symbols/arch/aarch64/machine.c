@@ -1,7 +1,7 @@
 /*
  * arm64's PLT stubs. Every linker's stub, of 16 or 24 bytes, is
  *
- *	[bti c]  adrp x16, slot  ldr x17, [x16, slot]  add x16, x16, slot  [autia1716]  br x17  [nop]
+ *	[bti c]  adrp x16, slot  ldr x17, [x16, slot]  add x16, x16, slot  [autia1716]  br x17 [nop]
  */
 #include <elf.h>
 
@@ -39,7 +39,8 @@ bool arch_find_plt_stub(struct bytes code, uint64_t code_address, uint64_t addre
 
 		if (!a64_is_adrp(page) || a64_target(page) != SCRATCH_REGISTER)
 			continue;
-		out->slot = a64_adrp_page(page, code_address + at * A64_SIZE) + a64_load_offset(load);
+		out->slot =
+			a64_adrp_page(page, code_address + at * A64_SIZE) + a64_load_offset(load);
 		out->start = code_address + (at - (a64_at(code, at - 1) == A64_BTI_C)) * A64_SIZE;
 		return a64_is_load(load);
 	}

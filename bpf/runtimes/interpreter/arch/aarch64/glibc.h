@@ -13,7 +13,8 @@
 
 /*
  * What pthread_self() returns. The structure ends at the thread pointer, and in glibc its size
- * varies. But glibc tells the kernel of the list of robust mutexes in it, as musl does only on demand.
+ * varies. But glibc tells the kernel of the list of robust mutexes in it, as musl does only on
+ * demand.
  */
 static __always_inline __u64 arch_pthread_self(void)
 {

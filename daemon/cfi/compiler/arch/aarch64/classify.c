@@ -30,9 +30,8 @@ static struct unwind_rule on_stack(const struct cfi_row *row, bool fp_is_same)
 	enum rule_kind kind = base == A64_SP ? RULE_SP : base == A64_FP ? RULE_FP : RULE_REG;
 	struct unwind_rule rule;
 
-	if (base > A64_SP ||
-	    (!fp_is_same &&
-	     (fp->how != CFI_AT_OFFSET || (uint64_t)ra->offset - (uint64_t)fp->offset != 8)))
+	if (base > A64_SP || (!fp_is_same && (fp->how != CFI_AT_OFFSET ||
+					      (uint64_t)ra->offset - (uint64_t)fp->offset != 8)))
 		return defer;
 	rule = a64_saved_rule(kind, (int32_t)row->cfa.offset, ra->offset, !fp_is_same);
 	if (rule.kind == RULE_REG)

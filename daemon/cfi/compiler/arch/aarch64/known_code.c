@@ -1,16 +1,18 @@
 /*
  * Code that ships without CFI: PLT stubs, the start-up files, and all of the vDSO.
  *
- * Instructions have one size, so they can be followed from anywhere. A place is taken for one that has
- * no frame, and the paths from it are followed. If they all agree, and one returns with nothing left
- * on the stack, the assumption was right. Data that passes for code gets rules that nobody asks for.
+ * Instructions have one size, so they can be followed from anywhere. A place is taken for one that
+ * has no frame, and the paths from it are followed. If they all agree, and one returns with nothing
+ * left on the stack, the assumption was right. Data that passes for code gets rules that nobody
+ * asks for.
  */
 #include "daemon/cfi/compiler/arch.h"
 #include "daemon/cfi/compiler/arch/aarch64/frame.h"
 
 #define MAX_FUNCTION 1024 /* instructions */
 
-/* Linkers put all constants in the executable segment. Only in less than this is each word tried. */
+/* Linkers put all constants in the executable segment. Only in less than this is each word tried.
+ */
 #define SHORT_GAP (8 * KIB)
 
 #define MAX_ENTRY 32
@@ -42,7 +44,8 @@ struct follower {
 
 static void report(const struct bare_code *code, size_t start, size_t end, struct unwind_rule rule)
 {
-	code->found(code->ctx, code->address + start * A64_SIZE, code->address + end * A64_SIZE, rule);
+	code->found(code->ctx, code->address + start * A64_SIZE, code->address + end * A64_SIZE,
+		    rule);
 }
 
 static bool is_padding(uint32_t word)
@@ -64,7 +67,8 @@ static bool ends_stub(struct bytes code, size_t at)
 	if (a64_at(code, at) != A64_BR_X16 && a64_at(code, at) != A64_BR_X17)
 		return false;
 	for (size_t back = 2; back <= 4; back++)
-		if (a64_is_adrp(a64_at(code, at - back)) && a64_target(a64_at(code, at - back)) == 16)
+		if (a64_is_adrp(a64_at(code, at - back)) &&
+		    a64_target(a64_at(code, at - back)) == 16)
 			return true;
 	return false;
 }
@@ -128,7 +132,8 @@ static void follow(struct follower *follower, size_t start)
 			agrees && follower->returns ? CERTAIN : UNKNOWN;
 }
 
-/* A handler returns to the trampoline, so the instruction before it is the one that is looked up. */
+/* A handler returns to the trampoline, so the instruction before it is the one that is looked up.
+ */
 static void find_sigreturn(struct follower *follower)
 {
 	const struct bare_code *code = follower->code;

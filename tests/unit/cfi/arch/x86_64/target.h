@@ -4,9 +4,9 @@
 #define LIBRARIES "/usr/lib/x86_64-linux-gnu/"
 #define LOADER LIBRARIES "ld-linux-x86-64.so.2"
 
-#define OWN_FILE_TESTS \
+#define OWN_FILE_TESTS                                                 \
 	cmocka_unit_test(node), FILE_TEST(built_file, SUBJECT "musl"), \
-	FILE_TEST(built_file, SUBJECT "debug_gnu")
+		FILE_TEST(built_file, SUBJECT "debug_gnu")
 
 /* Where a rule other than RULE_RA_REG finds the return address. Updates the frame pointer. */
 static inline uint64_t saved_return(struct unwind_rule rule, uint64_t cfa, uint64_t *fp)

@@ -2,8 +2,8 @@
 
 #include "daemon/base/arch/aarch64/instructions.h"
 
-bool interpreter_any_jump(struct bytes code, uint64_t address, bool (*visit)(void *ctx, uint64_t target),
-		     void *ctx)
+bool interpreter_any_jump(struct bytes code, uint64_t address,
+			  bool (*visit)(void *ctx, uint64_t target), void *ctx)
 {
 	for (size_t i = 0; i < code.size / A64_SIZE; i++) {
 		int64_t distance;
