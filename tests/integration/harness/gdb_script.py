@@ -84,13 +84,14 @@ def collect(request):
     else:
         break_in_module(request["module"], request["address"])
 
-    hits = []
+    hits, in_syscall = [], set()
     while len(hits) < request["limit"]:
-        stop = execute("continue")
+        execute("continue")
         if not running():
             break
         # A catchpoint also stops on the way out of the system call.
-        if "syscall" in request and "(call to syscall" not in stop:
+        in_syscall ^= {gdb.selected_thread().num}
+        if "syscall" in request and gdb.selected_thread().num not in in_syscall:
             continue
         if request.get("returned"):
             execute("finish")
