@@ -7,6 +7,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
+#include "client/alloc/next.h"
 #include "client/alloc/sampler.h"
 
 /* X(result, name, parameters, arguments, what to return while the definition is being looked up) */
@@ -22,8 +23,6 @@
 	X(int, posix_memalign, (void **block, size_t boundary, size_t size),             \
 	  (block, boundary, size), ENOMEM)
 
-#define NEXT(name) __atomic_load_n(&next_##name, __ATOMIC_RELAXED)
-
 static bool find_next(void);
 
 /*
@@ -32,7 +31,7 @@ static bool find_next(void);
  */
 #define DEFINE_NEXT(result, name, parameters, arguments, failure) \
 	static result first_##name parameters;                    \
-	static result(*next_##name) parameters = first_##name;    \
+	result(*next_##name) parameters = first_##name;           \
 	static result first_##name parameters                     \
 	{                                                         \
 		if (!find_next() || NEXT(name) == first_##name)   \

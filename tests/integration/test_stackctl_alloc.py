@@ -125,17 +125,21 @@ def test_every_function_of_the_family(daemon, scratch, program):
     assert all(functions(row)[0].startswith(("by_", "seed")) for row in rows)
 
 
-@pytest.mark.parametrize("setting", ["runtime", "jemalloc", "loaded_by_c"])
+@pytest.mark.parametrize("setting", ["runtime", "jemalloc", "loaded_by_c", "replaced"])
 def test_every_operator_new(daemon, scratch, program, setting):
     command, env = [workloads.build("known_new.cc", flags=["-std=c++17"]), 20], {}
     if setting == "jemalloc":
         env["LD_PRELOAD"] = JEMALLOC
+    elif setting == "replaced":
+        command[0] = workloads.build("known_new.cc", flags=["-std=c++17", "-DREPLACE"])
     elif setting == "loaded_by_c":
         flags = ["-std=c++17", "-shared", "-fPIC"]
         env["PLUGIN"] = str(workloads.build("known_new.cc", flags=flags, name="libnew.so"))
         command = [program, "plugin", 20]
     rows, _ = totals(daemon, "alloc", scratch, *EXACT, "--", *command, env=env, input="\n")
     assert_half_of_20_pages_live(rows, OPERATORS)
+    if setting != "replaced":
+        assert {functions(row)[0] for row in rows if "by_new" in functions(row)} == {"by_new"}
 
 
 def test_allocations_before_the_samplers_constructor(daemon, scratch):

@@ -17,6 +17,29 @@ struct alignas(256) Aligned {
 static volatile size_t too_much = SIZE_MAX / 4;
 static char *volatile kept;
 static int handled;
+static long outstanding;
+
+#ifdef REPLACE
+// The runtime's other forms lead to these.
+FRAME void *operator new(size_t size)
+{
+	void *block;
+
+	while (!(block = malloc(size))) {
+		if (!std::get_new_handler())
+			throw std::bad_alloc();
+		std::get_new_handler()();
+	}
+	outstanding++;
+	return block;
+}
+
+FRAME void operator delete(void *block) noexcept
+{
+	outstanding--;
+	free(block);
+}
+#endif
 
 #define BY(name, make, destroy)                                                        \
 	extern "C" FRAME void by_##name(long count)                                    \
@@ -67,5 +90,10 @@ extern "C" void plugin_allocate(long count)
 
 int main(int, char **argv)
 {
-	plugin_allocate(strtol(argv[1], nullptr, 10));
+	long count = strtol(argv[1], nullptr, 10);
+
+	plugin_allocate(count);
+#ifdef REPLACE
+	return outstanding != 3 * count / 2;
+#endif
 }
