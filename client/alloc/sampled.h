@@ -20,10 +20,10 @@ bool sampled_take(const void *block);
 
 #pragma GCC visibility pop
 
-/* Neighbours in the heap share a cache line of the counts. */
+/* A bucket for each KiB, so that a busy stretch of heap needs few cache lines of the counts. */
 static inline uint16_t sampled_bucket(const void *block)
 {
-	return (uint16_t)((uintptr_t)block >> 4 ^ (uintptr_t)block >> 20);
+	return (uint16_t)(((uintptr_t)block >> 10) + ((uintptr_t)block >> 26) * 0x9e37);
 }
 
 static inline bool sampled_may_have(const void *block)

@@ -36,9 +36,10 @@ void sampler_report_free(void *block);
 
 #pragma GCC visibility pop
 
+/* The hints favour the attached case, which has more to do and so less time to spare. */
 INLINE bool sampler_is_due(size_t size)
 {
-	if (likely(!otel_memory_alloc_semaphore))
+	if (unlikely(!otel_memory_alloc_semaphore))
 		return false;
 	if (unlikely(size >= sampler_bytes_left))
 		return true;
@@ -48,7 +49,7 @@ INLINE bool sampler_is_due(size_t size)
 
 INLINE bool sampler_may_know(const void *block)
 {
-	return unlikely(otel_memory_free_semaphore) && unlikely(sampled_may_have(block));
+	return likely(otel_memory_free_semaphore) && unlikely(sampled_may_have(block));
 }
 
 /* The body of a function that allocates `size` bytes by `call`. Unless due, it is a jump. */

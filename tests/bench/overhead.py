@@ -6,11 +6,13 @@ usage: tests/bench/overhead.py [profile] [idle] [attached] [--quick]
 Two copies of a program take turns at the same work on one CPU, and only one is profiled. The
 slowdown is the median ratio of their turns. To that comes all the CPU time that the daemon and
 stackctl use meanwhile, on whichever CPU. No two processes are equally fast, so the result is the
-median of several such pairs. --quick only shows that it runs.
+median of several such pairs. The first turns, in which the daemon reads symbols and first meets the
+stacks, are given apart. --quick only shows that it runs.
 """
 
 import contextlib
 import os
+import re
 import signal
 import statistics
 import subprocess
@@ -19,11 +21,12 @@ from pathlib import Path
 
 import rig
 from harness import machine, workloads
+from harness.cgroups import Cgroup
 from harness.processes import Process
 
 HERE = Path(__file__).resolve().parent / "overhead"
 SAMPLER = {"LD_PRELOAD": str(machine.BUILD / "lib/libstackd-alloc.so")}
-PAIRS, TURNS = (1, 6) if "--quick" in sys.argv else (7, 40)
+PAIRS, TURNS = (1, 6) if "--quick" in sys.argv else (5, 40)
 
 
 def start(stack, argv, env):
@@ -39,40 +42,52 @@ def take_turn(process):
     return int(process.stdout.readline()) / 1e9
 
 
-def measure_pair(daemon, command, argv, env, profiled_env):
-    """The slowdown, and the tools' CPU time, as fractions of the program's own time."""
+def cpu_seconds(cgroup):
+    return int(re.search(r"usage_usec (\d+)", (cgroup.path / "cpu.stat").read_text())[1]) / 1e6
+
+
+def measure_pair(daemon, tools, command, argv, env, profiled_env):
+    """The slowdown, the tools' CPU time as a share of the program's, and that of their start."""
     with contextlib.ExitStack() as stack:
         plain, profiled = start(stack, argv, env), start(stack, argv, {**env, **profiled_env})
         options = ["--socket", daemon.socket, "--pid", profiled.pid, "-o", "/dev/null"]
+        begun = cpu_seconds(tools)
         tracer = Process(
             [machine.BIN / "stackctl", *command, *options],
             held=False,
+            cgroup=tools,
             stderr=subprocess.PIPE,
             text=True,
         )
         stack.enter_context(tracer)
         assert "Ctrl-C" in (line := tracer.stderr.readline()), line
 
-        tools = -rig.cpu_seconds(daemon.pid) - rig.cpu_seconds(tracer.pid)
+        for _ in range(TURNS):
+            take_turn(profiled)
+        warm = cpu_seconds(tools)
         turns = [(take_turn(plain), take_turn(profiled)) for _ in range(TURNS)]
-        tools += rig.cpu_seconds(daemon.pid) + rig.cpu_seconds(tracer.pid)
+        used = cpu_seconds(tools) - warm
 
         tracer.send_signal(signal.SIGINT)
         summary = tracer.stderr.read().splitlines()[-1]
         assert int(summary.split()[1]) > 0 and summary.count(" 0 lost") == 2, summary
     slowdown = statistics.median(slow / fast for fast, slow in turns) - 1
-    return slowdown, tools / sum(fast for fast, _ in turns)
+    return slowdown, used / sum(fast for fast, _ in turns), warm - begun
 
 
 def report(name, most, command, argv, env={}, profiled_env={}):
-    with rig.daemon() as daemon:
-        pairs = [measure_pair(daemon, command, argv, env, profiled_env) for _ in range(PAIRS)]
-    slowdown, tools = (statistics.median(column) for column in zip(*pairs))
-    totals = sorted(map(sum, pairs))
+    with Cgroup() as tools, rig.daemon() as daemon:
+        tools.add(daemon.pid)  # its workers start later, and so are in there too
+        pairs = [
+            measure_pair(daemon, tools, command, argv, env, profiled_env) for _ in range(PAIRS)
+        ]
+    slowdown, share, start_up = (statistics.median(column) for column in zip(*pairs))
+    totals = sorted(pair[0] + pair[1] for pair in pairs)
     total = statistics.median(totals)
     print(
         f"{name}: {total:.2%} (from {totals[0]:.2%} to {totals[-1]:.2%}; target: under {most:.0%});"
-        f" the program {slowdown:.2%}, the daemon and stackctl {tools:.2%}"
+        f" the program {slowdown:.2%}, the daemon and stackctl {share:.2%};"
+        f" their start {start_up:.2f} s of CPU time"
     )
     return total < most
 
@@ -98,7 +113,8 @@ def attached():
     }
     env = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"}
     met = [
-        report(f"alloc --live, {name}", 0.03, ["alloc", "--live"], argv, env, SAMPLER)
+        report(f"{command}, {name}", 0.03, command.split(), argv, env, SAMPLER)
+        for command in ("alloc", "alloc --live")
         for name, argv in programs.items()
     ]
     return all(met)

@@ -171,10 +171,15 @@ def test_fallback_for_a_process(daemon, scratch, spawn, cgroup, program, target)
     assert "no otel_memory probes" in tracer.messages and "microseconds each" in tracer.messages
 
 
-def test_fallback_for_a_static_command(daemon, scratch):
-    static = workloads.build("known_heap.c", flags=["-static", "-DSTATIC"])
-    rows, result = totals(daemon, "alloc", scratch, "--live", "--", static, "family", 20)
-    assert_family(rows, ["pvalloc"])
+@pytest.mark.parametrize(
+    "options",
+    [{"flags": ["-static", "-DSTATIC"]}, {"compiler": "musl-gcc"}],
+    ids=["static", "musl"],
+)
+def test_fallback_for_a_command(daemon, scratch, options):
+    program = workloads.build("known_heap.c", **options)
+    rows, result = totals(daemon, "alloc", scratch, "--live", "--", program, "family", 20)
+    assert_half_of_20_pages_live(rows, FAMILY)
     assert "microseconds each" in result.stderr
 
 
@@ -186,6 +191,16 @@ def test_probes_in_a_library_that_is_loaded_later(daemon, scratch, spawn, progra
 
     assert sums(tracer.finish(), "plugin_allocate") == [400, 40000, 200, 20000]
     assert "take the place of the uprobes" in tracer.messages
+
+
+def test_a_library_that_a_commands_child_loads(daemon, scratch, spawn, program, plugin):
+    command = ["sh", "-c", f"PLUGIN={plugin} {program} plugin 40; true"]
+    arguments = ["--socket", daemon.socket, "--live", "--", *command]
+    tracer = Tracer(spawn, scratch, *arguments, command="alloc", stdin=subprocess.PIPE)
+    machine.wait_until(lambda: f"the probes of {plugin}" in tracer.messages, "the attachment")
+    tracer.process.communicate(b"\n")
+
+    assert sums(tracer.finish(), "plugin_allocate") == [400, 40000, 200, 20000]
 
 
 def test_one_file_under_two_identities(daemon, scratch, spawn, cgroup, program, plugin):

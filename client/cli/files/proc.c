@@ -54,6 +54,14 @@ int proc_folder(pid_t pid, char folder[PROC_FOLDER_SIZE])
 	return 0;
 }
 
+bool proc_has_program(const char *proc)
+{
+	char path[PROC_FOLDER_SIZE + sizeof("/exe")], first;
+
+	snprintf(path, sizeof(path), "%s/exe", proc);
+	return readlink(path, &first, 1) > 0;
+}
+
 int pid_list_add(struct pid_list *list, pid_t pid)
 {
 	pid_t *pids = reallocarray(list->pids, list->count + 1, sizeof(*pids));

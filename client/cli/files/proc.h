@@ -10,6 +10,9 @@
 /* The process's folder. Its number is not the pid if /proc is an outer namespace's. */
 int proc_folder(pid_t pid, char folder[PROC_FOLDER_SIZE]);
 
+/* False for a kernel thread, and for a process that has ended. */
+bool proc_has_program(const char *proc);
+
 /* Reads a file that holds one number. */
 int read_number(const char *path, uint64_t *number);
 

@@ -116,7 +116,7 @@ static int attach_to_members(struct heap *heap, const struct pid_list *members, 
 		pid_t pid = members->pids[i];
 		int r;
 
-		if (pid == getpid() || proc_folder(pid, proc) < 0 ||
+		if (pid == getpid() || proc_folder(pid, proc) < 0 || !proc_has_program(proc) ||
 		    heap_probes_scan(&heap->probes, proc))
 			continue;
 		r = trapped < most_trapped ? heap_traps_set_in_process(&heap->traps, pid, proc) : 0;

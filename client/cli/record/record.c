@@ -167,7 +167,9 @@ static int gather(struct recording *recording)
 	struct pollfd watched[] = {
 		{.fd = recording->target->pidfd, .events = POLLIN},
 		{.fd = recording->signal_fd, .events = POLLIN},
-		{.fd = stackd_fd(recording->connection.session), .events = POLLIN},
+		/* Totals need their stacks only at the end, so these can wait for the tick. */
+		{.fd = source->convert ? -1 : stackd_fd(recording->connection.session),
+		 .events = POLLIN},
 		{.fd = source->descriptor ? source->descriptor(source->context) : -1,
 		 .events = POLLIN},
 	};
