@@ -116,8 +116,8 @@ def test_only_blocked_time_counts(daemon, scratch, spawn, program):
     rows, _ = totals(daemon, "offcpu", scratch, "--", *one_cpu, "sh", "-c", script)
     naps = [row for row in rows if "do_nanosleep" in functions(row)]
 
-    assert sum_under(naps, "long_naps", "waits") == 2
-    assert sum_under(naps, "short_naps", "waits") == 10
+    # A nap can pass without blocking, if the thread is preempted just as it begins.
+    assert 10 <= sum(row.values.waits for row in naps) <= 12
     assert not [
         row for row in rows if "seventy" in functions(row) and "printf" not in functions(row)
     ]

@@ -17,7 +17,13 @@ struct mm_struct {
 	unsigned long exec_vm;
 };
 
+struct sched_entity {
+	__u64 sum_exec_runtime;
+};
+
 struct task_struct {
+	unsigned int __state;
+	struct sched_entity se;
 	struct mm_struct *mm;
 	int pid;
 	int tgid;

@@ -7,16 +7,10 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-/* In the tracepoint's prev_state. A thread with none of these could have run on. */
-#define STATE_ENDED 0x30
-#define STATE_BLOCKED 0xcf
+#define TASK_RUNNING 0
+#define TASK_DEAD 0x80
 
 #define MAX_WAITS 65536
-
-struct trace_event_raw_sched_switch {
-	long prev_state;
-	int next_pid;
-} __attribute__((preserve_access_index));
 
 STACKD_MAP(stacks);
 
@@ -32,48 +26,63 @@ const volatile __u64 min_ns;
 const volatile __u64 chance; /* of taking a wait, out of 2^32 */
 const volatile _Bool with_preempted;
 
-static __always_inline void begin_wait(struct trace_event_raw_sched_switch *ctx, __u64 now)
+static __always_inline void begin_wait(struct bpf_raw_tracepoint_args *ctx, __u64 now)
 {
 	__u32 thread = bpf_get_current_pid_tgid();
 	struct wait wait = {.since_ns = now};
-	long state = ctx->prev_state;
+	struct task_struct *task = current_task();
+	unsigned int state = BPF_CORE_READ(task, __state);
+	_Bool was_preempted = (__u8)ctx->args[0] || state == TASK_RUNNING;
+	long id;
 
-	if (!thread || (state & STATE_ENDED) || !(with_preempted || (state & STATE_BLOCKED)))
+	if (!thread || (state & TASK_DEAD) || (was_preempted && !with_preempted))
 		return;
 	if (!selection_has_current() || bpf_get_prandom_u32() >= chance)
 		return;
-	total_key_of_current(&wait.key, stackd_get_stackid(ctx, &stacks, stack_flags));
+	id = stackd_get_stackid(ctx, &stacks, stack_flags);
+	if (id == NO_STACK)
+		return;
+	wait.runtime_ns = BPF_CORE_READ(task, se.sum_exec_runtime);
+	total_key_of_current(&wait.key, id);
 	if (bpf_map_update_elem(&waits, &thread, &wait, BPF_ANY))
 		tally_sample(0);
 }
 
-static __always_inline void end_wait(__u32 thread, __u64 now)
+/* Whatever time the task has run since the wait began is no part of it. */
+static __always_inline void end_wait(struct task_struct *task, __u64 now)
 {
+	__u32 thread = BPF_CORE_READ(task, pid);
 	struct wait *wait = bpf_map_lookup_elem(&waits, &thread);
 	struct total *total;
+	__u64 passed, ran, waited;
 
 	if (!wait)
 		return;
-	total = now - wait->since_ns >= min_ns ? total_for_sample(&wait->key) : NULL;
+	passed = now - wait->since_ns;
+	ran = BPF_CORE_READ(task, se.sum_exec_runtime) - wait->runtime_ns;
+	waited = passed > ran ? passed - ran : 0;
+	total = waited >= min_ns ? total_for_sample(&wait->key) : NULL;
 	if (total) {
 		total_add(total, OFFCPU_WAITS, 1);
-		total_add(total, OFFCPU_NANOSECONDS, now - wait->since_ns);
+		total_add(total, OFFCPU_NANOSECONDS, waited);
 	}
 	bpf_map_delete_elem(&waits, &thread);
 }
 
-SEC("tracepoint")
-int on_switch(struct trace_event_raw_sched_switch *ctx)
+SEC("raw_tp")
+int on_switch(struct bpf_raw_tracepoint_args *ctx)
 {
+	struct task_struct *next = (struct task_struct *)ctx->args[2];
 	struct selection_state *state = selection_state();
 
 	/* After the end, the waits that are left stay as they are, for stackctl to read. */
 	if (state && state->mode != SELECT_NONE) {
 		__u64 now = bpf_ktime_get_ns();
 
-		end_wait(ctx->next_pid, now);
+		end_wait(next, now);
+		/* If this one still seems to wait, the kernel skipped us at the switch to it. */
+		end_wait(current_task(), now);
 		begin_wait(ctx, now);
 	}
-	/* Zero would hide the event from every other tool on this tracepoint. */
-	return 1;
+	return 0;
 }

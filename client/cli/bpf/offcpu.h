@@ -12,4 +12,5 @@ enum {
 struct wait {
 	struct total_key key;
 	__u64 since_ns;
+	__u64 runtime_ns; /* its CPU time by then */
 };

@@ -1,6 +1,8 @@
 /* Adds samples up in the kernel, by stack id and thread name. record/totals.c is the other half. */
 #pragma once
 
+#include <linux/errno.h>
+
 #include "client/cli/bpf/selection.bpf.h"
 #include "client/cli/bpf/totals.h"
 
@@ -17,6 +19,9 @@ struct {
 	__type(key, __u32);
 	__type(value, struct tally);
 } tally SEC(".maps");
+
+/* As for a kernel thread, where only user frames are wanted. Such a sample is left out. */
+#define NO_STACK (-EFAULT)
 
 /* `id` is what stackd_get_stackid() returned. */
 static __always_inline void total_key_of_current(struct total_key *key, long id)

@@ -10,6 +10,7 @@
 
 #define CERTAIN 0x1p32
 #define MIN_PROBABILITY 1e-6
+#define TRACING_FRAMES 2 /* of the BPF program, and of the kernel's call of it */
 
 static const char help[] =
 	"Usage: stackctl offcpu [OPTION...] --pid PID | --cgroup PATH | --all\n"
@@ -109,7 +110,9 @@ static int open_object(struct offcpu *offcpu)
 	offcpu->bpf = stackctl_offcpu_bpf__open();
 	if (!offcpu->bpf)
 		return fail_errno("can't open the BPF object: %m; see --verbose");
-	offcpu->bpf->rodata->stack_flags = record_stack_flags(&offcpu->options, !offcpu->no_kernel);
+	offcpu->bpf->rodata->stack_flags =
+		record_stack_flags(&offcpu->options, !offcpu->no_kernel) |
+		(offcpu->no_kernel ? 0 : TRACING_FRAMES);
 	offcpu->bpf->rodata->min_ns = offcpu->min_ns;
 	offcpu->bpf->rodata->chance = (uint64_t)(offcpu->probability * CERTAIN);
 	offcpu->bpf->rodata->with_preempted = offcpu->preempted;
@@ -130,7 +133,7 @@ static int run(struct offcpu *offcpu)
 	};
 
 	if (target_open(&target, &offcpu->options) < 0 ||
-	    probe_spec_parse("tracepoint:sched:sched_switch", &offcpu->probe.spec) < 0 ||
+	    probe_spec_parse("rawtracepoint:sched_switch", &offcpu->probe.spec) < 0 ||
 	    probe_resolve(&offcpu->probe, &target.files) < 0 || open_object(offcpu) < 0)
 		return target_failure_status(&target);
 	source.skeleton = offcpu->bpf->skeleton;

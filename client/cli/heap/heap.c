@@ -61,7 +61,7 @@ int heap_prepare_command(struct heap *heap, struct target *target)
 		say("%s loads no library and has no symbol for malloc, so only its children's "
 		    "allocations can be seen",
 		    target->child.path);
-	heap->preloads = true;
+	heap->preloads = !stands_alone;
 	return preload_sampler(target);
 }
 

@@ -14,7 +14,7 @@ struct heap {
 	const struct target *target;
 
 	/* Of a command. */
-	bool preloads;
+	bool preloads;		   /* the sampler, and into the program itself */
 	struct elf_file allocator; /* open if it is to be trapped */
 	bool allocator_is_program;
 
