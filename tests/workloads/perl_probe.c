@@ -102,6 +102,14 @@ XS_EXTERNAL(perl_repeat)
 	XSRETURN_EMPTY;
 }
 
+/* Takes the address of a C function from int to int, and its argument. */
+XS_EXTERNAL(perl_call)
+{
+	dXSARGS;
+
+	XSRETURN_IV(((int (*)(int))SvUV(ST(0)))(SvIV(ST(1))));
+}
+
 XS_EXTERNAL(boot_Probe)
 {
 	dXSARGS;
@@ -109,6 +117,7 @@ XS_EXTERNAL(boot_Probe)
 	newXS("Probe::hit", perl_hit, __FILE__);
 	newXS("Probe::hit_scribbled", perl_hit_scribbled, __FILE__);
 	newXS("Probe::structures", perl_structures, __FILE__);
+	newXS("Probe::call", perl_call, __FILE__);
 	newXS("Probe::evaluate", perl_evaluate, __FILE__);
 	newXS("Probe::repeat", perl_repeat, __FILE__);
 	CvXSUBANY(newXS("Probe::relay", perl_relay, __FILE__)).any_i32 = 0;
