@@ -9,7 +9,7 @@
 
 #define RUNTIMES_PER_PROCESS 4
 #define CAPTURE_MAX_FRAMES 1024
-#define CAPTURE_WORDS 12
+#define CAPTURE_WORDS 16
 #define CAPTURE_LABELS_SIZE 4096
 
 /* One runtime's share. */

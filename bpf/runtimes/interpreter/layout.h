@@ -21,7 +21,8 @@
 enum {
 	INTERPRETER_WORD_END,	  /* the enum stackd_end that says why the groups end */
 	INTERPRETER_WORD_COUNTED, /* whether the markers have no addresses */
-	INTERPRETER_WORD_RETRY,	  /* the step's own, from here on */
+	INTERPRETER_WORD_RETRY,	  /* the step's */
+	INTERPRETER_WORD_OWN = INTERPRETER_WORD_RETRY + 9, /* the runtime's, from here on */
 };
 
 /* What is sent of a piece of code, in this order. Any may be absent. */

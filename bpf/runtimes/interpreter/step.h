@@ -18,14 +18,15 @@
 /* A step costs more than a frame does. */
 #define INTERPRETER_FRAMES_A_STEP 16
 
-/* The walk at the first call. It lives in the part's words. */
+/* The walk at the first call that may be without a group. It lives in the part's words. */
 struct interpreter_retry {
 	__u64 pc, sp, fp, context, hash[2];
 	__u32 flags, skip, frame_count, switches;
+	__u32 next_frame;
 } __attribute__((may_alias));
 
 _Static_assert(sizeof(struct interpreter_retry) <=
-		       (CAPTURE_WORDS - INTERPRETER_WORD_RETRY) * sizeof(__u64),
+		       (INTERPRETER_WORD_OWN - INTERPRETER_WORD_RETRY) * sizeof(__u64),
 	       "it fits");
 
 #define INTERPRETER_COPY_WALK(to, from)                  \
@@ -45,6 +46,18 @@ _Static_assert(sizeof(struct interpreter_retry) <=
 WALK_INLINE struct interpreter_retry *interpreter_retry_of(struct capture_part *part)
 {
 	return (struct interpreter_retry *)&part->words[INTERPRETER_WORD_RETRY];
+}
+
+WALK_INLINE void interpreter_remember(const struct walk *walk, struct capture_part *part)
+{
+	INTERPRETER_COPY_WALK(interpreter_retry_of(part), walk);
+	interpreter_retry_of(part)->next_frame = part->next_frame;
+}
+
+WALK_INLINE void interpreter_go_back(struct walk *walk, struct capture_part *part)
+{
+	INTERPRETER_COPY_WALK(walk, interpreter_retry_of(part));
+	part->next_frame = interpreter_retry_of(part)->next_frame;
 }
 
 /* Whether an address on the C stack is known to belong to a caller of the current frame. */
@@ -73,8 +86,7 @@ WALK_INLINE bool interpreter_lacks_group(struct walk *walk, const struct capture
 					 struct capture_part *part)
 {
 	if ((part->state & INTERPRETER_CAN_RETRY) && interpreter_is_alone(capture, part)) {
-		INTERPRETER_COPY_WALK(walk, interpreter_retry_of(part));
-		part->next_frame = part->first_frame;
+		interpreter_go_back(walk, part);
 		part->state = INTERPRETER_IN_GROUP | INTERPRETER_PAST_FIRST_CALL; /* an empty one */
 		return true;
 	}
@@ -97,7 +109,7 @@ WALK_INLINE bool interpreter_enter_call(struct walk *walk, const struct capture 
 		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
 	if (!part->state && part->words[INTERPRETER_WORD_COUNTED] &&
 	    part->words[INTERPRETER_WORD_END] == STACKD_END_COMPLETE) {
-		INTERPRETER_COPY_WALK(interpreter_retry_of(part), walk);
+		interpreter_remember(walk, part);
 		part->state = INTERPRETER_CAN_RETRY;
 	}
 	part->state |= INTERPRETER_IN_GROUP | INTERPRETER_PAST_FIRST_CALL;
