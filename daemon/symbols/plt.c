@@ -4,6 +4,8 @@
 
 #include "daemon/symbols/arch.h"
 
+static const char *const sections[] = {".rela.plt", ".rela.iplt", ".rela.dyn"};
+
 /* .plt, .plt.sec, .plt.got and .iplt. */
 static bool is_plt(const char *name)
 {
@@ -45,8 +47,6 @@ static int match_slot(void *ctx, const void *entry, uint64_t index)
 
 static bool find_relocation(const struct elf_file *file, uint64_t slot, Elf64_Rela *out)
 {
-	static const char *const sections[] = {".rela.plt", ".rela.iplt", ".rela.dyn"};
-
 	*out = (Elf64_Rela){.r_offset = slot};
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
 		if (elf_file_scan(file, elf_file_section_named(file, sections[i]), sizeof(*out),
@@ -76,4 +76,36 @@ bool plt_find(const struct symbol_index *index, uint64_t address, uint64_t *star
 	default:
 		return false;
 	}
+}
+
+struct import_search {
+	struct symbol_table imports;
+	const char *name;
+	uint64_t slot;
+};
+
+static int match_import(void *ctx, const void *entry, uint64_t index)
+{
+	const Elf64_Rela *relocation = entry;
+	struct import_search *search = ctx;
+	struct symbol_name name;
+	Elf64_Sym symbol;
+
+	(void)index;
+	if (arch_slot_kind(ELF64_R_TYPE(relocation->r_info)) != SLOT_SYMBOL ||
+	    !symbol_table_read(&search->imports, ELF64_R_SYM(relocation->r_info), &symbol, &name) ||
+	    strcmp(name.text, search->name) != 0)
+		return 0;
+	search->slot = relocation->r_offset;
+	return 1;
+}
+
+uint64_t plt_slot_of(const struct elf_file *file, const char *name)
+{
+	struct import_search search = {.imports = symbol_table_dynamic(file), .name = name};
+
+	for (size_t i = 0; i < ARRAY_SIZE(sections) && !search.slot; i++)
+		elf_file_scan(file, elf_file_section_named(file, sections[i]), sizeof(Elf64_Rela),
+			      match_import, &search);
+	return search.slot;
 }
