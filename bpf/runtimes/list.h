@@ -9,6 +9,7 @@
 	X(perl) \
 	X(jit) \
 	X(hotspot) \
+	X(php) \
 	/* end of the list */
 
 /* Those of them that use interpreter/, which is left out when all of these are off. */
@@ -16,6 +17,7 @@
 	X(python) \
 	X(ruby) \
 	X(perl) \
+	X(php) \
 	/* end of the list */
 /* clang-format on */
 

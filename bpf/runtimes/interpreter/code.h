@@ -40,8 +40,7 @@ static __always_inline void interpreter_clear_text(struct interpreter_work *work
 	work->texts[field] = (struct interpreter_text){0};
 }
 
-/* Hashes a field that is described already, given a view of its first INTERPRETER_MAX_TEXT bytes.
- */
+/* Hashes a field that is described, given a view of up to INTERPRETER_MAX_TEXT bytes. */
 static __always_inline void interpreter_hash_text(struct interpreter_work *work, __u64 field,
 						  const __u8 *view, __u64 size)
 {

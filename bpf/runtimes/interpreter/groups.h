@@ -11,6 +11,9 @@
  *		clear `in_group` if native code called the frame
  *	interpreter_finish(collection, &work->shared);
  *
+ * The shared functions take the last two of a call chain's frames on Linux 6.1, so what calls them
+ * must be inlined into the loop's callback.
+ *
  * The runtime's step.h then only calls interpreter_step(). It has a line in both lists of list.h.
  */
 #pragma once

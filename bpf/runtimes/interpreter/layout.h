@@ -30,8 +30,7 @@ enum interpreter_field {
 	INTERPRETER_NAME,
 	INTERPRETER_SCOPE, /* the class or package */
 	INTERPRETER_FILE,
-	INTERPRETER_LINES, /* this and the next are no texts, but tables for the runtime to decode
-			    */
+	INTERPRETER_LINES, /* this and the next are tables, for the runtime to decode */
 	INTERPRETER_INDEX,
 	INTERPRETER_FIELDS,
 };

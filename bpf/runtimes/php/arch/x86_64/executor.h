@@ -1,0 +1,19 @@
+/* How PHP's executor and its JIT use the machine. */
+#pragma once
+
+#include "bpf/arch/x86_64/regs.h"
+
+/* Where execute_ex() keeps the current instruction. It stores that only before calls. */
+#define PHP_REG_INSTRUCTION X86_R15
+
+/*
+ * How far the JIT's code can be below the frame of execute_ex(), in the nth case: not at all, at
+ * the edge or in the middle of a routine that it shares, or with every register saved to leave a
+ * trace.
+ */
+#define PHP_JIT_DEPTHS 4
+
+WALK_INLINE __u64 php_jit_depth(int n)
+{
+	return n < 3 ? 8 * n : 256;
+}

@@ -1,0 +1,193 @@
+/* Copies the chain of PHP frames into the capture, as layout.h describes. */
+#pragma once
+
+#include "function.h"
+
+#include ARCH_FILE(executor.h)
+
+#define PHP_MAX_DELEGATING (sizeof(((struct collection *)0)->memory) / sizeof(__u64))
+
+/* What the collector's loop is given. Nothing in it changes. */
+struct php_loop {
+	struct collection *collection;
+	struct php_work *work;
+	const struct attachment *attachment;
+};
+
+static __always_inline bool php_has_instruction(const struct php_work *work, __u64 instruction)
+{
+	return instruction - work->instructions < work->instructions_size;
+}
+
+/*
+ * The line of a frame of the function that was read last. Until that function first calls out, its
+ * frame has the instruction of some earlier call.
+ */
+static __always_inline __u32 php_line(struct php_work *work, const struct php_layout *layout,
+				      __u64 instruction)
+{
+	const __u8 *view;
+	__u32 line;
+
+	if (php_has_instruction(work, work->held_instruction))
+		instruction = work->held_instruction;
+	else if (instruction == work->globals + layout->globals_exception_instruction)
+		instruction = interpreter_read(work->globals + layout->globals_thrown_from);
+	if (!php_has_instruction(work, instruction))
+		return 0;
+	view = interpreter_view(&work->shared, INTERPRETER_LINES,
+				instruction + layout->instruction_line, sizeof(line));
+	line = view ? *(const __u32 *)view : 0;
+	return line < INTERPRETER_MARKER ? line : 0;
+}
+
+/* Adds a frame of the function that was read last. Returns false if the capture is full. */
+WALK_FUNCTION int php_add_frame(struct collection *collection, struct php_work *work,
+				const struct php_layout *layout, __u64 instruction)
+{
+	if (!collection || !work || !layout)
+		return false;
+	return interpreter_add_frame(
+		collection, &work->shared, RUNTIME_NUMBER_php,
+		work->type == PHP_BUILT_IN ? 0 : php_line(work, layout, instruction));
+}
+
+/* Generators lead to those that they delegate to, so their frames are found in reverse. */
+static __always_inline __u32 php_follow_generator(struct collection *collection,
+						  struct php_work *work,
+						  const struct php_layout *layout)
+{
+	__u64 generator = work->generator, count = work->delegating;
+
+	work->generator = interpreter_read(generator + layout->generator_delegate);
+	if (!work->generator) /* it is the one that runs */
+		return WALK_RUNNING;
+	barrier_var(count);
+	if (count >= PHP_MAX_DELEGATING)
+		return STACKD_END_MAX_DEPTH;
+	collection->memory[count] = interpreter_read(generator + layout->generator_frame);
+	work->delegating = count + 1;
+	return WALK_RUNNING;
+}
+
+/* Returns false if the capture is full. */
+static __always_inline bool php_leave_fiber(struct collection *collection, struct php_work *work)
+{
+	/* As the innermost, it can also stand in for a constructor that a class doesn't have. */
+	if (!work->is_past_first || work->is_outside_fiber)
+		return true;
+	work->is_outside_fiber = true;
+	return interpreter_begin_group(collection, &work->shared, RUNTIME_NUMBER_php,
+				       PHP_OUTSIDE_FIBER);
+}
+
+/* Takes the next frame. Returns WALK_RUNNING, or the enum stackd_end that says why not. */
+static __always_inline __u32 php_follow(struct collection *collection, struct php_work *work,
+					const struct attachment *attachment)
+{
+	__u64 address, function, instruction, result;
+	const struct php_layout *layout;
+	bool is_delegating, is_top;
+	const __u8 *frame;
+
+	layout = &((const struct php_facts *)attachment->facts.data)->layout;
+	if (work->generator)
+		return php_follow_generator(collection, work, layout);
+	is_delegating = work->delegating;
+	address = is_delegating ? collection->memory[--work->delegating % PHP_MAX_DELEGATING]
+				: work->frame;
+	if (!address)
+		return is_delegating ? STACKD_END_RUNTIME_UNREADABLE : STACKD_END_COMPLETE;
+	frame = interpreter_view(&work->shared, INTERPRETER_KIND_FRAME, address, PHP_STRUCT_SIZE);
+	if (!frame)
+		return STACKD_END_RUNTIME_UNREADABLE;
+	if (!is_delegating)
+		work->frame = INTERPRETER_FIELD(__u64, frame, layout->frame_previous);
+	function = INTERPRETER_FIELD(__u64, frame, layout->frame_function);
+	if (!function) {
+		if (!is_delegating &&
+		    INTERPRETER_FIELD(__u8, frame, layout->frame_flags) == PHP_IS_OBJECT)
+			work->generator = INTERPRETER_FIELD(__u64, frame, layout->frame_this);
+		return WALK_RUNNING;
+	}
+	instruction = INTERPRETER_FIELD(__u64, frame, layout->frame_instruction);
+	result = INTERPRETER_FIELD(__u64, frame, layout->frame_result);
+	is_top = INTERPRETER_FIELD(__u32, frame, layout->frame_flags) & layout->top_flag;
+	if (function != work->function) {
+		work->function = function;
+		if (!php_read_function(collection, work, attachment))
+			return STACKD_END_RUNTIME_UNREADABLE;
+	}
+	if (!work->type)
+		return php_leave_fiber(collection, work) ? WALK_RUNNING : STACKD_END_MAX_DEPTH;
+	/* Those that delegate stay in the group of the generator that runs. */
+	if (!work->shared.in_group && !is_delegating &&
+	    !interpreter_begin_group(collection, &work->shared, RUNTIME_NUMBER_php, 0))
+		return STACKD_END_MAX_DEPTH;
+	if (!php_add_frame(collection, work, layout, instruction))
+		return STACKD_END_MAX_DEPTH;
+	if (!work->is_past_first && work->type != PHP_BUILT_IN)
+		php_words_of(collect_part(collection))->matcher = 0;
+	work->is_past_first = true;
+	work->held_instruction = 0;
+	if (is_top && work->type != PHP_BUILT_IN && !work->is_outside_fiber) {
+		if (!work->is_past_top)
+			php_words_of(collect_part(collection))->first_result = result;
+		work->is_past_top = true;
+		work->shared.in_group = false;
+	}
+	return WALK_RUNNING;
+}
+
+static long php_follow_step(__u32 index __attribute__((unused)), void *data)
+{
+	const struct php_loop *loop = data;
+
+	loop->work->shared.end = php_follow(loop->collection, loop->work, loop->attachment);
+	return loop->work->shared.end != WALK_RUNNING;
+}
+
+/* Elsewhere the register may be in use for something else, or be behind the frame. */
+static __always_inline __u64 php_held_instruction(const struct collection *collection,
+						  const struct attachment *attachment)
+{
+	const struct runtime_range *eval = &attachment->facts.ranges[0];
+	const struct scratch *call;
+
+	if (collection->pc - attachment->bias - eval->start >= eval->size)
+		return 0;
+	call = array_at(&scratch, collection->note.header.lane % STACKD_SLOTS_PER_CPU);
+	return call ? call->walk.start.regs[PHP_REG_INSTRUCTION] : 0;
+}
+
+WALK_FUNCTION int php_collect(struct collection *collection, const struct attachment *attachment)
+{
+	struct php_loop loop = {.collection = collection, .attachment = attachment};
+	const struct php_facts *facts;
+	struct php_work *work;
+
+	if (!collection || !attachment)
+		return 0;
+	facts = (const struct php_facts *)attachment->facts.data;
+	work = loop.work = interpreter_begin(collection, facts->key, true);
+	if (!work)
+		return 0;
+	*php_words_of(collect_part(collection)) = (struct php_words){
+		.text = attachment->bias + facts->text,
+		.text_size = facts->text_size,
+		.dispatch = facts->dispatch - facts->text,
+		.matcher = facts->matcher_slot
+				   ? interpreter_read(attachment->bias + facts->matcher_slot)
+				   : 0};
+	__builtin_memset(&work->globals, 0,
+			 offsetof(struct php_work, instructions) -
+				 offsetof(struct php_work, globals));
+	work->globals = attachment->bias + facts->globals;
+	work->held_instruction = php_held_instruction(collection, attachment);
+	if (bpf_probe_read_user(&work->frame, sizeof(work->frame),
+				(void *)(work->globals + facts->layout.globals_frame)))
+		return 0;
+	bpf_loop(INTERPRETER_MAX_STEPS, php_follow_step, &loop, 0);
+	interpreter_finish(collection, &work->shared);
+	return 0;
+}

@@ -1,0 +1,100 @@
+/* Recognises PHP by the symbols that it exports to extensions. */
+#include "daemon/runtimes/interpreter/worker/binary.h"
+#include "daemon/runtimes/interpreter/worker/eval_parts.h"
+#include "daemon/runtimes/php/worker/accessors.h"
+#include "daemon/runtimes/php/worker/layouts.h"
+#include "daemon/runtimes/php/worker/machine.h"
+#include "daemon/runtimes/php/worker/version.h"
+#include "daemon/runtimes/reader.h"
+#include "daemon/symbols/plt.h"
+#include "daemon/symbols/symbol_search.h"
+
+#define PROLOGUE_SIZE 256
+
+enum {
+	VM_KIND,
+	EVAL,
+	GLOBALS, /* a thread-safe build has none */
+	MAKE_CONTEXT,
+	FIRST_ROOT,
+	SCRIPT = FIRST_ROOT,
+	SCRIPT_SINCE_8_3,
+	SHUTDOWN,
+	SYMBOLS
+};
+
+static const char *const symbol_names[SYMBOLS] = {
+	[VM_KIND] = "zend_vm_kind",	     [EVAL] = "execute_ex",
+	[GLOBALS] = "executor_globals",	     [MAKE_CONTEXT] = "make_fcontext",
+	[SCRIPT] = "php_execute_script",     [SCRIPT_SINCE_8_3] = "php_execute_script_ex",
+	[SHUTDOWN] = "php_request_shutdown",
+};
+
+static bool find_layout(const struct elf_file *file, uint32_t version, struct php_layout *out)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(php_layouts) && php_layouts[i].version <= version; i++) {
+		*out = php_layouts[i];
+		if (out->version == version)
+			return true;
+		if (i + 1 < ARRAY_SIZE(php_layouts) && version < php_layouts[i + 1].version)
+			return php_derive_layout(file, version, out);
+	}
+	return false;
+}
+
+/* Leaves `dispatch` as 0 if generated code can't be unwound. */
+static void describe_code(const struct elf_file *file, const Elf64_Sym *eval, struct php_facts *php)
+{
+	uint8_t code[PROLOGUE_SIZE];
+	GElf_Phdr segment;
+	size_t offset;
+
+	if (!interpreter_read_symbol(file, eval, 0, code, sizeof(code)))
+		return;
+	offset = php_find_dispatch((struct bytes){code, sizeof(code)});
+	for (size_t i = 0; offset && elf_file_next_segment(file, PT_LOAD, &i, &segment);) {
+		if (eval->st_value - segment.p_vaddr >= segment.p_memsz || offset >= eval->st_size)
+			continue;
+		php->text = segment.p_vaddr;
+		php->text_size = segment.p_memsz;
+		php->dispatch = eval->st_value + offset;
+		php->matcher_slot = plt_slot_of(file, "pcre2_jit_match_8");
+		return;
+	}
+}
+
+static void add_range(struct runtime_facts *facts, const Elf64_Sym *symbol, enum php_role role)
+{
+	if (symbol->st_value && facts->range_count < RUNTIME_MAX_RANGES)
+		facts->ranges[facts->range_count++] =
+			(struct runtime_range){symbol->st_value, symbol->st_size, role};
+}
+
+static bool recognize(const struct elf_file *file, struct runtime_facts *facts)
+{
+	Elf64_Sym symbols[SYMBOLS];
+	struct php_facts php = {0};
+	uint32_t version;
+
+	if (!symbols_find(file, symbol_names, SYMBOLS, symbols) || !symbols[EVAL].st_value)
+		return false;
+	version = php_find_version(file, facts->version, sizeof(facts->version));
+	php.globals = symbols[GLOBALS].st_value;
+	facts->supported = php.globals && find_layout(file, version, &php.layout) &&
+			   interpreter_draw_key(php.key);
+	interpreter_find_eval_parts(file, &symbols[EVAL],
+				    facts->supported ? PHP_ROLE_EVAL : RUNTIME_ROLE_UNSUPPORTED,
+				    facts);
+	if (!facts->supported)
+		return true;
+	add_range(facts, &symbols[MAKE_CONTEXT], PHP_ROLE_FIBER_ROOT);
+	for (int i = FIRST_ROOT; i < SYMBOLS; i++)
+		add_range(facts, &symbols[i], PHP_ROLE_ROOT);
+	describe_code(file, &symbols[EVAL], &php);
+	if (php.dispatch)
+		facts->own_code_role = PHP_ROLE_GENERATED;
+	memcpy(facts->data, &php, sizeof(php));
+	return true;
+}
+
+const struct runtime_reader php_reader = {.recognize = recognize};

@@ -1,0 +1,111 @@
+"""Debian's PHP on the command line: a stripped build, with opcache as a module."""
+
+import pytest
+from harness import interpreters
+from php_support import (
+    MODES,
+    Php,
+    assert_sample_in_order,
+    check_derived_layout,
+    check_samples,
+    check_scenes,
+    php_frames,
+    run_scenes,
+)
+
+RUNTIMES = ["php"]
+PHP = Php("/usr/bin/php-config8.2")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_frames_equal_backtraces(client, mode):
+    check_scenes(client, PHP, mode)
+
+
+@pytest.mark.every_kernel
+def test_frames_equal_backtraces_in_short(client):
+    scenes = ["callbacks", "generators", "fibers", "destructors", "recursion", "hot"]
+    check_scenes(client, PHP, "tracing_jit", scenes)
+
+
+@pytest.mark.parametrize("mode", ["plain", "tracing_jit"])
+def test_samples_are_complete(client, mode):
+    check_samples(client, PHP, mode, 3000)
+
+
+def test_samples_in_patterns_and_at_the_edges_of_calls(client):
+    stacks = interpreters.sample(client, [*PHP.command("scenes.php"), "edges"], 1000)
+    complete = interpreters.assert_complete_and_named(stacks, "php")
+    for stack in complete:
+        assert_sample_in_order(stack)
+    in_pattern = [stack for stack in complete if stack.frames[1].guessed]
+    assert in_pattern
+    for stack in in_pattern:
+        assert stack.functions[1].startswith("pcre2_jit_match"), stack
+        assert php_frames(stack)[0][0] == "preg_match", stack
+
+
+def test_repeated_stack_keeps_its_id(client):
+    results = run_scenes(client, PHP, ["callbacks"] * 3)
+    ids = [stack.canonical_id for stack, _ in results]
+    assert len(set(ids)) == 3 and ids == ids[:3] * 3
+
+
+def test_stack_that_is_too_deep_keeps_its_innermost_frames(client):
+    [(stack, expected)] = run_scenes(client, PHP, ["too_deep"])
+    frames = php_frames(stack)
+    assert stack.end == "max_depth"
+    assert len(frames) > 1000 and frames == expected[: len(frames)]
+
+
+def test_other_generated_code_does_not_pass_for_the_jits(client):
+    [(stack, expected)] = run_scenes(client, PHP, ["generated"])
+    assert stack.functions[:3] == ["php_probe", None, "zif_native_generated"]
+    assert (php_frames(stack), stack.end) == (expected, "complete")
+
+
+def test_unwatched_script_is_not_ready_at_first(client):
+    def until_indexed(process):
+        process.release()
+        process.wait_stopped()
+        client.stacks()
+
+    scenes = ["closures", "pause", "closures"]
+    results = run_scenes(client, PHP, scenes, watch=False, between=until_indexed)
+    first, _ = results[0]
+    interpreters.assert_equal_to_reports(results[-1:], "php")
+    assert (first.end, php_frames(first)) == ("runtime_not_ready", [])
+    assert "php_execute_script" in first.functions
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        (b"By: PHP/8.2.", b"By: PHP/9.2."),
+        (b"X-Powered-By: PHP", b"X-Powered-By: ???"),
+    ],
+    ids=["future", "absent"],
+)
+def test_unknown_version_gives_native_frames(client, scratch, old, new):
+    other = PHP.changed(scratch, old, new)
+    for stack, _ in run_scenes(client, PHP, ["closures"], binary=other):
+        assert (stack.end, php_frames(stack)) == ("runtime_unsupported", [])
+        assert "php_execute_script" in stack.functions
+
+
+def test_layout_is_derived_from_the_code(client, scratch):
+    check_derived_layout(client, PHP, scratch)
+
+
+def test_excluded_runtime_gives_native_frames(make_daemon, make_client):
+    client = make_client(make_daemon("--exclude-runtime", "php"))
+    for stack, _ in run_scenes(client, PHP, ["closures"]):
+        assert (stack.end, php_frames(stack)) == ("complete", [])
+        assert "php_execute_script" in stack.functions
+
+
+def test_scribbling_hurts_only_its_own_stacks(client):
+    first, *scribbled, last = run_scenes(client, PHP, ["scribble"])
+    interpreters.assert_equal_to_reports([first, last], "php")
+    assert {"runtime_unreadable", "max_depth"} <= {stack.end for stack, _ in scribbled}
+    assert all(stack.functions[0] == "php_probe" for stack, _ in scribbled)

@@ -1,0 +1,86 @@
+/* A PHP extension. Tests probe php_probe(). */
+#define _GNU_SOURCE
+#include <php.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#define NOINLINE __attribute__((noinline))
+
+NOINLINE void php_probe(long number)
+{
+	__asm__ volatile("" : : "r"(number));
+}
+
+static long number_argument(zend_execute_data *execute_data, int place)
+{
+	return zval_get_long(ZEND_CALL_ARG(execute_data, place));
+}
+
+PHP_FUNCTION(native_probe)
+{
+	php_probe(number_argument(execute_data, 1));
+	RETURN_NULL();
+}
+
+/* Calls its first argument with the others. */
+PHP_FUNCTION(native_relay)
+{
+	zval result;
+
+	call_user_function(NULL, NULL, ZEND_CALL_ARG(execute_data, 1), &result, ZEND_NUM_ARGS() - 1,
+			   ZEND_CALL_ARG(execute_data, 2));
+	RETURN_COPY_VALUE(&result);
+}
+
+/* Replaces a word of the caller's frame (0) or function (1) for the length of one probe. */
+PHP_FUNCTION(native_scribble)
+{
+	zend_execute_data *caller = execute_data->prev_execute_data;
+	volatile long *words =
+		number_argument(execute_data, 1) ? (long *)caller->func : (long *)caller;
+	long index = number_argument(execute_data, 2), word = number_argument(execute_data, 3);
+	long kept = words[index];
+
+	words[index] = word == 1 ? (long)words : word;
+	php_probe(-1);
+	words[index] = kept;
+}
+
+/* Probes from generated code that is not PHP's, and has a frame pointer. */
+PHP_FUNCTION(native_generated)
+{
+	/* push %rbp; mov %rsp,%rbp; call *%rsi; pop %rbp; ret */
+	static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd6, 0x5d, 0xc3};
+	void *page = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	memcpy(page, code, sizeof(code));
+	((void (*)(long, void (*)(long)))page)(number_argument(execute_data, 1), php_probe);
+	RETURN_NULL();
+}
+
+PHP_FUNCTION(wait_for_test)
+{
+	raise(SIGSTOP);
+}
+
+ZEND_BEGIN_ARG_INFO(anything, 0)
+ZEND_ARG_VARIADIC_INFO(0, arguments)
+ZEND_END_ARG_INFO()
+
+/* clang-format off */
+static const zend_function_entry functions[] = {
+	PHP_FE(native_probe, anything)
+	PHP_FE(native_relay, anything)
+	PHP_FE(native_scribble, anything)
+	PHP_FE(native_generated, anything)
+	PHP_FE(wait_for_test, anything)
+	PHP_FE_END
+};
+/* clang-format on */
+
+static zend_module_entry probe_module_entry = {
+	STANDARD_MODULE_HEADER,	   "probe", functions, NULL, NULL, NULL, NULL, NULL, "1",
+	STANDARD_MODULE_PROPERTIES};
+
+ZEND_GET_MODULE(probe)
