@@ -1,14 +1,16 @@
 """HotSpot's versions from conda-forge."""
 
 import pytest
-from harness import runtimes
+from harness import machine, runtimes
 from harness.probes import syscall
 from hotspot_support import (
     SCENES,
+    SOURCES,
     check_churn,
     check_javac,
     check_scenes,
     check_server,
+    classes,
     conda_forges,
     java_frames,
     run_scenes,
@@ -55,6 +57,18 @@ def test_churn_gives_no_impossible_calls(client, cgroup, java, scratch):
 )
 def test_other_layouts(client, flag):
     check_scenes(client, conda_forges(25), f"-XX:{flag}", scenes=["calls", "virtual"])
+
+
+def test_foreign_calls_in_both_directions(client, scratch):
+    """Java's own trace goes on past an upcall too."""
+    java, path = conda_forges(25), ["-cp", f"{classes()}:{scratch}"]
+    source = SOURCES / "since_22" / "Foreign.java"
+    machine.run([java.with_name("javac"), *path, "-d", scratch, source])
+    check_scenes(client, java, *path, scenes=["Foreign"])
+
+
+def test_jdk_23_has_its_own_place_for_metadata(client):
+    check_scenes(client, conda_forges(23), scenes=["calls", "deoptimised", "virtual"])
 
 
 def test_zgc_hides_the_frames_that_a_virtual_thread_has_on_the_heap(client):

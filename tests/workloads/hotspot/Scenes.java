@@ -138,7 +138,7 @@ public class Scenes {
         ((Thread) start.invoke(null, task)).join();
     }
 
-    static Scene find(String name) {
+    static Scene find(String name) throws Exception {
         switch (name) {
             case "calls": return Scenes::calls;
             case "lambdas": return Scenes::lambdas;
@@ -149,7 +149,7 @@ public class Scenes {
             case "names": return Scenes::gr\u00f6\u00dfe_\ud835\udc65;
             case "deoptimised": return Scenes::deoptimised;
             case "virtual": return Scenes::virtual;
-            default: throw new IllegalArgumentException(name);
+            default: return (Scene) Class.forName(name).getConstructor().newInstance();
         }
     }
 
