@@ -2,6 +2,9 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
+
+#define REPLACEMENT_CHARACTER 0xfffd
 
 /*
  * The length of the character that starts the NUL-ended `text`, or 0 if that is not UTF-8:
@@ -23,4 +26,19 @@ static inline size_t utf8_char_length(const char *text)
 		if ((bytes[i] & 0xc0) != 0x80)
 			return 0;
 	return length;
+}
+
+/* Writes up to four bytes and returns their end. A NUL, or what is no character, is replaced. */
+static inline char *utf8_put(char *to, uint32_t point)
+{
+	static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+	int more;
+
+	if (!point || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))
+		point = REPLACEMENT_CHARACTER;
+	more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+	*to++ = (char)(leads[more] | point >> (6 * more));
+	while (more--)
+		*to++ = (char)(0x80 | ((point >> (6 * more)) & 0x3f));
+	return to;
 }

@@ -2,10 +2,10 @@
 
 #include <uthash.h>
 
+#include "daemon/base/utf8.h"
 #include "daemon/cfi/cursor.h"
 
 #define CUT_MARK "..."
-#define REPLACEMENT_CHARACTER 0xfffd
 
 struct table {
 	struct buffer content;
@@ -29,19 +29,10 @@ static bool is_escaped_byte(uint32_t point)
 
 static char *put_character(char *to, uint32_t point)
 {
-	static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-	int more;
-
-	if (is_escaped_byte(point))
-		more = 0;
-	else if (!point || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))
-		more = 2, point = REPLACEMENT_CHARACTER;
-	else
-		more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-	*to++ = (char)(leads[more] | point >> (6 * more));
-	while (more--)
-		*to++ = (char)(0x80 | ((point >> (6 * more)) & 0x3f));
-	return to;
+	if (!is_escaped_byte(point))
+		return utf8_put(to, point);
+	*to = (char)point;
+	return to + 1;
 }
 
 /* Returns NULL for what is empty or no string. */
