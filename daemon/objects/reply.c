@@ -169,7 +169,7 @@ int reply_take_names(struct bytes *payload, const struct object_names **out)
 	if (!shared)
 		return -ENOMEM;
 	shared->names = (struct object_names){header.function_start, header.count, shared->symbols,
-					      header.kind, header.glue};
+					      header.kind,	     header.glue,  NULL};
 	shared->references = 1;
 	shared->size = (uint32_t)size;
 	symbols.data = memcpy(shared->symbols + header.count, symbols.data, symbols.size);
@@ -197,6 +197,7 @@ const struct object_names *object_names_copy(const struct object_names *names)
 	struct shared_names *shared;
 	char *texts;
 
+	size += text_size(names->module);
 	for (uint32_t i = 0; i < names->count; i++)
 		size += text_size(names->symbols[i].function) + text_size(names->symbols[i].file);
 	shared = malloc(size);
@@ -205,6 +206,7 @@ const struct object_names *object_names_copy(const struct object_names *names)
 	texts = (char *)(shared->symbols + names->count);
 	shared->names = *names;
 	shared->names.symbols = shared->symbols;
+	shared->names.module = put_text(&texts, names->module);
 	shared->references = 1;
 	shared->size = (uint32_t)size;
 	for (uint32_t i = 0; i < names->count; i++) {

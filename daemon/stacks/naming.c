@@ -134,6 +134,8 @@ static void add_user_frame(struct resolver *resolver, const struct unnamed_frame
 		plain.kind = names->kind;
 	if (module && *module->path)
 		plain.module = module->path;
+	if (names && names->module)
+		plain.module = names->module;
 	if (module && module->object) {
 		plain.address = has_ip ? frame->ip - module->bias : 0;
 		plain.build_id = object_build_id(module->object);
