@@ -32,7 +32,7 @@ struct collection {
 	__u32 attachment_module; /* of the runtime that is collecting, or making a live step */
 	__u32 part_index;	 /* the same */
 	__u32 wants_labels;
-	__u16 stepped_live, run_is_open; /* these three are for walk_ahead() */
+	__u8 stepped_live, run_is_open, code_is_assumed; /* these four are for walk_ahead() */
 	struct live_position run_start;
 	__u64 pc, sp; /* of the leaf */
 	struct raw_note note;

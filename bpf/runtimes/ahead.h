@@ -62,7 +62,7 @@ WALK_FUNCTION int assume_code(struct scratch *work, struct collection *collectio
 		return 0;
 	walk = &work->walk;
 	walk->end = WALK_RUNNING;
-	collection->run_is_open = false;
+	collection->code_is_assumed = true;
 	if (!walk->module) {
 		walk->module = owner->module;
 		walk->role = (__u32)owner->runtime << 16 | owner->own_code_role;
@@ -78,17 +78,21 @@ static long step_ahead(__u32 index __attribute__((unused)), void *data)
 
 	if (!collection)
 		return 1;
+	collection->code_is_assumed = false;
 	walk_find(walk, walk_code_address(walk));
 	if (walk->end != WALK_RUNNING)
 		assume_code(work, collection);
 	if (!collection->run_is_open) {
 		walk->flags &= ~FRAME_GUESSED;
 		walk->flaw = STACKD_END_COMPLETE;
-		collection->run_start = live_position(walk);
 	}
+	collection->run_start = live_position(walk);
 	collection->stepped_live = false;
-	if (walk_record_found(walk))
+	if (walk_record_found(walk)) {
+		/* The runtime has not claimed it, so the daemon may know better. */
+		collection->run_is_open &= !collection->code_is_assumed;
 		walk_apply(walk);
+	}
 	if (collection->stepped_live)
 		extend_run(work, collection);
 	else
