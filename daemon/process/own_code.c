@@ -18,8 +18,12 @@ bool region_is_own_code(const struct image *image, const struct region *region)
 		return strcmp(path, "[uprobes]") != 0;
 	if (starts_with(path, "/dev/zero") || starts_with(path, "/SYSV"))
 		return true;
-	/* An owner may map code that it has compiled ahead of time, in a format of its own. */
-	if (region->error == -ENOEXEC && image->own_code && image->own_code->process->host)
+	/*
+	 * An owner may map code that it has compiled ahead of time, in a format of its own. And its
+	 * file in memory can't be opened once the process has gone.
+	 */
+	if (image->own_code && image->own_code->process->host &&
+	    (region->error == -ENOEXEC || (region->error && starts_with(path, "/memfd:"))))
 		return true;
 	/* Files in memory can hold ELF too. A JIT's is written to after it was mapped. */
 	return (starts_with(path, "/memfd:") || starts_with(path, "/dev/shm/")) &&
