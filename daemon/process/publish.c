@@ -47,7 +47,7 @@ void image_withdraw(struct image *image)
 /* An owner has two modules. The one that collects is the one that its frames are named by. */
 static bool collects(const struct module *module)
 {
-	if (!module->facts->own_code_role)
+	if (!module->facts->own_code_role || !module->facts->supported)
 		return true;
 	return runtime_by_number(module->facts->runtime)->inspector ? module->inspection != NULL
 								    : !module->process;
