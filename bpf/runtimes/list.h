@@ -10,6 +10,7 @@
 	X(jit) \
 	X(hotspot) \
 	X(php) \
+	X(dotnet) \
 	/* end of the list */
 
 /* Those of them that use interpreter/, which is left out when all of these are off. */

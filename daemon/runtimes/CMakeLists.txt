@@ -12,9 +12,9 @@ endforeach()
 # A runtime's folder has its part of the daemon, and in worker/ its part of the worker.
 stackd_runtime_files(sources */*.c */arch/${CMAKE_SYSTEM_PROCESSOR}/*.c)
 add_library(daemon_runtimes STATIC inspection.c memory.c runtime.c left_out_runtimes.c ${sources})
-target_link_libraries(daemon_runtimes PUBLIC daemon_process)
+target_link_libraries(daemon_runtimes PUBLIC daemon_process PkgConfig::zlib)
 
 stackd_runtime_files(sources */worker/*.c */worker/arch/${CMAKE_SYSTEM_PROCESSOR}/*.c)
 add_library(daemon_runtime_readers STATIC reader.c left_out_readers.c ${sources})
 target_link_libraries(daemon_runtime_readers PUBLIC daemon_symbolizer daemon_cfi_compile PkgConfig::elf
-	${DECODER_LIBRARY})
+	${DECODER_LIBRARY} PkgConfig::json)

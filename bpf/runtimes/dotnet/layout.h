@@ -1,0 +1,129 @@
+/*
+ * What the worker, the kernel side and the daemon share about CoreCLR.
+ *
+ * The runtime keeps a radix tree from addresses to *sections*, of three kinds:
+ *
+ *	an image	a ReadyToRun assembly, whose table of functions is in the file
+ *	a code heap	compiled methods and stubs. A map with a nibble for each 32 bytes tells
+ *			where each starts, and the word before a method points to its header
+ *	a range list	stubs only
+ *
+ * A method's header has its functions (the body, and one for each exception handler), its debug
+ * info and its MethodDesc. That leads to a row of the MethodDef table of an assembly.
+ */
+#pragma once
+
+#include "bpf/runtimes/capture.h"
+
+#define DOTNET_ROLE_CODE 1
+
+/* Offsets of pointers to follow one after the other, up to the first that is 0. */
+struct dotnet_chain {
+	__u32 offsets[4];
+};
+
+/* Offsets in the runtime's structures, unless a comment says otherwise. */
+struct dotnet_layout {
+	__u32 major; /* of the version */
+	__u32 fragment_next, fragment_begin, fragment_end, fragment_section;
+	__u32 section_begin, section_flags, section_module, section_heap;
+	__u32 heap_base, heap_map;
+	__u32 header_debug_info, header_method, header_function_count, header_functions;
+	__u32 method_token, method_chunk_index, method_flags, method_name;
+	__u32 chunk_size, chunk_type, chunk_token;
+	__u32 type_module;
+	__u32 patchpoint_size, patchpoint_local_count;
+	struct dotnet_chain module_image, module_path;
+};
+
+/* The `data` of the facts. */
+struct dotnet_facts {
+	__u64 globals; /* the ELF virtual address of g_dacTable, which starts with the tree's */
+	struct dotnet_layout layout;
+};
+
+_Static_assert(sizeof(struct dotnet_facts) <= RUNTIME_DATA_SIZE, "the facts fit");
+
+/* A RUNTIME_FUNCTION. All three are offsets from a base. */
+struct dotnet_function {
+	__u32 begin, end, unwind_info;
+};
+
+/* A frame's `ip` is its pc, and its detail the tag of the note whose range holds that. */
+enum {
+	DOTNET_TAG_UNKNOWN,
+	DOTNET_TAG_STUB,
+	DOTNET_FIRST_TAG,
+};
+
+enum dotnet_note_kind {
+	DOTNET_NOTE_ASSEMBLY, /* its path follows, in UTF-16 */
+	DOTNET_NOTE_METHOD,   /* its debug info follows, from the sizes of its parts on */
+	DOTNET_NOTE_DYNAMIC,  /* a method without metadata: its name follows */
+};
+
+/* In bytes. */
+#define DOTNET_MAX_PATH 2048
+#define DOTNET_MAX_NAME 256
+#define DOTNET_MAX_DEBUG_INFO 6000
+
+/* Text may be followed by anything after its NUL. */
+struct dotnet_note {
+	__u64 start;
+	__u64 image; /* where the assembly starts */
+	__u64 stamp; /* dotnet_digest() of its first DOTNET_STAMPED_WORDS */
+	__u32 size;
+	__u32 tag;
+	__u32 kind;
+	__u32 row;
+};
+
+/* These hold a PE file's sizes, and its time stamp, which compilers make a hash of the content. */
+#define DOTNET_STAMPED_WORDS 64
+
+WALK_INLINE __u64 dotnet_mix(__u64 digest, __u64 word)
+{
+	digest = (digest ^ word) * 0x9e3779b97f4a7c15ULL;
+	return digest ^ digest >> 29;
+}
+
+WALK_INLINE __u64 dotnet_digest(const __u64 *words, int count)
+{
+	__u64 digest = 0;
+
+	for (int i = 0; i < count; i++)
+		digest = dotnet_mix(digest, words[i]);
+	return digest;
+}
+
+WALK_INLINE __u32 dotnet_tag(__u64 identity)
+{
+	return identity % (FRAME_DETAIL_MAX - DOTNET_FIRST_TAG) + DOTNET_FIRST_TAG;
+}
+
+WALK_INLINE __u64 dotnet_assembly_identity(__u64 image, __u64 stamp)
+{
+	return dotnet_mix(stamp, image);
+}
+
+/* In a PE file. */
+#define PE_HEADER_POINTER 0x3c
+#define PE_OPTIONAL_HEADER 24 /* from where that points */
+#define PE_IMAGE_SIZE 56      /* in the optional header, as are the next two */
+#define PE_DIRECTORIES_32 96
+#define PE_DIRECTORIES_64 112
+#define PE_DIRECTORY_CLI 14
+#define CLI_NATIVE_HEADER 64
+
+#define READY_TO_RUN_SIGNATURE 0x00525452
+#define READY_TO_RUN_FUNCTIONS 102
+
+struct ready_to_run_header {
+	__u32 signature;
+	__u16 major, minor;
+	__u32 flags, section_count;
+};
+
+struct ready_to_run_section {
+	__u32 type, address, size;
+};

@@ -1,0 +1,214 @@
+/*
+ * Unwinds one frame of managed code. See layout.h for how the runtime describes that.
+ *
+ * Finding a pc's function takes some forty reads of the process, so what is found is cached, except
+ * for code whose address may be used again: dynamic methods and collectible assemblies.
+ */
+#pragma once
+
+#include "code.h"
+#include "methods.h"
+
+#define DOTNET_CACHE_SIZE 8192
+
+/* A stub in a code heap has a small number in place of a header. */
+#define DOTNET_LAST_STUB_KIND 0xff
+
+/* An entry can tear, so its check covers both key and value. */
+struct dotnet_cached_site {
+	__u64 rule_bits, identity, check;
+};
+
+ARRAY_MAP(dotnet_sites, BPF_MAP_TYPE_ARRAY, 0, DOTNET_CACHE_SIZE, struct dotnet_cached_site);
+
+enum dotnet_code {
+	DOTNET_CODE_FOREIGN,
+	DOTNET_CODE_STUB,
+	DOTNET_CODE_MANAGED,
+};
+
+static __always_inline __u64 dotnet_site_key(const struct dotnet_work *work)
+{
+	return dotnet_mix(work->audience, work->pc);
+}
+
+static __always_inline __u64 dotnet_site_check(const struct dotnet_work *work)
+{
+	return dotnet_mix(dotnet_site_key(work) + work->site.identity, work->site.rule_bits);
+}
+
+/* Interrupted pcs are not cached: they are too many, and differ in an epilogue. */
+WALK_FUNCTION int dotnet_recall(struct dotnet_work *work)
+{
+	const volatile struct dotnet_cached_site *entry;
+
+	if (!work || work->pc == work->address)
+		return false;
+	entry = array_at(&dotnet_sites, dotnet_site_key(work) % DOTNET_CACHE_SIZE);
+	if (!entry)
+		return false;
+	work->site.rule_bits = entry->rule_bits;
+	work->site.identity = entry->identity;
+	return entry->check == dotnet_site_check(work) &&
+	       dotnet_receipt(work->audience, work->site.identity, false);
+}
+
+WALK_FUNCTION int dotnet_remember(const struct dotnet_work *work)
+{
+	struct dotnet_cached_site *entry;
+
+	if (!work || work->pc == work->address || !work->is_lasting || !work->site.identity ||
+	    work->site.rule.kind == RULE_NONE)
+		return 0;
+	entry = array_at(&dotnet_sites, dotnet_site_key(work) % DOTNET_CACHE_SIZE);
+	if (entry)
+		*entry = (struct dotnet_cached_site){work->site.rule_bits, work->site.identity,
+						     dotnet_site_check(work)};
+	return 0;
+}
+
+/* Sets the table of functions, and the note's size. Returns whether the method has the address. */
+WALK_FUNCTION int dotnet_open_header(struct dotnet_work *work, const struct dotnet_layout *layout,
+				     __u64 header)
+{
+	__u64 last;
+
+	if (!work || !layout)
+		return false;
+	work->functions = header + layout->header_functions;
+	work->high = dotnet_number(header + layout->header_function_count, 4);
+	work->base = work->note.start - dotnet_number(work->functions, 4);
+	last = work->functions + (work->high - 1) * sizeof(struct dotnet_function);
+	work->note.size = work->base - work->note.start +
+			  dotnet_number(last + offsetof(struct dotnet_function, end), 4);
+	return work->address - work->note.start < work->note.size;
+}
+
+static __always_inline enum dotnet_code dotnet_look_in_heap(struct collection *collection,
+							    struct dotnet_work *work,
+							    const struct dotnet_layout *layout)
+{
+	__u64 header;
+
+	if (!dotnet_find_start(work, layout))
+		return DOTNET_CODE_STUB;
+	header = dotnet_word(work->note.start - sizeof(header));
+	if (header && header <= DOTNET_LAST_STUB_KIND)
+		return DOTNET_CODE_STUB;
+	if (!header || !dotnet_open_header(work, layout, header))
+		return DOTNET_CODE_MANAGED;
+	if (dotnet_find_function(work))
+		dotnet_find_rule(work);
+	dotnet_read_method(work, layout, header);
+	if (work->site.identity && ((work->note.kind == DOTNET_NOTE_METHOD &&
+				     !dotnet_announce_assembly(collection, work, layout)) ||
+				    !dotnet_announce_method(collection, work, layout)))
+		work->site.identity = 0;
+	return DOTNET_CODE_MANAGED;
+}
+
+static __always_inline enum dotnet_code dotnet_look_in_image(struct collection *collection,
+							     struct dotnet_work *work,
+							     const struct dotnet_layout *layout)
+{
+	work->module = dotnet_word(work->section + layout->section_module);
+	/* A composite image has the code of many assemblies, and is none of them. */
+	if (!dotnet_read_assembly(work, layout) ||
+	    work->note.image != dotnet_word(work->section + layout->section_begin) ||
+	    !dotnet_find_image_functions(work))
+		return DOTNET_CODE_MANAGED;
+	if (dotnet_announce_assembly(collection, work, layout))
+		work->site.identity = dotnet_assembly_identity(work->note.image, work->note.stamp);
+	if (!dotnet_find_function(work))
+		return work->pc == work->address ? DOTNET_CODE_STUB : DOTNET_CODE_MANAGED;
+	dotnet_find_rule(work);
+	return DOTNET_CODE_MANAGED;
+}
+
+static __always_inline enum dotnet_code dotnet_look_up(struct scratch *scratch,
+						       struct collection *collection,
+						       const struct attachment *attachment)
+{
+	const struct dotnet_facts *facts = (const struct dotnet_facts *)attachment->facts.data;
+	struct dotnet_work *work = (struct dotnet_work *)collection->memory;
+
+	work->site = (struct dotnet_site){};
+	work->note = (struct dotnet_note){};
+	/* The runtime runs its write barrier from a copy that is in no section. */
+	if (!dotnet_find_section(work, &facts->layout, attachment->bias + facts->globals))
+		return find_mapping(&scratch->process, work->address, &work->mapping)
+			       ? DOTNET_CODE_STUB
+			       : DOTNET_CODE_FOREIGN;
+	work->is_lasting = !(work->section_flags & DOTNET_SECTION_COLLECTIBLE);
+	if (work->section_flags & DOTNET_SECTION_RANGE_LIST)
+		return DOTNET_CODE_STUB;
+	return work->section_flags & DOTNET_SECTION_CODE_HEAP
+		       ? dotnet_look_in_heap(collection, work, &facts->layout)
+		       : dotnet_look_in_image(collection, work, &facts->layout);
+}
+
+/* Sets the site's rule by the first word of the stack that is a return address, if any is. */
+WALK_FUNCTION int dotnet_find_stub_rule(struct scratch *scratch, struct dotnet_work *work)
+{
+	if (!scratch || !work || work->pc != work->address)
+		return false;
+	for (int i = 0; i <= DOTNET_STUB_PUSHES; i++) {
+		if (walk_read(&scratch->walk, scratch->walk.sp + i * sizeof(__u64),
+			      &work->cursor) &&
+		    dotnet_ends_with_call(dotnet_word(work->cursor - sizeof(__u64)))) {
+			work->site.rule = (struct unwind_rule){
+				.kind = RULE_SP, .cfa_offset = (i + 1) * (int)sizeof(__u64)};
+			return true;
+		}
+	}
+	return false;
+}
+
+WALK_FUNCTION int dotnet_leave_frame(struct scratch *scratch, __u64 rule_bits, __u32 tag)
+{
+	struct walk *walk;
+
+	if (!scratch)
+		return 0;
+	walk = &scratch->walk;
+	walk->rule_bits = rule_bits;
+	walk_push(walk, walk->pc, walk->module,
+		  walk->flags | frame_flags(RUNTIME_NUMBER_dotnet, tag));
+	if (walk->end != WALK_RUNNING)
+		return 0;
+	if (walk->rule.kind == RULE_NONE)
+		walk_guess(walk);
+	else
+		walk_return(walk,
+			    (walk->rule.kind == RULE_FP ? walk->fp : walk->sp) +
+				    walk->rule.cfa_offset,
+			    FRAME_RETURN);
+	return 0;
+}
+
+WALK_FUNCTION int dotnet_live_step(struct scratch *scratch, struct collection *collection,
+				   const struct attachment *attachment)
+{
+	enum dotnet_code code = DOTNET_CODE_MANAGED;
+	struct dotnet_work *work;
+	__u32 tag;
+
+	if (!scratch || !collection || !attachment)
+		return false;
+	work = (struct dotnet_work *)collection->memory;
+	work->pc = scratch->walk.pc;
+	work->address = walk_code_address(&scratch->walk);
+	work->audience = dotnet_mix(attachment->module, (__u64)attachment->generation << 32);
+	if (!dotnet_recall(work)) {
+		code = dotnet_look_up(scratch, collection, attachment);
+		dotnet_remember(work);
+	}
+	if (code == DOTNET_CODE_FOREIGN ||
+	    (code == DOTNET_CODE_STUB && !dotnet_find_stub_rule(scratch, work)))
+		return false;
+	tag = code == DOTNET_CODE_STUB ? DOTNET_TAG_STUB : DOTNET_TAG_UNKNOWN;
+	if (work->site.identity)
+		tag = dotnet_tag(work->site.identity);
+	dotnet_leave_frame(scratch, work->site.rule_bits, tag);
+	return true;
+}

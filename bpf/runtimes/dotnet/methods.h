@@ -1,0 +1,190 @@
+/* From code to what names it, and the notes that tell the daemon, so that names outlive it. */
+#pragma once
+
+#include "work.h"
+
+#define DOTNET_METHOD_KIND 7 /* in a MethodDesc's flags */
+#define DOTNET_METHOD_DYNAMIC 7
+#define DOTNET_METHOD_ALIGNMENT 8
+#define DOTNET_TOKEN_BITS 12 /* of a row in the MethodDesc, and as many in its chunk */
+
+/* The first byte of a method's debug info tells what comes before the parts that are always there.
+ */
+#define DOTNET_HAS_PATCHPOINTS 1
+#define DOTNET_HAS_RICH_INFO 2
+#define DOTNET_SIZES_ROOM 16 /* for the sizes of those parts */
+
+#define DOTNET_SENT_BUCKETS 4096
+#define DOTNET_SENT_WAYS 4
+
+/* Receipts for notes. One that is overwritten only costs a repeat. */
+struct dotnet_receipts {
+	__u64 way[DOTNET_SENT_WAYS];
+};
+
+ARRAY_MAP(dotnet_sent, BPF_MAP_TYPE_ARRAY, 0, DOTNET_SENT_BUCKETS, struct dotnet_receipts);
+
+/* Returns whether there is a receipt. Makes one if there is none and `make` is set. */
+WALK_FUNCTION int dotnet_receipt(__u64 audience, __u64 identity, __u32 make)
+{
+	__u64 receipt = dotnet_mix(identity, audience);
+	struct dotnet_receipts *sent = array_at(&dotnet_sent, receipt % DOTNET_SENT_BUCKETS);
+	__u64 way = bpf_get_prandom_u32();
+
+	if (!sent)
+		return false;
+	for (int i = 0; i < DOTNET_SENT_WAYS; i++) {
+		if (sent->way[i] == receipt)
+			return true;
+		if (!sent->way[i])
+			way = i;
+	}
+	if (make)
+		sent->way[way % DOTNET_SENT_WAYS] = receipt;
+	return make != 0;
+}
+
+/* Sets the note's `image` and `stamp` from `module`. One that was emitted at run time has none. */
+WALK_FUNCTION int dotnet_read_assembly(struct dotnet_work *work, const struct dotnet_layout *layout)
+{
+	if (!work || !layout || !dotnet_follow(work, &layout->module_image) ||
+	    bpf_probe_read_user(work->words, sizeof(work->words), (void *)work->cursor))
+		return false;
+	work->note.image = work->cursor;
+	work->note.stamp = dotnet_digest(work->words, DOTNET_STAMPED_WORDS);
+	return true;
+}
+
+static __always_inline __u64 dotnet_read_name(struct dotnet_work *work)
+{
+	const int words = DOTNET_MAX_NAME / sizeof(__u64);
+
+	for (int i = 0; i < words; i++)
+		work->words[i] = 0;
+	if (bpf_probe_read_user_str(work->words, DOTNET_MAX_NAME, (void *)work->name) <= 1)
+		return 0;
+	return dotnet_digest(work->words, words);
+}
+
+/* Fills the rest of the note of a compiled method, and sets the site's identity. */
+WALK_FUNCTION int dotnet_read_method(struct dotnet_work *work, const struct dotnet_layout *layout,
+				     __u64 header)
+{
+	const __u64 mask = (1 << DOTNET_TOKEN_BITS) - 1;
+	__u64 method, chunk, what;
+
+	if (!work || !layout)
+		return 0;
+	method = dotnet_word(header + layout->header_method);
+	if ((dotnet_number(method + layout->method_flags, 2) & DOTNET_METHOD_KIND) ==
+	    DOTNET_METHOD_DYNAMIC) {
+		work->is_lasting = false;
+		work->note.kind = DOTNET_NOTE_DYNAMIC;
+		work->name = dotnet_word(method + layout->method_name);
+		what = dotnet_read_name(work);
+	} else {
+		chunk = method - layout->chunk_size -
+			dotnet_number(method + layout->method_chunk_index, 1) *
+				DOTNET_METHOD_ALIGNMENT;
+		work->note.kind = DOTNET_NOTE_METHOD;
+		work->note.row = (dotnet_number(chunk + layout->chunk_token, 2) & mask)
+					 << DOTNET_TOKEN_BITS |
+				 (dotnet_number(method + layout->method_token, 2) & mask);
+		work->debug_info = dotnet_word(header + layout->header_debug_info);
+		work->module =
+			dotnet_word(dotnet_word(chunk + layout->chunk_type) + layout->type_module);
+		what = dotnet_read_assembly(work, layout)
+			       ? dotnet_mix(work->note.stamp, work->note.row) + work->note.image
+			       : 0;
+	}
+	if (what)
+		work->site.identity =
+			dotnet_mix(dotnet_mix(what, work->note.start), work->note.size);
+	return 0;
+}
+
+/* Moves `debug_info` on to the sizes of its parts. Returns how much holds those and the first. */
+WALK_FUNCTION int dotnet_locate_bounds(struct dotnet_work *work, const struct dotnet_layout *layout)
+{
+	__u64 at, flags, nibbles, size = 0;
+
+	if (!work || !layout || !work->debug_info)
+		return 0;
+	at = work->debug_info;
+	flags = dotnet_number(at++, 1);
+	if (flags & DOTNET_HAS_PATCHPOINTS)
+		at += layout->patchpoint_size +
+		      dotnet_number(at + layout->patchpoint_local_count, 4) * sizeof(__u32);
+	if (flags & DOTNET_HAS_RICH_INFO)
+		at += sizeof(__u32) + dotnet_number(at, 4);
+	work->debug_info = at;
+	nibbles = dotnet_number(at, 4);
+	for (int i = 0; i < 8; i++, nibbles >>= 4) {
+		size = size << 3 | (nibbles & 7);
+		if (!(nibbles & 8))
+			break;
+	}
+	return (int)size + DOTNET_SIZES_ROOM;
+}
+
+static __always_inline struct dotnet_note *
+dotnet_begin_note(struct collection *collection, const struct dotnet_work *work, __u64 identity)
+{
+	struct dotnet_note *note = (struct dotnet_note *)collection->note.data;
+
+	_Static_assert(sizeof(*note) + DOTNET_MAX_DEBUG_INFO <= sizeof(collection->note.data),
+		       "the largest note fits");
+	*note = work->note;
+	note->tag = dotnet_tag(identity);
+	return note;
+}
+
+/* Both see to it that the daemon knows something of the note, and return whether it will. */
+WALK_FUNCTION int dotnet_announce_assembly(struct collection *collection, struct dotnet_work *work,
+					   const struct dotnet_layout *layout)
+{
+	struct dotnet_note *note;
+	__u64 identity, size = 0;
+
+	if (!collection || !work || !layout)
+		return false;
+	identity = dotnet_assembly_identity(work->note.image, work->note.stamp);
+	if (dotnet_receipt(work->audience, identity, false))
+		return true;
+	note = dotnet_begin_note(collection, work, identity);
+	note->kind = DOTNET_NOTE_ASSEMBLY;
+	note->start = note->image;
+	note->size = dotnet_number(note->image + dotnet_number(note->image + PE_HEADER_POINTER, 4) +
+					   PE_OPTIONAL_HEADER + PE_IMAGE_SIZE,
+				   4);
+	if (dotnet_follow(work, &layout->module_path))
+		size = dotnet_copy(note + 1, DOTNET_MAX_PATH, work->cursor);
+	return collect_send_note(collection, sizeof(*note) + size) &&
+	       dotnet_receipt(work->audience, identity, true);
+}
+
+WALK_FUNCTION int dotnet_announce_method(struct collection *collection, struct dotnet_work *work,
+					 const struct dotnet_layout *layout)
+{
+	struct dotnet_note *note;
+	__u64 size;
+
+	if (!collection || !work)
+		return false;
+	if (dotnet_receipt(work->audience, work->site.identity, false))
+		return true;
+	note = dotnet_begin_note(collection, work, work->site.identity);
+	if (note->kind == DOTNET_NOTE_DYNAMIC) {
+		size = (__u32)bpf_probe_read_user_str(note + 1, DOTNET_MAX_NAME,
+						      (void *)work->name);
+	} else {
+		size = (__u32)dotnet_locate_bounds(work, layout);
+		size = size > DOTNET_MAX_DEBUG_INFO ? DOTNET_MAX_DEBUG_INFO : size;
+		barrier_var(size);
+		if (size > DOTNET_MAX_DEBUG_INFO)
+			return false;
+		size = dotnet_copy(note + 1, size, work->debug_info);
+	}
+	return collect_send_note(collection, sizeof(*note) + size) &&
+	       dotnet_receipt(work->audience, work->site.identity, true);
+}

@@ -1,0 +1,79 @@
+/* The state of one step, and how it reads the process. */
+#pragma once
+
+#include "arch/x86_64/frames.h"
+#include "bpf/runtimes/collection.h"
+#include "layout.h"
+
+#define DOTNET_MAX_IMAGE_SECTIONS 32
+
+/* What a step needs to know of a pc. */
+struct dotnet_site {
+	union {
+		struct unwind_rule rule;
+		__u64 rule_bits;
+	};
+	__u64 identity; /* a hash of all that the note of its code says; 0 if there is none */
+};
+
+struct dotnet_work {
+	__u64 pc, address; /* the second lies within the instruction */
+	__u64 audience;	   /* stands for the attachment and its generation */
+	struct dotnet_site site;
+	__u32 is_lasting; /* no other code will ever be at that address */
+	__u32 section_flags;
+	__u64 cursor; /* of the loop that is running */
+	__u64 section;
+
+	/* The table of functions, the part of it that may have the address, and the one that has.
+	 */
+	__u64 base, functions;
+	__u32 low, high, probe;
+	struct dotnet_function function;
+
+	struct dotnet_note note;
+	__u64 module, debug_info, name;
+	struct dotnet_decoder decoder;
+	struct mapping mapping;
+	union {
+		__u64 words[DOTNET_STAMPED_WORDS];
+		struct ready_to_run_section sections[DOTNET_MAX_IMAGE_SECTIONS];
+	};
+};
+
+_Static_assert(sizeof(struct dotnet_work) <= sizeof(((struct collection *)0)->memory), "it fits");
+
+/* Gives 0 for what can't be read. */
+static __always_inline __u64 dotnet_number(__u64 address, __u32 size)
+{
+	__u64 number = 0;
+
+	bpf_probe_read_user(&number, size, (void *)address);
+	return number;
+}
+
+static __always_inline __u64 dotnet_word(__u64 address)
+{
+	return dotnet_number(address, sizeof(__u64));
+}
+
+/* For what may be shorter than `size`, and end where its mapping does. Returns the bytes copied. */
+static __always_inline __u64 dotnet_copy(void *out, __u64 size, __u64 address)
+{
+	__u64 in_page = WALK_PAGE_SIZE - address % WALK_PAGE_SIZE;
+
+	if (!bpf_probe_read_user(out, size, (void *)address))
+		return size;
+	barrier_var(in_page);
+	return in_page < size && !bpf_probe_read_user(out, in_page, (void *)address) ? in_page : 0;
+}
+
+WALK_FUNCTION int dotnet_follow(struct dotnet_work *work, const struct dotnet_chain *chain)
+{
+	if (!work || !chain)
+		return false;
+	work->cursor = work->module;
+	for (int i = 0; i < 4 && chain->offsets[i]; i++)
+		work->cursor = dotnet_word(work->cursor + chain->offsets[i]);
+	return work->cursor != 0;
+}

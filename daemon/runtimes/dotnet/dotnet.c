@@ -1,0 +1,185 @@
+/* .NET in the daemon. Frames are named from notes and files, so their process may be gone. */
+#include "daemon/runtimes/dotnet/notes.h"
+#include "daemon/runtimes/dotnet/pdb.h"
+#include "daemon/runtimes/inspector.h"
+
+/* Of assemblies and PDBs. Past it they are all dropped, and loaded again on demand. */
+#define MAX_LOADED_BYTES (192 * MIB)
+
+#define FIRST_WITH_PACKED_BOUNDS 10
+
+/* The runtime compiles these for marshalling and the like, and leaves them out of its traces. */
+#define GLUE_PREFIX "IL_STUB_"
+
+struct dotnet_process {
+	struct view_process view;
+	enum bounds_format format;
+	size_t loaded_bytes;
+	struct dotnet_notes notes;
+};
+
+struct compiled_method {
+	uint32_t row;
+	uint64_t start;
+	struct bytes debug_info;
+	enum bounds_format format;
+};
+
+static void *open_process(const struct inspected_process *inspected)
+{
+	struct dotnet_process *process = calloc(1, sizeof(*process));
+	struct dotnet_facts facts;
+
+	if (!process)
+		return NULL;
+	memcpy(&facts, inspected->facts->data, sizeof(facts));
+	process->view = inspected->view;
+	process->format =
+		facts.layout.major < FIRST_WITH_PACKED_BOUNDS ? BOUNDS_NIBBLES : BOUNDS_PACKED;
+	return process;
+}
+
+static void load_assembly(struct dotnet_process *process, const struct memory *memory,
+			  struct known_code *owner)
+{
+	struct assembly_place place = {(char *)owner->data, owner->note.image, owner->note.stamp};
+
+	if (process->loaded_bytes > MAX_LOADED_BYTES) {
+		dotnet_notes_unload(&process->notes);
+		process->loaded_bytes = 0;
+	}
+	if (owner->sought_assembly)
+		return;
+	owner->sought_assembly = true;
+	owner->assembly = assembly_load(&process->view, memory, &place);
+	process->loaded_bytes += owner->assembly ? assembly_size(owner->assembly) : 0;
+}
+
+static const struct metadata *find_pdb(struct dotnet_process *process, struct known_code *owner)
+{
+	if (!owner->sought_pdb) {
+		owner->sought_pdb = true;
+		owner->pdb = pdb_load(&process->view, (char *)owner->data, owner->assembly);
+		process->loaded_bytes += owner->pdb ? owner->pdb->bytes.capacity : 0;
+	}
+	return owner->pdb ? &owner->pdb->metadata : NULL;
+}
+
+/* An assembly is loaded at once, since one without a file lasts only as long as its process. */
+static void take_note(void *state, const struct memory *memory, struct bytes note)
+{
+	struct dotnet_process *process = state;
+	struct known_code *code = dotnet_notes_add(&process->notes, note);
+
+	if (code && code->note.kind == DOTNET_NOTE_ASSEMBLY)
+		load_assembly(process, memory, code);
+}
+
+static bool find_method(const struct dotnet_process *process, const struct known_code *code,
+			uint64_t address, struct compiled_method *out)
+{
+	struct ready_method ready;
+
+	if (code->note.kind == DOTNET_NOTE_METHOD) {
+		*out = (struct compiled_method){code->note.row,
+						code->note.start,
+						{code->data, code->size},
+						process->format};
+		return true;
+	}
+	if (!ready_to_run_find(&code->assembly->code, address - code->note.image, &ready))
+		return false;
+	*out = (struct compiled_method){ready.row, code->note.image + ready.start, ready.debug_info,
+					code->assembly->code.format};
+	return true;
+}
+
+static int answer(struct object_names names, const struct object_symbol *symbol,
+		  const struct object_names **out)
+{
+	names.count = 1;
+	names.symbols = symbol;
+	*out = object_names_copy(&names);
+	return *out ? 0 : -ENOMEM;
+}
+
+static int name_stub(const struct runtime_frame *frame, const struct object_names **out)
+{
+	return answer((struct object_names){.function_start = frame->frame.ip},
+		      &(struct object_symbol){.function = "[stub]"}, out);
+}
+
+static int name_method(struct dotnet_process *process, struct known_code *owner,
+		       const struct compiled_method *method, uint64_t address, bool lines,
+		       const struct object_names **out)
+{
+	CLEANUP(buffer_release) struct buffer function = {0};
+	CLEANUP(buffer_release) struct buffer file = {0};
+	const struct metadata *pdb = lines ? find_pdb(process, owner) : NULL;
+	struct object_symbol symbol = {0};
+	uint32_t il_offset;
+
+	if (!metadata_method_name(&owner->assembly->metadata, method->row, &function))
+		return -ENOENT;
+	if (pdb &&
+	    bounds_find(method->debug_info, method->format, address - method->start, &il_offset))
+		symbol.line = pdb_find_line(pdb, method->row, il_offset, &file);
+	symbol.function = (char *)function.data;
+	symbol.file = symbol.line ? (char *)file.data : NULL;
+	return answer((struct object_names){.function_start = method->start,
+					    .module = owner->size ? (char *)owner->data : NULL},
+		      &symbol, out);
+}
+
+static int name_frame(void *state, const struct memory *memory, const struct runtime_frame *frame,
+		      const struct object_names **out)
+{
+	struct dotnet_process *process = state;
+	uint64_t address = frame->frame.ip - (frame->frame.flags & FRAME_RETURN ? 1 : 0);
+	uint32_t tag = frame_detail(frame->frame.flags);
+	struct known_code *code = dotnet_notes_find(&process->notes, address, tag), *owner;
+	struct compiled_method method;
+
+	if (tag == DOTNET_TAG_STUB)
+		return name_stub(frame, out);
+	if (!code)
+		return -ENOENT;
+	if (code->note.kind == DOTNET_NOTE_DYNAMIC) {
+		const char *name = (char *)code->data;
+
+		return answer((struct object_names){.function_start = code->note.start,
+						    .glue = !strncmp(name, GLUE_PREFIX,
+								     strlen(GLUE_PREFIX))},
+			      &(struct object_symbol){.function = *name ? name : NULL}, out);
+	}
+	owner = dotnet_notes_assembly(&process->notes, code);
+	if (owner)
+		load_assembly(process, memory, owner);
+	if (!owner || !owner->assembly || (code != owner && code->note.kind != DOTNET_NOTE_METHOD))
+		return -ENOENT;
+	if (!find_method(process, code, address, &method))
+		return owner->assembly->code.count ? name_stub(frame, out) : -ENOENT;
+	return name_method(process, owner, &method, address, frame->lines, out);
+}
+
+static void close_process(void *state)
+{
+	struct dotnet_process *process = state;
+
+	dotnet_notes_release(&process->notes);
+	free(process);
+}
+
+static const struct inspector inspector = {
+	.open = open_process,
+	.take_note = take_note,
+	.name = name_frame,
+	.close = close_process,
+};
+
+const struct runtime dotnet_runtime = {
+	.name = "dotnet",
+	.kind = STACKD_FRAME_DOTNET,
+	.frames_have_ip = true,
+	.inspector = &inspector,
+};
