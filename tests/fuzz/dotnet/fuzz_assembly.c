@@ -1,0 +1,22 @@
+/* The input is an assembly in a process's memory: PE, metadata, ReadyToRun and an embedded PDB. */
+#include "tests/unit/dotnet/process.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct dotnet_note note = {
+		.start = IMAGE_ADDRESS, .image = IMAGE_ADDRESS, .size = UINT32_MAX};
+	CLEANUP(fake_close) struct fake_process process;
+	__u64 headers[DOTNET_STAMPED_WORDS];
+
+	fake_open(&process, (struct bytes){data, size}, (struct view_process){0});
+	if (size < sizeof(headers))
+		return 0;
+	memcpy(headers, data, sizeof(headers));
+	note.stamp = dotnet_digest(headers, DOTNET_STAMPED_WORDS);
+	note.tag = dotnet_tag(dotnet_assembly_identity(note.image, note.stamp));
+	dotnet_runtime.inspector->take_note(process.state, &process.memory,
+					    (struct bytes){(const uint8_t *)&note, sizeof(note)});
+	for (uint64_t address = 0x3000; address < 0x3100; address += 0x10)
+		object_names_unref(fake_name(&process, IMAGE_ADDRESS + address, note.tag));
+	return 0;
+}

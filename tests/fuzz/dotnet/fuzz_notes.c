@@ -1,0 +1,44 @@
+/*
+ * The input is notes, each after its 16-bit size. After each, frames with its tag are named. What
+ * follows its header is also taken for packed debug info, for unwind info and for code.
+ */
+#include "daemon/runtimes/dotnet/bounds.h"
+#include "tests/unit/dotnet/decode.h"
+#include "tests/unit/dotnet/process.h"
+#include "tests/unit/dotnet/sample.h"
+
+static void decode(struct bytes bytes, uint32_t offset)
+{
+	struct dotnet_decoder decoder = decoder_over(bytes, offset);
+	uint32_t il;
+
+	bounds_find(bytes, BOUNDS_PACKED, offset, &il);
+	dotnet_decode_epilogue(&decoder, offset + 1);
+	if (rule_by_unwind_info(bytes, offset).kind > RULE_FP ||
+	    rule_by_prologue(bytes, offset).kind > RULE_FP)
+		abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct cursor input = cursor_over((struct bytes){data, size});
+	CLEANUP(fake_close) struct fake_process process;
+	static struct bytes assembly;
+
+	if (!assembly.size)
+		assembly = sample_assembly();
+	fake_open(&process, assembly, (struct view_process){0});
+	while (input.left) {
+		struct bytes bytes = cursor_take(&input, cursor_unsigned(&input, 2));
+		struct dotnet_note note;
+
+		dotnet_runtime.inspector->take_note(process.state, &process.memory, bytes);
+		if (bytes.size < sizeof(note))
+			continue;
+		memcpy(&note, bytes.data, sizeof(note));
+		object_names_unref(fake_name(&process, note.start + note.size / 2, note.tag));
+		decode((struct bytes){bytes.data + sizeof(note), bytes.size - sizeof(note)},
+		       note.size);
+	}
+	return 0;
+}

@@ -1,0 +1,132 @@
+#include <fcntl.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "daemon/runtimes/dotnet/notes.h"
+#include "tests/unit/dotnet/process.h"
+#include "tests/unit/dotnet/sample.h"
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+#define CODE_ADDRESS 0x900000
+
+static void send_note(struct fake_process *process, struct dotnet_note note, struct bytes data)
+{
+	CLEANUP(buffer_release) struct buffer bytes = {0};
+
+	assert_int_equal(buffer_append(&bytes, &note, sizeof(note)), 0);
+	assert_int_equal(buffer_append(&bytes, data.data, data.size), 0);
+	dotnet_runtime.inspector->take_note(process->state, &process->memory,
+					    (struct bytes){bytes.data, bytes.size});
+}
+
+static struct dotnet_note code_note(enum dotnet_note_kind kind, uint32_t tag)
+{
+	struct dotnet_note note = sample_note(IMAGE_ADDRESS);
+
+	note.kind = kind;
+	note.tag = tag;
+	note.start = CODE_ADDRESS;
+	note.size = 0x40;
+	note.row = 1;
+	return note;
+}
+
+static void assert_name(struct fake_process *process, uint64_t ip, uint32_t tag,
+			const char *function, uint32_t line)
+{
+	const struct object_names *names = fake_name(process, ip, tag);
+
+	assert_int_equal(!names, !function);
+	if (names && function) {
+		assert_string_equal(names->symbols->function, function);
+		assert_int_equal(names->symbols->line, line);
+	}
+	object_names_unref(names);
+}
+
+TEST(test_names_outlive_the_memory)
+{
+	struct dotnet_note assembly = sample_note(IMAGE_ADDRESS);
+	CLEANUP(fake_close) struct fake_process process;
+
+	fake_open(&process, sample_assembly(), (struct view_process){0});
+	send_note(&process, assembly, BYTES(0, 0));
+	process.image.size = 0;
+	send_note(&process, code_note(DOTNET_NOTE_METHOD, 7), sample_bounds);
+	assert_name(&process, IMAGE_ADDRESS + 0x3008, assembly.tag, "Space.Outer.First", 8);
+	assert_name(&process, CODE_ADDRESS + 16, 7, "Space.Outer.First", 300);
+	assert_name(&process, CODE_ADDRESS + 0x40, 7, NULL, 0);
+	assert_name(&process, CODE_ADDRESS, 8, NULL, 0);
+}
+
+TEST(test_another_assembly_at_the_address_gives_no_name)
+{
+	struct dotnet_note note = sample_note(IMAGE_ADDRESS);
+	CLEANUP(fake_close) struct fake_process process;
+
+	note.tag = dotnet_tag(dotnet_assembly_identity(note.image, ++note.stamp));
+	fake_open(&process, sample_assembly(), (struct view_process){0});
+	send_note(&process, note, BYTES(0, 0));
+	assert_name(&process, IMAGE_ADDRESS + 0x3008, note.tag, NULL, 0);
+}
+
+TEST(test_file_is_found_in_the_process_root)
+{
+	static const uint16_t path[] = u"/\u00e9\U0001d518.dll\0and whatever follows";
+	static const char name[] = "\u00e9\U0001d518.dll";
+	struct dotnet_note note = sample_note(IMAGE_ADDRESS);
+	CLEANUP(credentials_release) struct credentials credentials = {0};
+	CLEANUP(closep) int self = open("/proc/self", O_PATH);
+	char folder[] = "/tmp/stackd-dotnet-XXXXXX";
+	CLEANUP(closep) int root = open(mkdtemp(folder), O_PATH);
+	CLEANUP(closep) int file = openat(root, name, O_CREAT | O_WRONLY, 0600);
+	struct fake_process processes[2];
+
+	assert_int_equal(credentials_read(self, &credentials), 0);
+	assert_int_equal(write(file, sample_assembly().data, SAMPLE_SIZE), SAMPLE_SIZE);
+	for (size_t i = 0; i < ARRAY_SIZE(processes); i++) {
+		fake_open(&processes[i], (struct bytes){0},
+			  (struct view_process){.root = root, .credentials = &credentials});
+		send_note(&processes[i], note, (struct bytes){(const uint8_t *)path, sizeof(path)});
+	}
+	unlinkat(root, name, 0);
+	rmdir(folder);
+	for (size_t i = 0; i < ARRAY_SIZE(processes); i++) {
+		assert_name(&processes[i], IMAGE_ADDRESS + 0x3080, note.tag, "Space.Outer.Generic",
+			    0);
+		fake_close(&processes[i]);
+	}
+}
+
+TEST(test_past_the_cap_unused_notes_go)
+{
+	static const uint8_t long_name[DOTNET_MAX_DEBUG_INFO] = "flood";
+	const uint32_t last = 10 + 2 * DOTNET_NOTES_CAP / sizeof(long_name);
+	CLEANUP(fake_close) struct fake_process process;
+
+	fake_open(&process, (struct bytes){0}, (struct view_process){0});
+	send_note(&process, code_note(DOTNET_NOTE_DYNAMIC, 7), BYTES('u', 's', 'e', 'd'));
+	for (uint32_t tag = 10; tag <= last; tag++) {
+		send_note(&process, code_note(DOTNET_NOTE_DYNAMIC, tag),
+			  (struct bytes){long_name, sizeof(long_name)});
+		assert_name(&process, CODE_ADDRESS, 7, "used", 0);
+	}
+	assert_name(&process, CODE_ADDRESS, 10, NULL, 0);
+	assert_name(&process, CODE_ADDRESS, last, "flood", 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_names_outlive_the_memory),
+		cmocka_unit_test(test_another_assembly_at_the_address_gives_no_name),
+		cmocka_unit_test(test_file_is_found_in_the_process_root),
+		cmocka_unit_test(test_past_the_cap_unused_notes_go),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
