@@ -178,6 +178,7 @@ def test_samples_of_the_compiler_are_complete_and_named(make_client, spawn, scra
     stacks = [client.lookup(call.result) for call in client.calls() if call.result > 0]
     assert set(client.totals()) <= {"ids", -errno.EFAULT}
     complete = interpreters.assert_complete_and_named(stacks, "dotnet")
+    assert {stack.frames[-1].kind for stack in complete} == {"native"}
     guessed = sum(any(frame.guessed for frame in stack.frames) for stack in complete)
     print(f"{guessed} with a guessed frame")
     assert guessed <= 0.01 * len(stacks)

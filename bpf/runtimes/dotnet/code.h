@@ -18,7 +18,8 @@
 #define DOTNET_CODE_ALIGNMENT 4
 #define DOTNET_MAX_UNIT_STEPS 160
 
-#define DOTNET_MAX_PROBES 96
+/* Most go to passing over pages, of which the framework's largest table has some 200. */
+#define DOTNET_MAX_PROBES 320
 
 /* What the body of a loop returns. */
 enum {
@@ -195,7 +196,8 @@ WALK_FUNCTION int dotnet_find_function(struct dotnet_work *work)
 	return result == DOTNET_FOUND;
 }
 
-static __always_inline bool dotnet_decode_at(struct dotnet_work *work, __u64 address)
+/* Returns how many bytes the decoder has got. */
+static __always_inline __u64 dotnet_decode_at(struct dotnet_work *work, __u64 address)
 {
 	dotnet_begin_decoding(&work->decoder, work->pc - work->base - work->function.begin);
 	return dotnet_copy(work->decoder.bytes, DOTNET_CODE_SIZE, address);
@@ -206,6 +208,7 @@ WALK_FUNCTION int dotnet_find_rule(struct dotnet_work *work)
 {
 	const struct dotnet_function *function;
 	struct dotnet_decoder *decoder;
+	__u64 size;
 
 	if (!work)
 		return 0;
@@ -214,15 +217,14 @@ WALK_FUNCTION int dotnet_find_rule(struct dotnet_work *work)
 	if (work->pc == work->address && dotnet_decode_at(work, work->pc) &&
 	    dotnet_decode_epilogue(decoder, function->end - function->begin))
 		goto decoded;
-	if (dotnet_decode_at(work, work->base + function->unwind_info) &&
-	    dotnet_decode_unwind_info(decoder))
+	size = dotnet_decode_at(work, work->base + function->unwind_info);
+	if (size >= dotnet_unwind_info_size(decoder) && dotnet_decode_unwind_info(decoder))
 		goto decoded;
 	if (!dotnet_decode_at(work, work->base + function->begin) && decoder->offset)
 		return 0;
 	dotnet_decode_prologue(decoder);
-	/* The code that takes a running loop over has more above its frame than it has pushed. */
-	if (work->section_flags & DOTNET_SECTION_CODE_HEAP)
-		work->is_lasting = false;
+	if (dotnet_takes_over(decoder))
+		return 0;
 decoded:
 	work->site.rule = dotnet_decoded_rule(decoder);
 	return 0;

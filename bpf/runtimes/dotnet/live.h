@@ -183,6 +183,9 @@ WALK_FUNCTION int dotnet_leave_frame(struct scratch *scratch, __u64 rule_bits, _
 			    (walk->rule.kind == RULE_FP ? walk->fp : walk->sp) +
 				    walk->rule.cfa_offset,
 			    FRAME_RETURN);
+	/* A thread starts in native code. */
+	if (walk->end == STACKD_END_COMPLETE)
+		walk->end = STACKD_END_BAD_FRAME;
 	return 0;
 }
 

@@ -113,6 +113,11 @@ WALK_FUNCTION int dotnet_undo_code(struct dotnet_decoder *decoder)
 	return true;
 }
 
+WALK_INLINE __u32 dotnet_unwind_info_size(const struct dotnet_decoder *decoder)
+{
+	return DOTNET_UNWIND_HEADER + 2U * decoder->bytes[DOTNET_UNWIND_COUNT];
+}
+
 /* `bytes` has the function's UNWIND_INFO. Returns whether that was understood. */
 WALK_FUNCTION int dotnet_decode_unwind_info(struct dotnet_decoder *decoder)
 {
@@ -122,7 +127,7 @@ WALK_FUNCTION int dotnet_decode_unwind_info(struct dotnet_decoder *decoder)
 		return false;
 	decoder->at = DOTNET_UNWIND_HEADER;
 	for (int i = 0; i < max_codes; i++) {
-		if (decoder->at >= DOTNET_UNWIND_HEADER + 2U * decoder->bytes[DOTNET_UNWIND_COUNT])
+		if (decoder->at >= dotnet_unwind_info_size(decoder))
 			return true;
 		if (!dotnet_undo_code(decoder))
 			break;
@@ -179,6 +184,15 @@ WALK_INLINE void dotnet_decode_prologue(struct dotnet_decoder *decoder)
 
 	for (int i = 0; i < max_instructions && dotnet_redo_instruction(decoder); i++)
 		continue;
+}
+
+/*
+ * Whether the prologue is that of code which takes a running loop over. Its frame includes that of
+ * the code before, as only the unwind info tells. It starts with mov (%rbp), %rax.
+ */
+WALK_INLINE bool dotnet_takes_over(const struct dotnet_decoder *decoder)
+{
+	return (__u32)dotnet_next_bytes(decoder) == 0x00458b48 && !decoder->at;
 }
 
 /* Returns whether the next instruction is a pop. */
