@@ -12,7 +12,7 @@
 #define GLUE_PREFIX "IL_STUB_"
 
 struct dotnet_process {
-	struct view_process view;
+	struct inspected_process inspected;
 	enum bounds_format format;
 	size_t loaded_bytes;
 	struct dotnet_notes notes;
@@ -33,7 +33,7 @@ static void *open_process(const struct inspected_process *inspected)
 	if (!process)
 		return NULL;
 	memcpy(&facts, inspected->facts->data, sizeof(facts));
-	process->view = inspected->view;
+	process->inspected = *inspected;
 	process->format =
 		facts.layout.major < FIRST_WITH_PACKED_BOUNDS ? BOUNDS_NIBBLES : BOUNDS_PACKED;
 	return process;
@@ -51,7 +51,7 @@ static void load_assembly(struct dotnet_process *process, const struct memory *m
 	if (owner->sought_assembly)
 		return;
 	owner->sought_assembly = true;
-	owner->assembly = assembly_load(&process->view, memory, &place);
+	owner->assembly = assembly_load(&process->inspected, memory, &place);
 	process->loaded_bytes += owner->assembly ? assembly_size(owner->assembly) : 0;
 }
 
@@ -59,7 +59,7 @@ static const struct metadata *find_pdb(struct dotnet_process *process, struct kn
 {
 	if (!owner->sought_pdb) {
 		owner->sought_pdb = true;
-		owner->pdb = pdb_load(&process->view, (char *)owner->data, owner->assembly);
+		owner->pdb = pdb_load(&process->inspected, (char *)owner->data, owner->assembly);
 		process->loaded_bytes += owner->pdb ? owner->pdb->bytes.capacity : 0;
 	}
 	return owner->pdb ? &owner->pdb->metadata : NULL;

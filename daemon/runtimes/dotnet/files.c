@@ -39,13 +39,22 @@ static int open_path(void *ctx)
 	return r < 0 ? r : safe_reopen(path);
 }
 
-static int open_as(const struct view_process *process, const char *path, struct file_facts *facts)
+/* While it lives, a process can change its root and its user. */
+static int open_as(const struct inspected_process *process, const char *path,
+		   struct file_facts *facts)
 {
-	struct opening opening = {process->root, path, facts};
+	CLEANUP(closep) int folder = *path == '/' ? process_resolve(process->pid, "") : -1;
+	CLEANUP(closep) int root = folder < 0 ? -1 : safe_resolve(folder, "root", 0);
+	CLEANUP(credentials_release) struct credentials present = {0};
+	const struct view_process *view = &process->view;
 
-	if (!process->credentials || *path != '/')
+	if (!view->credentials || *path != '/')
 		return -ENOENT;
-	return credentials_call(process->credentials, open_path, &opening);
+	if (root >= 0 && process_existed_at(process->pid, view->known_ns) &&
+	    credentials_read(folder, &present) == 0)
+		return credentials_call(&present, open_path, &(struct opening){root, path, facts});
+	return credentials_call(view->credentials, open_path,
+				&(struct opening){view->root, path, facts});
 }
 
 static bool read_file(int fd, const struct file_facts *facts, size_t limit, struct buffer *out)
@@ -108,7 +117,7 @@ static struct shared_assembly *share(struct assembly *assembly, const struct fil
 	return TAKE_PTR(made);
 }
 
-static struct shared_assembly *load_file(const struct view_process *process, const char *path)
+static struct shared_assembly *load_file(const struct inspected_process *process, const char *path)
 {
 	struct file_facts facts = {0};
 	CLEANUP(closep) int fd = open_as(process, path, &facts);
@@ -130,7 +139,7 @@ static const struct assembly *if_stamped(struct shared_assembly *loaded, uint64_
 	return NULL;
 }
 
-const struct assembly *assembly_load(const struct view_process *process,
+const struct assembly *assembly_load(const struct inspected_process *process,
 				     const struct memory *memory,
 				     const struct assembly_place *place)
 {
@@ -162,7 +171,7 @@ void assembly_unload(const struct assembly *assembly)
 	free(loaded);
 }
 
-static bool read_beside(const struct view_process *process, const char *assembly_path,
+static bool read_beside(const struct inspected_process *process, const char *assembly_path,
 			struct buffer *out)
 {
 	const char *extension = strrchr(assembly_path, '.');
@@ -183,7 +192,7 @@ static bool open_pdb(struct loaded_pdb *pdb, const struct assembly *assembly)
 			&pdb->metadata);
 }
 
-struct loaded_pdb *pdb_load(const struct view_process *process, const char *assembly_path,
+struct loaded_pdb *pdb_load(const struct inspected_process *process, const char *assembly_path,
 			    const struct assembly *assembly)
 {
 	struct bytes embedded = {assembly->embedded_pdb.data, assembly->embedded_pdb.size};

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/objects/view.h"
 #include "daemon/runtimes/dotnet/assembly.h"
+#include "daemon/runtimes/inspector.h"
 
 struct assembly_place {
 	const char *path; /* empty if it has no file */
@@ -19,12 +19,12 @@ struct loaded_pdb {
 };
 
 /* From the file if that is still the one that the process loaded, or else from its memory. */
-const struct assembly *assembly_load(const struct view_process *process,
+const struct assembly *assembly_load(const struct inspected_process *process,
 				     const struct memory *memory,
 				     const struct assembly_place *place);
 
 /* The one beside the assembly, or else the one within it. */
-struct loaded_pdb *pdb_load(const struct view_process *process, const char *assembly_path,
+struct loaded_pdb *pdb_load(const struct inspected_process *process, const char *assembly_path,
 			    const struct assembly *assembly);
 
 /* Both take NULL, and are for any thread. */
