@@ -59,6 +59,9 @@ def test_frames_equal_stack_traces(client, major, flags):
 
 @pytest.mark.every_kernel
 def test_compiled_and_ready_code_on_every_kernel(client):
+    for name in "System.Private.CoreLib.dll", "System.Linq.dll":
+        [assembly] = root(10).glob(f"shared/*/*/{name}")
+        assembly.read_bytes()  # in a guest the first read is so slow that the daemon gives up
     check(client, 10, "Calls", "Framework")
 
 

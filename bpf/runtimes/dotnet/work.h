@@ -1,9 +1,10 @@
 /* The state of one step, and how it reads the process. */
 #pragma once
 
-#include "arch/x86_64/frames.h"
 #include "bpf/runtimes/collection.h"
 #include "layout.h"
+
+#include ARCH_FILE(frames.h)
 
 #define DOTNET_MAX_IMAGE_SECTIONS 32
 

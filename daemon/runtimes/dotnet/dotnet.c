@@ -65,14 +65,17 @@ static const struct metadata *find_pdb(struct dotnet_process *process, struct kn
 	return owner->pdb ? &owner->pdb->metadata : NULL;
 }
 
-/* An assembly is loaded at once, since one without a file lasts only as long as its process. */
+/* An assembly without a file lasts only as long as its process, so it is loaded at once. */
 static void take_note(void *state, const struct memory *memory, struct bytes note)
 {
 	struct dotnet_process *process = state;
 	struct known_code *code = dotnet_notes_add(&process->notes, note);
 
-	if (code && code->note.kind == DOTNET_NOTE_ASSEMBLY)
-		load_assembly(process, memory, code);
+	if (!code || code->note.kind != DOTNET_NOTE_ASSEMBLY || code->size)
+		return;
+	load_assembly(process, memory, code);
+	/* A flood of notes shares one allowance of reads, so a frame may have better luck. */
+	code->sought_assembly = code->assembly;
 }
 
 static bool find_method(const struct dotnet_process *process, const struct known_code *code,

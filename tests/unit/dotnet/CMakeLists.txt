@@ -1,3 +1,7 @@
+if(dotnet IN_LIST RUNTIMES_LEFT_OUT)
+	return()
+endif()
+
 add_library(dotnet_sample STATIC sample.c)
 target_link_libraries(dotnet_sample PUBLIC daemon_runtimes)
 stackd_unit_test(dotnet_files SOURCES test_dotnet_files.c LIBRARIES dotnet_sample)

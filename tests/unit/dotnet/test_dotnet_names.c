@@ -93,13 +93,14 @@ TEST(test_file_is_found_in_the_process_root)
 			  (struct view_process){.root = root, .credentials = &credentials});
 		send_note(&processes[i], note, (struct bytes){(const uint8_t *)path, sizeof(path)});
 	}
-	unlinkat(root, name, 0);
-	rmdir(folder);
 	for (size_t i = 0; i < ARRAY_SIZE(processes); i++) {
 		assert_name(&processes[i], IMAGE_ADDRESS + 0x3080, note.tag, "Space.Outer.Generic",
 			    0);
-		fake_close(&processes[i]);
 	}
+	for (size_t i = 0; i < ARRAY_SIZE(processes); i++)
+		fake_close(&processes[i]);
+	unlinkat(root, name, 0);
+	rmdir(folder);
 }
 
 TEST(test_past_the_cap_unused_notes_go)
