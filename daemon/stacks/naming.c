@@ -3,6 +3,8 @@
 
 #include "daemon/stacks/stages.h"
 
+#define MAX_RUNTIME_BYTES (8 * MIB)
+
 struct unnamed_frame {
 	uint64_t ip;
 	uint32_t flags;
@@ -15,6 +17,7 @@ struct unnamed_stack {
 	struct unnamed_stack *prev, *next;
 	struct walked_stack walked;
 	uint32_t first_unsettled;
+	size_t runtime_bytes; /* of the names that runtimes have made for it */
 	struct unnamed_frame frames[];
 };
 
@@ -62,7 +65,22 @@ static int name_by_runtime(const struct resolver *resolver, const struct unnamed
 	return runtime->name_frame(&resolver->context.runtimes, module, &question, &frame->names);
 }
 
-static bool settle(const struct resolver *resolver, const struct unnamed_stack *stack,
+/* A runtime's names are under no other budget while a stack holds them. */
+static int name_within_budget(struct resolver *resolver, struct unnamed_stack *stack,
+			      struct unnamed_frame *frame)
+{
+	int r = stack->runtime_bytes < MAX_RUNTIME_BYTES &&
+				resolver->waiting_bytes < RESOLVER_MAX_WAITING
+			? name_by_runtime(resolver, stack, frame)
+			: -ENOSPC;
+	size_t size = frame->names ? object_names_size(frame->names) : 0;
+
+	stack->runtime_bytes += size;
+	resolver->waiting_bytes += size;
+	return r;
+}
+
+static bool settle(struct resolver *resolver, struct unnamed_stack *stack,
 		   struct unnamed_frame *frame)
 {
 	const struct module *module = frame->module;
@@ -74,7 +92,7 @@ static bool settle(const struct resolver *resolver, const struct unnamed_stack *
 	if (frame->flags & FRAME_KERNEL)
 		r = find_kernel_symbol(resolver, stack, frame, &symbol);
 	else if (runtime_of(frame))
-		r = name_by_runtime(resolver, stack, frame);
+		r = name_within_budget(resolver, stack, frame);
 	else if (module && module->object)
 		r = object_names(module->object, code_address(frame) - module->bias,
 				 stack->walked.ledger->lines, &frame->names);
@@ -86,7 +104,7 @@ static bool settle(const struct resolver *resolver, const struct unnamed_stack *
 
 /* Asks for all missing names at once, so that they travel together. Returns whether all are there.
  */
-static bool settle_all(const struct resolver *resolver, struct unnamed_stack *stack)
+static bool settle_all(struct resolver *resolver, struct unnamed_stack *stack)
 {
 	uint32_t count = stack->walked.frame_count, first = count;
 
@@ -210,7 +228,7 @@ static void stack_free(struct resolver *resolver, struct unnamed_stack *stack)
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
 	DL_DELETE(resolver->unnamed, stack);
 	resolver->waiting_stacks--;
-	resolver->waiting_bytes -= stack_size(&stack->walked);
+	resolver->waiting_bytes -= stack_size(&stack->walked) + stack->runtime_bytes;
 	for (uint32_t i = 0; i < stack->walked.frame_count; i++) {
 		if (stack->frames[i].names)
 			object_names_unref(stack->frames[i].names);

@@ -27,6 +27,7 @@ through `@pytest.mark.needs(FEATURE)` or `features.require()`. With CI=true any 
 """
 
 import contextlib
+import functools
 import os
 import shutil
 import tempfile
@@ -155,20 +156,31 @@ def make_daemon(request, scratch, cleanup):
 
 
 @pytest.fixture(scope="session")
-def guests_daemon():
-    with tempfile.TemporaryDirectory(prefix="stackd-") as folder:
-        Path(folder).chmod(0o755)
-        with contextlib.closing(Daemon(Path(folder), runtimes=["jit"])) as daemon:
-            yield daemon.start()
+def guests_daemons():
+    """guests_daemons(runtime) gives the shared Daemon that has this runtime, or "*" for all."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def start(runtime):
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stackd-")))
+            folder.chmod(0o755)
+            daemon = stack.enter_context(contextlib.closing(Daemon(folder, runtimes=[runtime])))
+            return daemon.start()
+
+        yield start
 
 
 @pytest.fixture
 def daemon(request, make_daemon):
-    """A running Daemon that has no client. The test fails if it crashes."""
-    if not machine.GUEST or request.path.stem not in ON_EVERY_KERNEL:
+    """A running Daemon that has no client. The test fails if it crashes.
+
+    In a guest, the tests of runtimes share one that has all of them on.
+    """
+    of_runtimes = hasattr(request.module, "RUNTIMES")
+    if not machine.GUEST or not (of_runtimes or request.path.stem in ON_EVERY_KERNEL):
         yield make_daemon()
         return
-    shared = request.getfixturevalue("guests_daemon")
+    shared = request.getfixturevalue("guests_daemons")("*" if of_runtimes else "jit")
     machine.wait_until(lambda: not shared.status()["sessions"], "the last test's clients to go")
     logged = len(shared.log)
     yield shared

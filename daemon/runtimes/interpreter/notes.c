@@ -7,6 +7,12 @@
 
 #define CUT_MARK "..."
 
+/* Once all modules together hold this much, a round ends at the smaller cap. */
+#define CROWDED_BYTES (256 * MIB)
+#define CROWDED_CAP (128 * KIB)
+
+static size_t total_bytes;
+
 struct table {
 	struct buffer content;
 	bool is_known, is_cut;
@@ -134,6 +140,7 @@ static struct interpreter_entry *add_code(struct interpreter_notes *notes,
 
 bool interpreter_notes_add(struct interpreter_notes *notes, struct bytes data)
 {
+	size_t before = notes->size;
 	struct interpreter_note note;
 	struct interpreter_entry *code;
 
@@ -149,10 +156,13 @@ bool interpreter_notes_add(struct interpreter_notes *notes, struct bytes data)
 		notes->size += add_piece(
 			code, &note,
 			(struct bytes){data.data + sizeof(note), data.size - sizeof(note)});
-	if (notes->size < INTERPRETER_NOTES_CAP)
+	total_bytes += notes->size - before;
+	if (notes->size < (total_bytes < CROWDED_BYTES ? INTERPRETER_NOTES_CAP : CROWDED_CAP))
 		return false;
 	free_codes(notes->previous);
-	*notes = (struct interpreter_notes){.previous = notes->current};
+	total_bytes -= notes->previous_size;
+	*notes = (struct interpreter_notes){.previous = notes->current,
+					    .previous_size = notes->size};
 	return true;
 }
 
@@ -202,5 +212,6 @@ void interpreter_notes_release(struct interpreter_notes *notes)
 {
 	free_codes(notes->current);
 	free_codes(notes->previous);
+	total_bytes -= notes->size + notes->previous_size;
 	*notes = (struct interpreter_notes){0};
 }

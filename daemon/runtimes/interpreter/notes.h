@@ -28,7 +28,7 @@ struct interpreter_entry;
 
 struct interpreter_notes {
 	struct interpreter_entry *current, *previous;
-	size_t size; /* of `current`, in bytes */
+	size_t size, previous_size; /* in bytes */
 };
 
 /* Takes any bytes. Returns whether a new round has begun. */

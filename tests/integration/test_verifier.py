@@ -1,0 +1,56 @@
+"""What the runtimes cost the kernel's verifier. Run with -s for figures."""
+
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import machine
+
+RUNTIMES = ["*"]
+BUDGET = 1_000_000  # BPF_COMPLEXITY_LIMIT_INSNS
+UNITS = re.findall(r"^\tX\((\w+)\)", (machine.ROOT / "bpf/runtimes/list.h").read_text(), re.M)
+
+pytestmark = pytest.mark.every_kernel
+
+
+def verified_instructions(daemon):
+    """The kernel's count for the largest of the daemon's programs, which is an entry."""
+    infos = "".join(path.read_text() for path in Path(f"/proc/{daemon.pid}/fdinfo").iterdir())
+    return max(map(int, re.findall(r"^verified_insns:\s*(\d+)", infos, re.M)))
+
+
+def units_loaded(daemon):
+    """Those whose functions are in the entry, or whose maps are pinned."""
+    pin = daemon.pin_dir / "native_tracer_entry"
+    code = machine.run(["bpftool", "prog", "dump", "xlated", "pinned", pin]).stdout
+    names = re.findall(r"^[a-z].*?(\w+)\(.*\):$", code, re.M)
+    names += [path.name for path in daemon.pin_dir.iterdir()]
+    return {name.partition("_")[0] for name in names} & {*UNITS, "interpreter"}
+
+
+def test_runtimes_take_under_half_the_budget_and_nothing_when_off(daemon, make_daemon):
+    bare = make_daemon("--exclude-runtime", "*")
+    with_all, with_none = verified_instructions(daemon), verified_instructions(bare)
+    print(f"verified instructions: {with_all} with every runtime, {with_none} with none")
+
+    assert with_all <= BUDGET / 2
+    assert units_loaded(daemon) == {*UNITS, "interpreter"}
+    assert units_loaded(bare) == set()
+    # Linux 6.1 would verify a global function and only then remove it.
+    assert with_none <= BUDGET / 10
+
+
+@pytest.mark.host_only
+def test_switching_a_runtime_on_needs_a_restart(make_daemon, scratch):
+    config = scratch / "config.json"
+    config.write_text('{"exclude": {"runtimes": ["ruby"]}}')
+    daemon = make_daemon("--config", config, runtimes=["ruby", "jit"])
+    assert units_loaded(daemon) == {"jit"}
+
+    config.write_text("{}")
+    daemon.signal(signal.SIGHUP)
+    daemon.wait_for_log("switching on the runtime ruby needs a restart")
+    daemon.restart()
+    assert units_loaded(daemon) == {"jit", "ruby", "interpreter"}
