@@ -14,7 +14,9 @@ struct ruby_env {
 	__u64 flags;
 };
 
-/* An entry of a hash table, as st.c has it. */
+/* A hash table's size, and an entry as st.c has it. */
+#define RUBY_TABLE_SIZE 56
+
 struct ruby_table_entry {
 	__u64 hash, key, value;
 };
@@ -22,6 +24,7 @@ struct ruby_table_entry {
 /* In 3.2 an object's flags have the number of its shape above this bit. */
 #define RUBY_SHAPE_SHIFT 32
 #define RUBY_NO_SHAPE 0xffffffff
+#define RUBY_SHAPE_SIZE 32
 
 /* Looks in the environment at `cursor`, and moves that outwards. Returns whether to go on. */
 WALK_FUNCTION int ruby_try_env(struct ruby_work *work, const struct ruby_facts *facts)
@@ -73,11 +76,13 @@ static __always_inline bool ruby_is_variable(struct ruby_work *work, const struc
 		char text[16];
 		__u64 words[2];
 	} classpath = {"__classpath__"}, attached = {"__attached__"};
-	__u64 *known = &work->variable_ids[variable % RUBY_VARIABLES], size;
+	__u64 *known = &work->variable_ids[variable % RUBY_VARIABLES], name, size;
 
 	if (*known)
 		return id == *known;
-	if (!ruby_locate_string(work, &facts->layout, ruby_name_of(work, facts, id)))
+	name = ruby_name_of(work, facts, id);
+	ruby_copy(work, name);
+	if (!ruby_locate_string(work, &facts->layout, name))
 		return false;
 	size = work->size;
 	barrier_var(size);
@@ -107,10 +112,12 @@ WALK_FUNCTION int ruby_try_variable(struct ruby_work *work, const struct ruby_fa
 	layout = &facts->layout;
 	if (layout->shape_size) {
 		place = work->shapes + work->cursor * layout->shape_size;
-		id = interpreter_read(place + layout->shape_name);
-		work->cursor = (__u32)interpreter_read(place + layout->shape_parent);
-		place = (__u32)interpreter_read(place + layout->shape_count);
-		place = work->variables + (place - 1) * sizeof(__u64);
+		bpf_probe_read_user(work->copy, RUBY_SHAPE_SIZE, (void *)place);
+		id = RUBY_WORD(work, layout->shape_name);
+		work->cursor = (__u32)(RUBY_WORD(work, layout->shape_parent) >>
+				       layout->shape_parent % 8 * 8);
+		place = work->variables +
+			((__u32)RUBY_WORD(work, layout->shape_count) - 1ULL) * sizeof(__u64);
 	} else {
 		place = work->variables + work->cursor++ * sizeof(struct ruby_table_entry);
 		id = interpreter_read(place + offsetof(struct ruby_table_entry, key));
@@ -122,68 +129,81 @@ WALK_FUNCTION int ruby_try_variable(struct ruby_work *work, const struct ruby_fa
 	return false;
 }
 
-/* Sets `found` to what a class has for an enum ruby_variable, or to 0. */
-WALK_FUNCTION int ruby_find_variable(struct ruby_work *work, const struct ruby_facts *facts,
-				     __u64 class, __u64 variable)
-{
-	const struct ruby_layout *layout;
-
-	if (!work || !facts)
-		return 0;
-	layout = &facts->layout;
-	work->found = 0;
-	if (layout->class_path) {
-		if (variable == RUBY_ATTACHED)
-			work->found = interpreter_read(class + layout->class_attached);
-		else if (interpreter_read(class + layout->class_permanent) & layout->permanent_flag)
-			work->found = interpreter_read(class + layout->class_path);
-		return 0;
-	}
-	if (layout->shape_size) {
-		work->shapes = interpreter_read(interpreter_read(work->bias + facts->vm) +
-						layout->vm_shapes);
-		work->variables = interpreter_read(class + layout->class_variables);
-		work->cursor = interpreter_read(class) >> RUBY_SHAPE_SHIFT;
-		work->limit = RUBY_NO_SHAPE;
-	} else {
-		__u64 table = interpreter_read(interpreter_read(class + layout->class_extension) +
-					       layout->class_variables);
-
-		work->variables = interpreter_read(table + layout->table_entries);
-		work->cursor = interpreter_read(table + layout->table_start);
-		work->limit = interpreter_read(table + layout->table_bound);
-	}
-	for (int i = 0; i < RUBY_MAX_VARIABLES && ruby_try_variable(work, facts, variable); i++)
-		continue;
-	return 0;
-}
-
 static __always_inline bool ruby_is_module(__u64 flags)
 {
 	return (flags & RUBY_TYPE_MASK) == RUBY_TYPE_CLASS ||
 	       (flags & RUBY_TYPE_MASK) == RUBY_TYPE_MODULE;
 }
 
+/*
+ * Sets `found` to the name of a class or module, or to 0. For a singleton class it sets that to
+ * the class's object instead, and `is_singleton`.
+ */
+WALK_FUNCTION int ruby_read_class(struct ruby_work *work, const struct ruby_facts *facts,
+				  __u64 class)
+{
+	const struct ruby_layout *layout;
+	__u64 flags, variable, extension;
+	const __u8 *view;
+
+	if (!work || !facts)
+		return 0;
+	layout = &facts->layout;
+	work->found = 0;
+	view = interpreter_view(&work->shared, INTERPRETER_KIND_OTHER, class,
+				INTERPRETER_STRUCT_SIZE);
+	if (!view)
+		return 0;
+	flags = INTERPRETER_FIELD(__u64, view, 0);
+	if (!ruby_is_module(flags))
+		return 0;
+	variable = RUBY_CLASSPATH;
+	if ((flags & RUBY_TYPE_MASK) == RUBY_TYPE_CLASS && (flags & layout->singleton_flag)) {
+		if (work->is_singleton)
+			return 0;
+		work->is_singleton = true;
+		variable = RUBY_ATTACHED;
+	}
+	if (layout->class_path) {
+		if (variable == RUBY_ATTACHED)
+			work->found = INTERPRETER_FIELD(__u64, view, layout->class_attached);
+		else if (INTERPRETER_FIELD(__u8, view, layout->class_permanent) &
+			 layout->permanent_flag)
+			work->found = INTERPRETER_FIELD(__u64, view, layout->class_path);
+		return 0;
+	}
+	if (layout->shape_size) {
+		work->variables = INTERPRETER_FIELD(__u64, view, layout->class_variables);
+		work->cursor = flags >> RUBY_SHAPE_SHIFT;
+		work->limit = RUBY_NO_SHAPE;
+		if (!work->shapes)
+			work->shapes = interpreter_read(interpreter_read(work->bias + facts->vm) +
+							layout->vm_shapes);
+	} else {
+		extension = INTERPRETER_FIELD(__u64, view, layout->class_extension);
+		bpf_probe_read_user(work->copy, RUBY_TABLE_SIZE,
+				    (void *)interpreter_read(extension + layout->class_variables));
+		work->variables = RUBY_WORD(work, layout->table_entries);
+		work->cursor = RUBY_WORD(work, layout->table_start);
+		work->limit = RUBY_WORD(work, layout->table_bound);
+	}
+	for (int i = 0; i < RUBY_MAX_VARIABLES && ruby_try_variable(work, facts, variable); i++)
+		continue;
+	return 0;
+}
+
 /* Sets `scope` and `is_singleton`. A class that no constant names gives no scope. */
 static __always_inline void ruby_find_scope(struct ruby_work *work, const struct ruby_facts *facts,
 					    __u64 owner)
 {
-	__u64 flags;
-
 	if (owner == work->owner)
 		return;
 	work->owner = owner;
-	work->scope = 0;
-	flags = owner ? interpreter_read(owner) : 0;
-	work->is_singleton = (flags & RUBY_TYPE_MASK) == RUBY_TYPE_CLASS &&
-			     (flags & facts->layout.singleton_flag);
-	if (work->is_singleton) {
-		ruby_find_variable(work, facts, owner, RUBY_ATTACHED);
-		owner = work->found;
-		flags = interpreter_read(owner);
-	}
-	if (ruby_is_module(flags)) {
-		ruby_find_variable(work, facts, owner, RUBY_CLASSPATH);
-		work->scope = work->found;
-	}
+	work->is_singleton = false;
+	work->found = 0;
+	if (owner)
+		ruby_read_class(work, facts, owner);
+	if (work->is_singleton)
+		ruby_read_class(work, facts, work->found);
+	work->scope = work->found;
 }

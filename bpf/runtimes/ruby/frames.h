@@ -64,9 +64,11 @@ WALK_FUNCTION int ruby_read_code(struct ruby_work *work, const struct ruby_facts
 	if (work->frame.iseq == work->code.iseq)
 		return true;
 	layout = &facts->layout;
-	if ((ruby_copy(work, work->frame.iseq) & RUBY_INTERNAL_MASK) != RUBY_INTERNAL_ISEQ)
+	view = interpreter_view(&work->shared, INTERPRETER_KIND_OTHER, work->frame.iseq,
+				RUBY_OBJECT_SIZE);
+	if (!view || (INTERPRETER_FIELD(__u64, view, 0) & RUBY_INTERNAL_MASK) != RUBY_INTERNAL_ISEQ)
 		return false;
-	body = RUBY_WORD(work, layout->iseq_body);
+	body = INTERPRETER_FIELD(__u64, view, layout->iseq_body);
 	view = interpreter_view(&work->shared, INTERPRETER_KIND_CODE, body,
 				INTERPRETER_STRUCT_SIZE);
 	if (!view)
@@ -83,7 +85,9 @@ WALK_FUNCTION int ruby_read_code(struct ruby_work *work, const struct ruby_facts
 	work->code.info_index = INTERPRETER_FIELD(__u64, view, layout->body_info_index);
 	path = INTERPRETER_FIELD(__u64, view, layout->body_path);
 	/* Where the real path is another, both are in an array. */
-	work->code.path = ruby_element(work, layout, path, 0) ?: path;
+	if (path != work->code.paths)
+		work->code.path = ruby_element(work, layout, path, 0) ?: path;
+	work->code.paths = path;
 	work->code.like_c =
 		layout->attribute_like_c &&
 		(interpreter_read(body + layout->body_attributes) & layout->attribute_like_c);

@@ -18,7 +18,7 @@ struct ruby_frame {
 
 /* What is needed of an iseq. */
 struct ruby_code {
-	__u64 iseq, body, instructions, label, path, local, infos, info_index;
+	__u64 iseq, body, instructions, label, paths, path, local, infos, info_index;
 	__u32 type, size, info_count, like_c;
 };
 
@@ -93,14 +93,16 @@ static __always_inline __u64 ruby_element(struct ruby_work *work, const struct r
 	}
 	if ((flags & RUBY_TYPE_MASK) != RUBY_TYPE_ARRAY || index >= length)
 		return 0;
-	return interpreter_read(elements + index * sizeof(__u64));
+	elements += index * sizeof(__u64);
+	return elements - array < RUBY_OBJECT_SIZE ? RUBY_WORD(work, elements - array)
+						   : interpreter_read(elements);
 }
 
-/* Sets `data` and `size`. Returns whether the object is a string. */
+/* Sets `data` and `size` for the object in `copy`. Returns whether that is a string. */
 static __always_inline bool ruby_locate_string(struct ruby_work *work,
 					       const struct ruby_layout *layout, __u64 string)
 {
-	__u64 flags = ruby_copy(work, string);
+	__u64 flags = work->copy[0];
 
 	work->size = RUBY_WORD(work, layout->string_length);
 	work->data = RUBY_WORD(work, layout->string_pointer);
@@ -113,11 +115,22 @@ static __always_inline bool ruby_locate_string(struct ruby_work *work,
 	return (flags & RUBY_TYPE_MASK) == RUBY_TYPE_STRING;
 }
 
-/* The same, for callers that can afford a further frame. */
+/* Room for a string's header, and for the content of most that are embedded. */
+#define RUBY_STRING_VIEW 160
+
+/* The same for any object, which it reads through the window that the field's text will use. */
 WALK_FUNCTION int ruby_find_string(struct ruby_work *work, const struct ruby_facts *facts,
-				   __u64 string)
+				   __u64 field, __u64 string)
 {
-	return work && facts && ruby_locate_string(work, &facts->layout, string);
+	const __u8 *view;
+
+	if (!work || !facts)
+		return false;
+	view = interpreter_view(&work->shared, field % INTERPRETER_KINDS, string, RUBY_STRING_VIEW);
+	if (!view)
+		return false;
+	__builtin_memcpy(work->copy, (const __u64 *)view, RUBY_OBJECT_SIZE);
+	return ruby_locate_string(work, &facts->layout, string);
 }
 
 /* Makes a string a field, which is absent for anything else. Returns whether it has changed. */
@@ -126,7 +139,7 @@ static __always_inline bool ruby_read_text(struct ruby_work *work, const struct 
 {
 	if (work->shared.texts[field].object == string)
 		return false;
-	if (string && ruby_find_string(work, facts, string))
+	if (string && ruby_find_string(work, facts, field, string))
 		interpreter_read_text(&work->shared, field, work->data, work->size);
 	else
 		interpreter_clear_text(&work->shared, field);
