@@ -60,6 +60,7 @@ struct inspection {
 	void *state;
 	bool opened, ran;
 	int prepared;
+	bool forgot;
 	struct question *batch;
 	struct buffer batch_notes;
 };
@@ -137,6 +138,8 @@ static void run_batch(struct disk_job *job)
 		return;
 	inspection->ran = true;
 	give_notes(inspection, end_ns);
+	inspection->forgot =
+		inspector->has_forgotten && inspector->has_forgotten(inspection->state);
 	DL_FOREACH(inspection->batch, question) {
 		struct runtime_frame frame = {.frame = {question->key.ip, 0, question->key.flags},
 					      .time_ns = question->time_ns,
@@ -208,7 +211,7 @@ static void close_batch(struct inspection *inspection)
 	}
 	DL_CONCAT(left, inspection->waiting);
 	inspection->waiting = left;
-	if (inspection->batch_notes.size && !inspection->ran)
+	if (inspection->ran ? inspection->forgot : inspection->batch_notes.size)
 		module_forget_notes(inspection->module);
 	buffer_release(&inspection->batch_notes);
 }

@@ -32,6 +32,9 @@ struct inspector {
 	/* Optional. Takes what collect_send_note() sent, before any frame that came after it. */
 	void (*take_note)(void *state, const struct memory *memory, struct bytes note);
 
+	/* Optional. Whether it has dropped notes since it was last asked. BPF then repeats all. */
+	bool (*has_forgotten)(void *state);
+
 	/*
 	 * Returns 0 with the result of object_names_copy(), of which it keeps no reference, or
 	 * -ENOENT, or RUNTIME_FRAME_IS_NATIVE. Names are kept by the frame's `ip`, `flags` and
