@@ -1,5 +1,6 @@
 #include "daemon/process/module.h"
 
+#include "daemon/base/log.h"
 #include "daemon/process/region.h"
 
 static void give_number(struct modules *modules, struct module *module)
@@ -80,6 +81,12 @@ int module_attach(struct module *module)
 					 .facts = *module->facts};
 	r = kernel_attach_runtime(module->modules->kernel, &attachment);
 	module->attached = r == 0;
+	if (r == 0 && !module->facts->supported && module->object)
+		log_info(
+			"%s frames are missing, since this version is unknown: %.*s. A perf map is "
+			"used if the process writes one",
+			runtime_by_number(module->facts->runtime)->name,
+			(int)sizeof(module->facts->version), module->facts->version);
 	return r;
 }
 
