@@ -11,6 +11,7 @@
 	X(hotspot) \
 	X(php) \
 	X(dotnet) \
+	X(v8) \
 	/* end of the list */
 
 /* Those of them that use interpreter/, which is left out when all of these are off. */

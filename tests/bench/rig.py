@@ -27,9 +27,9 @@ def isolate():
 
 
 @contextlib.contextmanager
-def daemon():
+def daemon(*flags):
     with tempfile.TemporaryDirectory(prefix="stackd-") as folder:
-        running = Daemon(Path(folder), "--log-level", "warning").start()
+        running = Daemon(Path(folder), "--log-level", "warning", *flags).start()
         try:
             yield running
         finally:

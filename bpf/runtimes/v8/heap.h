@@ -1,0 +1,219 @@
+/* The state of a walk through V8's frames, and how it reads V8's objects. */
+#pragma once
+
+#include "bpf/runtimes/collection.h"
+#include "layout.h"
+
+#define V8_NO_OBJECT 0xffff /* in place of an instance type */
+#define V8_KNOWN_MAPS 64
+#define V8_MAX_TASKS 32
+
+/* From a frame's lowest slot of interest to the function that a builtin in C++ was called as. */
+#define V8_FRAME_SLOTS 9
+#define V8_SLOT(v8, offset) ((v8)->slots[((offset)-V8_FRAME_OFFSET) / V8_WORD])
+
+/* A SharedFunctionInfo's first field. */
+#define V8_SHARED_DATA 8
+
+/* A copy of an object for each of these can be held at a time. */
+enum v8_view {
+	V8_VIEW_SHARED,
+	V8_VIEW_SCRIPT,
+	V8_VIEW_BYTECODE,
+	V8_VIEW_CODE,
+	V8_VIEW_DATA,
+	V8_VIEW_OTHER,
+	V8_VIEWS,
+};
+
+/* Something that is still to be sent. See tasks.h. */
+struct v8_task {
+	struct v8_note note;
+	__u64 object;
+	__u32 from; /* the first character of a string that is wanted, or the next literal */
+	__u32 verb;
+	__u32 literal_count, translated; /* for V8_SEND_BUILTINS */
+};
+
+struct v8_work {
+	struct v8_layout layout;
+	__u64 thread;	/* stands for the isolate, within which V8's numbers are unique */
+	__u64 audience; /* the module and its generation */
+	__s64 budget;	/* see v8_spend() */
+
+	/* The frame at the frame pointer. Slots below the stack pointer are 0. */
+	__u64 slots[V8_FRAME_SLOTS];
+	__u64 frame_tag, function_data; /* of its function */
+	__u64 return_slot, return_pc;	/* into it, from code that has no frame */
+	__u64 offset;			/* in the code at the pc, or in the bytecode */
+
+	/* What v8_find_code() has found. */
+	__u64 start, code, code_kind;
+	__u64 page; /* that is in the collection's `memory` */
+
+	/* What v8_identify() has found. */
+	__u64 shared, function_tag, script_tag;
+	__u64 bytecode_tag; /* see v8_tag_bytecode() */
+
+	struct v8_safepoints safepoints; /* of that code */
+	__u64 safepoints_at;
+
+	__u64 task_count;
+	struct v8_task task, tasks[V8_MAX_TASKS];
+
+	/* The types that we look for have maps that never move. */
+	struct v8_known_map {
+		__u64 key, type;
+	} maps[V8_KNOWN_MAPS];
+	__u64 views[V8_VIEWS][V8_VIEW_SIZE / V8_WORD];
+	__u8 overrun[V8_VIEW_SIZE]; /* only so that the verifier sees every copy fit */
+};
+
+ARRAY_MAP(v8_works, BPF_MAP_TYPE_PERCPU_ARRAY, 0, STACKD_SLOTS_PER_CPU, struct v8_work);
+
+/* Whatever the heap holds, a walk does a bounded amount of work. A unit is about a nanosecond. */
+#define V8_BUDGET 4000000
+#define V8_COST_OF_READ 100
+
+static __always_inline bool v8_spend(struct v8_work *v8, __s64 cost)
+{
+	v8->budget -= cost;
+	return v8->budget > 0;
+}
+
+static __always_inline __u64 v8_mix(__u64 tag, __u64 number)
+{
+	tag = (tag ^ tag >> 31 ^ number) * 0x9e3779b97f4a7c15ULL;
+	return tag ^ tag >> 29;
+}
+
+static __always_inline __u64 v8_word(const struct v8_work *v8, enum v8_view view, __u64 offset)
+{
+	return v8->views[view][offset % V8_VIEW_SIZE / V8_WORD];
+}
+
+static __always_inline __u32 v8_half(const struct v8_work *v8, enum v8_view view, __u64 offset)
+{
+	return v8_word(v8, view, offset) >> (offset & 4) * 8;
+}
+
+static __always_inline __u32 v8_integer(const struct v8_work *v8, enum v8_view view, __u64 offset)
+{
+	return v8_word(v8, view, offset) >> V8_SMALL_INTEGER_SHIFT;
+}
+
+/* Gives 0 for what can't be read. */
+static __always_inline __u64 v8_read(__u64 address)
+{
+	__u64 word;
+
+	bpf_probe_read_user(&word, sizeof(word), (void *)address);
+	return word;
+}
+
+static __always_inline __u64 v8_field(__u64 object, __u64 offset)
+{
+	return v8_read(object - V8_OBJECT_TAG + offset);
+}
+
+/* A failed read is slow, so what can't be an address is not tried. */
+static __always_inline bool v8_is_object(__u64 word)
+{
+	return word % V8_WORD == V8_OBJECT_TAG && word >> 16 && !(word >> 56);
+}
+
+/*
+ * Copies the start of an object, and returns its type. The collector replaces the map of an object
+ * that it has moved by the new address, but leaves the rest until all pointers are updated.
+ */
+WALK_FUNCTION int v8_load(struct v8_work *v8, __u64 view, __u64 object)
+{
+	__u64 address = object - V8_OBJECT_TAG, size = -address % WALK_PAGE_SIZE, map;
+	struct v8_known_map *known;
+	__u8 *copy;
+
+	if (!v8 || view >= V8_VIEWS || !v8_is_object(object))
+		return V8_NO_OBJECT;
+	copy = (__u8 *)v8->views[view];
+	if (size && size < V8_VIEW_SIZE) {
+		barrier_var(size);
+		size %= V8_VIEW_SIZE;
+		/* The next page may be absent, if the object is shorter. */
+		bpf_probe_read_user(copy, size, (void *)address);
+		bpf_probe_read_user(copy + size, (V8_VIEW_SIZE - size) % V8_VIEW_SIZE,
+				    (void *)(address + size));
+	} else {
+		bpf_probe_read_user(copy, V8_VIEW_SIZE, (void *)address);
+	}
+	map = *(__u64 *)copy;
+	if (v8_is_object(map + V8_OBJECT_TAG))
+		map = v8_read(map);
+	if (!v8_is_object(map))
+		return V8_NO_OBJECT;
+	known = &v8->maps[v8_mix(0, map) % V8_KNOWN_MAPS];
+	if (known->key != (map ^ v8->thread)) {
+		known->key = map ^ v8->thread;
+		known->type = v8_field(map, V8_MAP_TYPE);
+	}
+	return (__u16)known->type;
+}
+
+static __always_inline bool v8_load_bytes(struct v8_work *v8, __u64 array)
+{
+	int type = v8_load(v8, V8_VIEW_OTHER, array);
+
+	return type == v8->layout.bytes_type || type == v8->layout.trusted_bytes_type;
+}
+
+/* A DebugInfo stands between a function and its script while it is debugged, up to V8 11.3. */
+#define V8_DEBUG_INFO_SCRIPT 24
+
+/*
+ * Loads a SharedFunctionInfo and its script, and sets their tags. A builtin has no script, and is
+ * known by its name. Returns false for a builtin without one, and for any other object.
+ */
+WALK_FUNCTION int v8_identify(struct v8_work *v8, __u64 shared)
+{
+	__u64 name;
+	int type;
+
+	if (!v8 || v8_load(v8, V8_VIEW_SHARED, shared) != v8->layout.shared_type)
+		return false;
+	v8->shared = shared;
+	type = v8_load(v8, V8_VIEW_SCRIPT, v8_word(v8, V8_VIEW_SHARED, v8->layout.shared_script));
+	if (type == v8->layout.debug_info_type)
+		type = v8_load(v8, V8_VIEW_SCRIPT,
+			       v8_word(v8, V8_VIEW_SCRIPT, V8_DEBUG_INFO_SCRIPT));
+	if (type == v8->layout.script_type) {
+		v8->script_tag = v8_mix(v8->thread,
+					v8_integer(v8, V8_VIEW_SCRIPT, v8->layout.script_number));
+		v8->function_tag = v8_mix(v8->script_tag,
+					  v8_half(v8, V8_VIEW_SHARED, v8->layout.shared_number));
+		return true;
+	}
+	name = v8_word(v8, V8_VIEW_SHARED, v8->layout.shared_name);
+	if (v8_load(v8, V8_VIEW_OTHER, name) >= V8_FIRST_NONSTRING)
+		return false;
+	v8->script_tag = 0;
+	/* The word has the name's hash and length. */
+	v8->function_tag =
+		v8_mix(v8_mix(v8->thread, name), v8_word(v8, V8_VIEW_OTHER, V8_STRING_LENGTH));
+	return v8_half(v8, V8_VIEW_OTHER, V8_STRING_LENGTH) != 0;
+}
+
+/*
+ * Loads bytecode of the function that was identified last, and sets its tag. Bytecode is the same
+ * whenever it is compiled, but its positions may be added later.
+ */
+WALK_FUNCTION int v8_tag_bytecode(struct v8_work *v8, __u64 bytecode)
+{
+	__u64 length;
+	bool mapped;
+
+	if (!v8 || v8_load(v8, V8_VIEW_BYTECODE, bytecode) != v8->layout.bytecode_type)
+		return false;
+	length = v8_integer(v8, V8_VIEW_BYTECODE, V8_ARRAY_LENGTH);
+	mapped = v8_load_bytes(v8, v8_word(v8, V8_VIEW_BYTECODE, v8->layout.bytecode_positions));
+	v8->bytecode_tag = v8_mix(v8->function_tag, length << 1 | mapped);
+	return true;
+}

@@ -1,0 +1,237 @@
+/*
+ * How notes are sent. Code refers to functions, a function to its script,
+ * and a string can be a tree of others. A chain of BPF calls is too short for that, so what is left
+ * to send waits on a stack of tasks. The head goes on first, and so is sent last.
+ */
+#pragma once
+
+#include "code.h"
+
+#define V8_PIECE_SIZE (sizeof(((struct raw_note *)0)->data) - sizeof(struct v8_note))
+
+/* An external string with this bit in its type has no pointer to its characters. */
+#define V8_STRING_UNCACHED 16
+
+enum v8_verb {
+	V8_SEND_HEAD,
+	V8_SEND_PIECES, /* from `note.address` */
+	V8_SEND_STRING,
+	V8_SEND_BYTES,
+	V8_SEND_LITERALS, /* the inlined functions, from the one at `note.offset` */
+	V8_SEND_BUILTINS, /* among the literals, from the one at `from` */
+	V8_SEND_INLINED,  /* one of them */
+};
+
+#define V8_SENT_BUCKETS 8192
+#define V8_SENT_WAYS 4
+
+/* Receipts for heads. A word can't tear, and one that is overwritten only costs a repeat. */
+struct v8_receipts {
+	__u64 way[V8_SENT_WAYS];
+};
+
+ARRAY_MAP(v8_sent, BPF_MAP_TYPE_ARRAY, 0, V8_SENT_BUCKETS, struct v8_receipts);
+
+/* Returns whether the daemon has been told of a tag. With `now`, notes that it just has. */
+WALK_FUNCTION int v8_was_sent(const struct v8_work *v8, __u64 tag, __u64 now)
+{
+	__u64 receipt = v8 ? v8_mix(tag, v8->audience) : 0;
+	struct v8_receipts *sent = array_at(&v8_sent, receipt % V8_SENT_BUCKETS);
+
+	if (!sent)
+		return false;
+	for (int i = 0; i < V8_SENT_WAYS; i++) {
+		if (sent->way[i] == receipt)
+			return true;
+	}
+	/* The oldest goes. */
+	for (int i = V8_SENT_WAYS - 1; now && i >= 0; i--)
+		sent->way[i] = i ? sent->way[i - 1] : receipt;
+	return false;
+}
+
+/* Puts a copy of `task` on the stack. A string that is too deep for it stays incomplete. */
+WALK_FUNCTION int v8_add_task(struct v8_work *v8, __u64 verb, __u64 object)
+{
+	__u64 count = v8 ? v8->task_count : V8_MAX_TASKS;
+
+	barrier_var(count);
+	if (!v8 || count >= V8_MAX_TASKS)
+		return 0;
+	v8->task.verb = verb;
+	v8->task.object = object;
+	v8->tasks[count] = v8->task;
+	v8->task_count = count + 1;
+	return 0;
+}
+
+/* The head's other members are set before. Tasks that are added next are for its fields. */
+static __always_inline void v8_add_head(struct v8_work *v8, __u64 tag, enum v8_kind kind)
+{
+	v8->task.note.tag = tag;
+	v8->task.note.field = V8_HEAD;
+	v8->task.note.kind = kind;
+	v8_add_task(v8, V8_SEND_HEAD, 0);
+}
+
+static __always_inline void v8_begin_field(struct v8_work *v8, __u32 field, __u32 total)
+{
+	v8->task.note = (struct v8_note){.tag = v8->task.note.tag, .field = field};
+	v8->task.note.unit_size = 1;
+	v8->task.note.count = v8->task.note.total = total;
+	v8->task.from = 0;
+}
+
+/* Returns whether the object is a string, and not empty. */
+static __always_inline bool v8_load_string(struct v8_work *v8, __u64 string)
+{
+	return v8_load(v8, V8_VIEW_OTHER, string) < V8_FIRST_NONSTRING &&
+	       v8_half(v8, V8_VIEW_OTHER, V8_STRING_LENGTH);
+}
+
+static __always_inline void v8_add_string(struct v8_work *v8, enum v8_field field, __u64 string)
+{
+	if (!v8_load_string(v8, string))
+		return;
+	v8_begin_field(v8, field, v8_half(v8, V8_VIEW_OTHER, V8_STRING_LENGTH));
+	if (field == V8_NAME && v8->task.note.count > V8_MAX_NAME)
+		v8->task.note.count = V8_MAX_NAME;
+	v8_add_task(v8, V8_SEND_STRING, string);
+}
+
+static __always_inline void v8_add_bytes(struct v8_work *v8, enum v8_field field, __u64 array)
+{
+	v8->task.note.field = field;
+	v8_add_task(v8, V8_SEND_BYTES, array);
+}
+
+WALK_FUNCTION int v8_add_memory(struct v8_work *v8, __u64 field, __u64 address, __u64 size)
+{
+	if (!v8 || !size || size > V8_MAX_TABLE)
+		return 0;
+	v8_begin_field(v8, field, size);
+	v8->task.note.address = address;
+	return v8_add_task(v8, V8_SEND_PIECES, 0);
+}
+
+/* For a ByteArray, a BytecodeArray, the entries of a DeoptimizationData, or code's safepoints. */
+static __always_inline void v8_open_bytes(struct v8_work *v8)
+{
+	__u64 field = v8->task.note.field, array = v8->task.object, start = V8_ARRAY_DATA, size;
+
+	if (field == V8_SAFEPOINTS) {
+		v8_find_safepoints(v8);
+		size = v8->safepoints.header_size +
+		       v8->safepoints.count * v8->safepoints.entry_size;
+		v8_add_memory(v8, field, v8->safepoints_at, size);
+		return;
+	}
+	if (!v8_load_bytes(v8, array) && field != V8_BYTECODES && field != V8_EXITS)
+		return;
+	size = v8_integer(v8, V8_VIEW_OTHER, V8_ARRAY_LENGTH);
+	if (field == V8_BYTECODES)
+		start = v8->layout.bytecode_data;
+	if (field == V8_EXITS) {
+		/* The counts of eager and of lazy exits lie between. */
+		start = v8->layout.data_exits + 3 * V8_WORD;
+		size = V8_ARRAY_DATA + size * V8_WORD - start;
+	}
+	v8_add_memory(v8, field, array - V8_OBJECT_TAG + start, size);
+}
+
+/* Adds tasks for the halves of the wanted characters, of which the first must be sent first. */
+static __always_inline void v8_split_pair(struct v8_work *v8, __u64 first, __u64 second)
+{
+	struct v8_task *task = &v8->task;
+	__u32 length = v8_field(first, V8_WORD) >> 32, from = task->from, count = task->note.count;
+	__u32 in_first = from >= length ? 0 : length - from;
+
+	if (in_first < count) {
+		task->from = from + in_first - length;
+		task->note.offset += in_first;
+		task->note.count = count - in_first;
+		v8_add_task(v8, V8_SEND_STRING, second);
+		task->from = from;
+		task->note.offset -= in_first;
+		task->note.count = in_first;
+	}
+	if (in_first)
+		v8_add_task(v8, V8_SEND_STRING, first);
+}
+
+WALK_FUNCTION int v8_open_string(struct v8_work *v8)
+{
+	int type = v8 ? v8_load(v8, V8_VIEW_OTHER, v8->task.object) : V8_NO_OBJECT;
+	__u64 first, second, characters;
+	struct v8_note *note;
+
+	if (!v8 || type >= V8_FIRST_NONSTRING)
+		return 0;
+	note = &v8->task.note;
+	first = v8_word(v8, V8_VIEW_OTHER, V8_STRING_FIRST);
+	second = v8_word(v8, V8_VIEW_OTHER, V8_STRING_SECOND);
+	switch (type & V8_STRING_SHAPE) {
+	case V8_STRING_PAIR:
+		v8_split_pair(v8, first, second);
+		return 0;
+	case V8_STRING_SLICE:
+		v8->task.from += second >> V8_SMALL_INTEGER_SHIFT;
+		return v8_add_task(v8, V8_SEND_STRING, first);
+	case V8_STRING_THIN:
+		return v8_add_task(v8, V8_SEND_STRING, first);
+	case V8_STRING_EXTERNAL:
+		if (type & V8_STRING_UNCACHED)
+			return 0;
+		characters = second;
+		break;
+	default:
+		characters = v8->task.object - V8_OBJECT_TAG + V8_STRING_FIRST;
+	}
+	note->unit_size = type & V8_STRING_ONE_BYTE ? 1 : 2;
+	note->address = characters + (__u64)v8->task.from * note->unit_size;
+	note->string = v8->task.object - V8_OBJECT_TAG;
+	note->map = v8_word(v8, V8_VIEW_OTHER, 0);
+	note->length = v8_half(v8, V8_VIEW_OTHER, V8_STRING_LENGTH);
+	return v8_add_task(v8, V8_SEND_PIECES, 0);
+}
+
+/*
+ * These return false if the ring had no room. A source that is long, or in pages of a file that
+ * are not resident, is left for the daemon to read.
+ */
+WALK_FUNCTION int v8_send_piece(struct v8_work *v8, struct collection *collection)
+{
+	struct v8_note *rest, *note;
+	__u64 size;
+
+	if (!v8 || !collection)
+		return false;
+	rest = &v8->task.note;
+	note = (struct v8_note *)collection->note.data;
+	*note = *rest;
+	size = (__u64)rest->count * rest->unit_size;
+	if (size > V8_MAX_TABLE)
+		return collect_send_note(collection, sizeof(*note));
+	if (size > V8_PIECE_SIZE)
+		size = V8_PIECE_SIZE;
+	barrier_var(size);
+	if (size > V8_PIECE_SIZE || bpf_probe_read_user(note + 1, size, (void *)rest->address))
+		return collect_send_note(collection, sizeof(*note));
+	note->address = 0;
+	note->count = size >> (rest->unit_size == 2);
+	rest->address += size;
+	rest->offset += note->count;
+	rest->count -= note->count;
+	if (rest->count)
+		v8_add_task(v8, V8_SEND_PIECES, 0);
+	return collect_send_note(collection, sizeof(*note) + size);
+}
+
+static __always_inline bool v8_send_head(struct v8_work *v8, struct collection *collection)
+{
+	*(struct v8_note *)collection->note.data = v8->task.note;
+	if (!collect_send_note(collection, sizeof(struct v8_note)))
+		return false;
+	v8_was_sent(v8, v8->task.note.tag, true);
+	return true;
+}

@@ -1,0 +1,42 @@
+/* What BPF has told of one process's scripts, functions and code. */
+#pragma once
+
+#include "bpf/runtimes/v8/layout.h"
+#include "daemon/base/bytes.h"
+#include "daemon/runtimes/memory.h"
+
+/* When `current` has grown to this, it replaces `previous`, and BPF must repeat what is in use. */
+#define V8_NOTES_CAP (2 * MIB)
+
+/* This holds what v8_list_calls() has made of the fields from here on. */
+#define V8_CALLS V8_SAFEPOINTS
+#define V8_KEPT_FIELDS (V8_CALLS + 1)
+
+/* What a tag stands for. */
+struct v8_item {
+	enum v8_kind kind;
+	uint64_t parent;
+	int32_t first_line;
+	bool anonymous;
+	/*
+	 * Empty unless it came whole. A name is UTF-8 with a NUL. In place of the source there is a
+	 * uint32_t for each line: the index of its first character.
+	 */
+	struct bytes fields[V8_KEPT_FIELDS];
+};
+
+struct v8_notes {
+	struct v8_facts facts;
+	struct v8_record *current, *previous;
+	struct v8_draft *drafts; /* whose heads have not come yet */
+	size_t size, draft_size;
+	bool forgot;
+};
+
+/* `memory` is for the pieces that a note only points to. */
+void v8_notes_add(struct v8_notes *notes, const struct memory *memory, struct bytes data);
+
+/* The item's fields last until the next note. */
+bool v8_notes_find(const struct v8_notes *notes, uint64_t tag, struct v8_item *out);
+
+void v8_notes_release(struct v8_notes *notes);

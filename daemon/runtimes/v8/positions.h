@@ -1,0 +1,25 @@
+/* V8's tables that lead from an offset in code to a place in a script. All are hostile. */
+#pragma once
+
+#include "bpf/runtimes/v8/layout.h"
+#include "daemon/base/bytes.h"
+
+/* The offset of a function's entry, which comes before its first bytecode. */
+#define V8_ENTRY_OFFSET (-1)
+
+struct v8_position {
+	int32_t character; /* in the script, or -1 if unknown */
+	int32_t inlining;  /* the index of the inlined call that it is within, or -1 */
+};
+
+#define V8_NO_POSITION ((struct v8_position){-1, -1})
+
+struct v8_position v8_position_at(const struct v8_facts *facts, struct bytes table, int64_t offset);
+
+/* From an offset in baseline code to that of its bytecode. Returns false if there is none. */
+bool v8_bytecode_at(const struct v8_facts *facts, struct bytes steps, struct bytes bytecodes,
+		    uint64_t pc_offset, int64_t *out);
+
+/* Where an inlined call is, and the index of its callee, which is -1 for the code's own function.
+ */
+bool v8_inlining(struct bytes inlinings, uint32_t index, struct v8_position *call, int32_t *callee);

@@ -1,0 +1,20 @@
+/* V8's strings, which are Latin-1 or UTF-16, and come in pieces. */
+#pragma once
+
+#include "daemon/base/bytes.h"
+
+/* A string as far as it has come. */
+struct v8_text {
+	struct buffer out;
+	uint32_t units;
+	uint16_t last; /* of those */
+};
+
+/* Appends the piece as UTF-8. `unit_size` is 1 or 2. */
+int v8_text_convert(struct v8_text *text, struct bytes piece, size_t unit_size);
+
+/* Appends a uint32_t for each line that starts in the piece, or at its end. */
+int v8_text_find_lines(struct v8_text *text, struct bytes piece, size_t unit_size);
+
+/* How many of those lines start at or before a character. */
+uint32_t v8_line_of(struct bytes starts, uint32_t character);

@@ -1,0 +1,60 @@
+/*
+ * The input is notes, each after its 16-bit size. After each, frames with its tag are named. The
+ * input is also the process's memory, from address 0.
+ */
+#include "daemon/cfi/cursor.h"
+#include "daemon/runtimes/v8/names.h"
+
+static bool read_input(void *ctx, uint64_t address, void *out, size_t size)
+{
+	struct cursor input = cursor_from(*(const struct bytes *)ctx, address);
+	struct bytes piece = cursor_take(&input, size);
+
+	if (!input.failed)
+		memcpy(out, piece.data, size);
+	return !input.failed;
+}
+
+static void name_frames(const struct v8_notes *notes, uint64_t tag)
+{
+	static const uint32_t details[] = {0, 1, 7, 40, 0xffffff};
+	struct object_symbol symbols[V8_MAX_SYMBOLS];
+
+	for (size_t i = 0; i < ARRAY_SIZE(details); i++) {
+		size_t count = v8_name_frame(notes, tag, details[i], symbols);
+
+		while (count--) {
+			const struct object_symbol *symbol = &symbols[count];
+
+			if ((symbol->function && !strlen(symbol->function)) ||
+			    (symbol->file && !strlen(symbol->file)))
+				abort();
+		}
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	/* Near the cap, so that a short input reaches the next round. */
+	CLEANUP(v8_notes_release)
+	struct v8_notes notes = {.size = V8_NOTES_CAP - 1500,
+				 .facts = {.layout = {.safepoints_length = 4,
+						      .maglev_safepoints_header = 16,
+						      .plain_translations = size % 4 == 0,
+						      .breakable_flags = size % 2},
+					   .bytecode_sizes = {1, 1, 1, 1, 1, 0x12, 0x23, 0xff},
+					   .opcode_count = 8,
+					   .operand_counts = {6, 4, 3, 3, 3, 1, 0, 1}}};
+	struct bytes all = {data, size};
+	struct memory memory = {read_input, &all};
+	struct cursor input = cursor_over(all);
+
+	while (input.left) {
+		struct bytes note = cursor_take(&input, cursor_unsigned(&input, 2));
+		struct cursor header = cursor_over(note);
+
+		v8_notes_add(&notes, &memory, note);
+		name_frames(&notes, cursor_unsigned(&header, sizeof(uint64_t)));
+	}
+	return 0;
+}

@@ -1,0 +1,127 @@
+"""This machine's Node.js, with no flags but those that choose how it compiles."""
+
+import json
+import signal
+from pathlib import Path
+
+import js_support
+import pytest
+from harness import interpreters, machine, workloads
+from js_support import js_frames, run_scenes
+
+RUNTIMES = ["js", "jit"]
+SAMPLES = 3000
+
+
+@pytest.fixture
+def node():
+    return workloads.tool("node")
+
+
+@pytest.fixture
+def client(make_client):
+    return make_client(lines=True)
+
+
+def test_frames_equal_error_stack_in_every_tier(make_client, node):
+    for flags, rounds in js_support.TIERS.values():
+        js_support.check_scenes(make_client(lines=True), node, flags, rounds)
+    js_support.check_moves(make_client(lines=True), node)
+
+
+@pytest.mark.every_kernel
+def test_optimised_frames(client, node):
+    flags = ["--no-concurrent-recompilation"]
+    js_support.check_scenes(client, node, flags, 5000, ["calls", "deoptimisation"])
+
+
+@pytest.mark.parametrize("program", js_support.PROGRAMS)
+def test_samples_of_a_real_program(client, node, program):
+    js_support.check_program(client, node, program, SAMPLES)
+
+
+def test_no_impossible_caller_while_code_and_heap_churn(client, node):
+    js_support.check_churn(client, node, SAMPLES)
+
+
+def test_names_and_lines_outlive_the_process(daemon, client, node):
+    def run_to_the_end_unseen(process):
+        daemon.signal(signal.SIGSTOP)
+        process.release()
+        process.wait_stopped()
+        process.run()
+        daemon.signal(signal.SIGCONT)
+
+    for stack, expected in run_scenes(client, node, ["calls"], between=run_to_the_end_unseen):
+        assert [it[:2] for it in js_frames(stack)] == [it[:2] for it in expected]
+        for (_, file, line), (_, _, wanted) in zip(js_frames(stack), expected):
+            # Node's own sources are in pages of its file that it need not have read.
+            assert line == wanted or (line == 0 and file.startswith("node:"))
+
+
+def test_a_stack_keeps_its_id_when_its_objects_move(client, node):
+    flags = [*js_support.MOVING, "--jitless"]
+    results = run_scenes(client, node, ["repeats"], flags)
+    # The first calls of an add-on take other paths through V8.
+    assert len({stack.canonical_id for stack, _ in results[-5:]}) == 1
+    interpreters.assert_equal_to_reports(results, "js")
+
+
+def test_what_the_daemon_has_forgotten_is_sent_again(client, node):
+    def name_at_each_stop(process):
+        for _ in range(8 + 1):
+            process.release()
+            process.wait_stopped()
+            client.stacks()
+
+    results = run_scenes(client, node, ["floods", "calls"], between=name_at_each_stop)
+    interpreters.assert_equal_to_reports(results, "js")
+
+
+def test_without_lines_frames_are_still_named(make_client, node):
+    for stack, expected in run_scenes(make_client(), node, ["calls"]):
+        assert [it[0] for it in js_frames(stack)] == [it[0] for it in expected]
+
+
+def test_a_stripped_file_has_the_names_of_builtins(make_client, node, scratch):
+    js_support.check_stripped(make_client, node, scratch)
+
+
+@pytest.mark.parametrize(
+    "lost, said", [("HeapObjectTag", "without metadata"), ("TaggedSize", "unknown: V8 1")]
+)
+def test_an_unknown_build_falls_back_to_its_perf_map(daemon, client, node, scratch, lost, said):
+    """Without the first constant that is looked for, a build counts as having none."""
+
+    def name_by_the_map(process):
+        path = Path(f"/tmp/perf-{process.pid}.map")
+        try:
+            process.release()
+            process.wait_stopped()
+            client.stacks()
+        finally:
+            path.unlink()
+
+    argv = js_support.edited_copy(node, scratch, js_support.without_constant(lost))
+    flags = ["--perf-basic-prof", f"--logfile={scratch}/log", "--no-logfile-per-isolate"]
+    flags += ["--always-sparkplug", "--no-opt"]
+    stack, _ = run_scenes(client, argv, ["calls"], flags, 3, name_by_the_map)[0]
+
+    names = [it.function or "" for it in stack.frames if it.kind == "jit"]
+    assert [name for name in names if "innermost" in name], stack
+    assert not js_frames(stack) and stack.functions[-1] == "_start"
+    assert stack.end == "runtime_unsupported"
+    assert said in daemon.log and "perf map" in daemon.log
+
+
+def test_stackctl_names_a_short_script(daemon, node, scratch):
+    script = scratch / "short.js"
+    script.write_text('function first() {\n  require("os").getPriority();\n}\nfirst();\n')
+    probe = "tracepoint:syscalls:sys_enter_getpriority"
+    stackctl = [machine.BIN / "stackctl", "trace", probe, "--socket", daemon.socket]
+
+    output = machine.run([*stackctl, "--format", "json", "--", node, script]).stdout
+
+    [event] = map(json.loads, output.splitlines())
+    own = [(it["function"], it["line"]) for it in event["frames"] if it["file"] == str(script)]
+    assert (own, event["end"]) == ([("first", 2), ("<anonymous>", 4)], "complete")
