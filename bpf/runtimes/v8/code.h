@@ -10,8 +10,13 @@
 
 #define V8_MAX_CODE_SIZE (1 << 20)
 
-/* An entry has a check in the high bits, and one more than the distance to the start, or 0. */
+/* An entry has a check in the high bits, and below it the distance to the start. */
 #define V8_START_BITS 24
+
+/* Or this, with the time: a page that can't be read may be there again a moment later. */
+#define V8_NO_START (1U << (V8_START_BITS - 1))
+#define V8_JIFFIES_TO_RETRY 32
+
 #define V8_STARTS 16384
 
 ARRAY_MAP(v8_starts, BPF_MAP_TYPE_ARRAY, 0, V8_STARTS, __u64);
@@ -70,19 +75,20 @@ WALK_FUNCTION int v8_find_code(struct v8_work *v8, struct collection *collection
 {
 	struct v8_loop loop = {v8, collection};
 	__u64 key, distance, *entry;
+	__u64 none = V8_NO_START | bpf_jiffies64() / V8_JIFFIES_TO_RETRY % V8_NO_START;
 
 	if (!v8 || !collection)
 		return false;
-	/* With the digest, not even "no header" outlives the code. */
+	/* With the digest, an entry does not outlive the code. */
 	key = v8_mix(v8_mix(v8->thread, address), walk_code_digest(address));
 	entry = array_at(&v8_starts, key % V8_STARTS);
 	if (!entry)
 		return false;
 	key = key >> V8_START_BITS << V8_START_BITS;
 	distance = *(volatile __u64 *)entry ^ key;
-	if (!distance)
+	if (distance == none)
 		return false;
-	v8->start = address + 1 - distance;
+	v8->start = address - distance;
 	if (distance <= V8_MAX_CODE_SIZE && v8_load_code(v8, address))
 		return true;
 
@@ -90,11 +96,11 @@ WALK_FUNCTION int v8_find_code(struct v8_work *v8, struct collection *collection
 	v8->code = v8->page = 0;
 	bpf_loop(V8_MAX_CODE_SIZE / V8_CODE_ALIGNMENT, v8_try_start, &loop, 0);
 	if (v8->code && v8_load_code(v8, address)) {
-		*entry = key | (v8->offset + 1);
+		*entry = key | v8->offset;
 		return true;
 	}
 	if (v8->budget > 0)
-		*entry = key;
+		*entry = key | none;
 	return false;
 }
 

@@ -7,5 +7,5 @@
 struct runtime_range v8_find_builtins(const struct elf_file *file);
 
 /* Their names in a stripped file, from V8's own tables. See struct runtime_reader. */
-int v8_open_builtin_names(const struct elf_file *file, void **names, uint64_t *bytes);
-bool v8_find_builtin_name(void *names, uint64_t address, bool lines, struct reader_name *out);
+int v8_open_builtin_names(const struct elf_file *file, void **out, uint64_t *bytes);
+bool v8_find_builtin_name(void *state, uint64_t address, bool lines, struct reader_name *out);

@@ -61,16 +61,15 @@ uint64_t v8_value_returned(const struct elf_file *file, uint64_t function)
 
 	for (int i = 0; function && i < MAX_INSTRUCTIONS && advance(file, &step); i++) {
 		uint64_t address = source_address(&step, result);
+		bool is_move = step.instruction.mnemonic == ZYDIS_MNEMONIC_MOV;
 
 		if (!sets_result(&step))
 			continue;
 		if (step.instruction.mnemonic == ZYDIS_MNEMONIC_LEA)
 			result = address;
-		else if (step.instruction.mnemonic != ZYDIS_MNEMONIC_MOV)
-			return 0;
-		else if (step.operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+		else if (is_move && step.operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
 			result = step.operands[1].imm.value.u;
-		else if (address)
+		else if (is_move && address)
 			result = v8_number_at(file, address, step.operands[0].size / 8);
 		else
 			return 0;
