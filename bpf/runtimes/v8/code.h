@@ -5,8 +5,9 @@
  */
 #pragma once
 
-#include "arch/x86_64/frames.h"
 #include "heap.h"
+
+#include ARCH_FILE(frames.h)
 
 #define V8_MAX_CODE_SIZE (1 << 20)
 
