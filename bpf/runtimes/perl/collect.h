@@ -47,13 +47,13 @@ static __always_inline void perl_read_place(const struct perl_loop *loop)
 	struct perl_work *work = loop->work;
 	__u32 type;
 
-	perl_copy_op(work, work->cop);
+	perl_copy(work, work->cop);
 	type = perl_op_type(work, layout);
 	/* The compiler's own cop has no type. */
 	if (type != layout->type_statement && type != layout->type_debug_statement &&
 	    type != PERL_OP_NULL)
-		perl_copy_op(work, 0);
-	perl_read_file(loop, PERL_OP_FIELD(__u64, work, layout->cop_file));
+		perl_copy(work, 0);
+	perl_read_file(loop, PERL_FIELD(__u64, work, layout->cop_file));
 	perl_find_line(loop->collection, work, loop->facts);
 }
 
@@ -64,7 +64,7 @@ static __always_inline bool perl_add_frame(const struct perl_loop *loop, int fou
 	struct interpreter_work *shared = &work->shared;
 
 	if (found != PERL_FOUND_SUB) {
-		work->sub = work->name = work->package = 0;
+		work->sub = work->name = work->package = work->package_hash = 0;
 		work->traits = found == PERL_FOUND_EVAL ? PERL_IS_EVAL : PERL_IS_MAIN;
 	}
 	shared->traits = work->traits;
@@ -138,7 +138,7 @@ static __always_inline void perl_begin(const struct perl_loop *loop)
 	work->target_follows = false;
 	work->cop = work->variables[PERL_COP];
 	work->is_innermost = true;
-	work->sub = work->searched = 0;
+	work->sub = work->package = work->package_hash = work->searched = 0;
 }
 
 WALK_FUNCTION int perl_collect(struct collection *collection, const struct attachment *attachment)

@@ -22,10 +22,10 @@ static __always_inline int perl_next_stack(struct perl_work *work, const struct 
 		return PERL_FOUND_MAIN;
 	if (bpf_probe_read_user(work->copy, PERL_STACK_SIZE, (void *)work->next_stack))
 		return PERL_FOUND_DAMAGE;
-	work->next_stack = PERL_OP_FIELD(__u64, work, layout->stack_previous);
-	work->contexts = PERL_OP_FIELD(__u64, work, layout->stack_contexts);
-	work->index = PERL_OP_FIELD(__s32, work, layout->stack_top);
-	work->top_sub = PERL_OP_FIELD(__s32, work, layout->stack_top_sub);
+	work->next_stack = PERL_FIELD(__u64, work, layout->stack_previous);
+	work->contexts = PERL_FIELD(__u64, work, layout->stack_contexts);
+	work->index = PERL_FIELD(__s32, work, layout->stack_top);
+	work->top_sub = PERL_FIELD(__s32, work, layout->stack_top_sub);
 	work->follows_call = false;
 	return PERL_FOUND_NOTHING;
 }
@@ -125,7 +125,7 @@ WALK_FUNCTION int perl_check_frameless(struct perl_work *work, const struct perl
 	if (!work || !layout)
 		return PERL_FOUND_DAMAGE;
 	is_multicall = perl_is_multicall(&work->context);
-	perl_copy_op(work, work->variables[PERL_OP]);
+	perl_copy(work, work->variables[PERL_OP]);
 	op_type = perl_op_type(work, layout);
 	if (found == PERL_FOUND_BOUNDARY)
 		return op_type == layout->type_sort ? PERL_FOUND_NOTHING : found;

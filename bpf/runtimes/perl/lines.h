@@ -34,7 +34,7 @@ static __always_inline bool perl_is_target(const struct perl_work *work,
 {
 	if (!work->target_follows)
 		return work->op == work->target;
-	return PERL_OP_FIELD(__u64, work, layout->op_next) == work->target &&
+	return PERL_FIELD(__u64, work, layout->op_next) == work->target &&
 	       perl_op_type(work, layout) != layout->type_scope;
 }
 
@@ -48,22 +48,22 @@ static long perl_search_step(__u32 index __attribute__((unused)), void *data)
 	__u64 sibling = 0, child = 0;
 
 	work->searched++;
-	if (!perl_copy_op(work, work->op))
+	if (!perl_copy(work, work->op))
 		return 1;
 	/* The root's siblings are other statements. */
 	if (!work->at_root) {
 		sibling = perl_op_sibling(work, layout);
 		if (perl_op_type(work, layout) == PERL_OP_NULL &&
-		    PERL_OP_FIELD(__u64, work, layout->op_target) == layout->type_statement)
-			work->op_line = PERL_OP_FIELD(__u32, work, layout->cop_line);
+		    PERL_FIELD(__u64, work, layout->op_target) == layout->type_statement)
+			work->op_line = PERL_FIELD(__u32, work, layout->cop_line);
 	}
 	work->at_root = false;
 	if (perl_is_target(work, layout)) {
 		work->line = work->op_line;
 		return 1;
 	}
-	if (PERL_OP_FIELD(__u8, work, layout->op_flags) & PERL_OPf_KIDS)
-		child = PERL_OP_FIELD(__u64, work, layout->op_first);
+	if (PERL_FIELD(__u8, work, layout->op_flags) & PERL_OPf_KIDS)
+		child = PERL_FIELD(__u64, work, layout->op_first);
 	if (child && sibling) {
 		if (work->depth >= PERL_MAX_BRANCHES)
 			return 1;
@@ -90,7 +90,7 @@ static __always_inline __u64 perl_place_hash(const struct perl_work *work,
 	hash_begin(hash, key);
 	hash_add(hash, key, work->cop, work->target + work->target_follows);
 	hash_add(hash, key, work->shared.texts[INTERPRETER_FILE].hash, work->line);
-	hash_add(hash, key, PERL_OP_FIELD(__u32, work, layout->cop_sequence),
+	hash_add(hash, key, PERL_FIELD(__u32, work, layout->cop_sequence),
 		 bpf_get_current_pid_tgid() >> 32);
 	return hash[0];
 }
@@ -104,7 +104,7 @@ WALK_FUNCTION int perl_find_line(struct collection *collection, struct perl_work
 
 	if (!collection || !work || !facts)
 		return 0;
-	work->line = PERL_OP_FIELD(__u32, work, facts->layout.cop_line);
+	work->line = PERL_FIELD(__u32, work, facts->layout.cop_line);
 	work->op = perl_op_sibling(work, &facts->layout);
 	if (!work->op || !work->target)
 		return 0;

@@ -16,17 +16,17 @@ static __always_inline __u32 perl_read_value(struct perl_value *value, __u64 add
 	return value->flags & PERL_SVTYPEMASK;
 }
 
-static __always_inline __u64 perl_package_name(const struct perl_layout *layout, __u64 package)
+static __always_inline __u64 perl_package_name(struct perl_work *work,
+					       const struct perl_layout *layout, __u64 package)
 {
 	struct perl_value hash;
 	__u64 name;
 
 	if (perl_read_value(&hash, package) != PERL_SVt_PVHV || !(hash.flags & PERL_SVf_OOK))
 		return 0;
-	name = interpreter_read(hash.body + layout->package_name);
-	return (__u32)interpreter_read(hash.body + layout->package_name_count)
-		       ? interpreter_read(name)
-		       : name;
+	perl_copy(work, hash.body);
+	name = PERL_FIELD(__u64, work, layout->package_name);
+	return PERL_FIELD(__u32, work, layout->package_name_count) ? interpreter_read(name) : name;
 }
 
 /* Sets `name`, and returns the package. A glob that another was assigned to has that one's. */
@@ -42,8 +42,9 @@ static __always_inline __u64 perl_describe_glob(struct perl_work *work,
 	effective = interpreter_read(glob.content + layout->glob_effective);
 	if (effective && effective != address)
 		glob.body = interpreter_read(effective);
-	work->name = interpreter_read(glob.body + layout->glob_name);
-	return interpreter_read(glob.body + layout->glob_package);
+	perl_copy(work, glob.body);
+	work->name = PERL_FIELD(__u64, work, layout->glob_name);
+	return PERL_FIELD(__u64, work, layout->glob_package);
 }
 
 /* Sets `sub`, `root`, `name`, `package` and `traits`. Returns whether the context has a sub. */
@@ -72,12 +73,13 @@ WALK_FUNCTION int perl_describe_sub(struct perl_work *work, const struct perl_la
 	flags = INTERPRETER_FIELD(__u32, body, layout->sub_flags);
 	if (!(flags & layout->is_named))
 		package = perl_describe_glob(work, layout, work->name);
-	work->package = 0;
 	work->traits = PERL_IS_SUB;
 	if (flags & layout->is_lexical)
-		return true;
-	work->package = perl_package_name(layout, package);
-	if (!work->package)
+		package = 0;
+	if (package != work->package_hash)
+		work->package = perl_package_name(work, layout, package);
+	work->package_hash = package;
+	if (!work->package && !(flags & layout->is_lexical))
 		work->traits = PERL_IS_ORPHAN;
 	return true;
 }
@@ -86,46 +88,68 @@ WALK_FUNCTION int perl_describe_sub(struct perl_work *work, const struct perl_la
 static __always_inline void perl_read_key(struct interpreter_work *shared, __u64 field, __u64 key)
 {
 	struct interpreter_text *text = &shared->texts[field];
-	__u64 length;
-	__u8 flags;
+	__u64 length, flags;
+	const __u8 *view;
 
 	if (key == text->object)
 		return;
 	interpreter_clear_text(shared, field);
-	if (!key)
+	view = key ? interpreter_view(shared, field, key, INTERPRETER_STRUCT_SIZE) : NULL;
+	if (!view)
 		return;
-	length = (__u32)interpreter_read(key + PERL_KEY_LENGTH);
+	length = INTERPRETER_FIELD(__u32, view, PERL_KEY_LENGTH);
+	flags = PERL_KEY_TEXT + length + 1;
+	flags = flags < INTERPRETER_STRUCT_SIZE ? INTERPRETER_FIELD(__u8, view, flags)
+						: interpreter_read(key + flags);
 	if (!interpreter_read_text(shared, field, key + PERL_KEY_TEXT, length))
 		return;
 	text->object = key;
-	bpf_probe_read_user(&flags, sizeof(flags), (void *)(text->data + text->size + 1));
 	if (!(flags & PERL_HVhek_UTF8)) {
 		text->encoding = PERL_LATIN_1;
 		text->hash++;
 	}
 }
 
+/* With threads a file's name is a C string. One byte more than is kept shows that it is cut. */
+WALK_FUNCTION int perl_read_path(struct collection *collection, struct interpreter_work *shared,
+				 __u64 path)
+{
+	__s64 size;
+
+	if (!collection || !shared)
+		return false;
+	size = bpf_probe_read_user_str(collection->memory, INTERPRETER_MAX_TEXT + 2, (void *)path);
+	if (size-- <= 1)
+		return false;
+	shared->texts[INTERPRETER_FILE] = (struct interpreter_text){
+		.data = path, .size = size, .encoding = INTERPRETER_BYTES};
+	interpreter_hash_text(shared, INTERPRETER_FILE, (const __u8 *)collection->memory,
+			      size < INTERPRETER_MAX_TEXT ? size : INTERPRETER_MAX_TEXT);
+	return true;
+}
+
+static __always_inline bool perl_read_file_glob(struct interpreter_work *shared,
+						const struct perl_layout *layout, __u64 glob)
+{
+	__u64 key = interpreter_read(interpreter_read(glob) + layout->glob_name);
+	__u64 length = (__u32)interpreter_read(key + PERL_KEY_LENGTH);
+
+	return length > PERL_FILE_PREFIX &&
+	       interpreter_read_text(shared, INTERPRETER_FILE,
+				     key + PERL_KEY_TEXT + PERL_FILE_PREFIX,
+				     length - PERL_FILE_PREFIX);
+}
+
 /* `file` is what a cop has, or 0. */
 static __always_inline void perl_read_file(const struct perl_loop *loop, __u64 file)
 {
 	struct interpreter_work *shared = &loop->work->shared;
-	__u64 data = file;
-	__s64 size;
 
 	if (file == shared->texts[INTERPRETER_FILE].object)
 		return;
-	if (loop->facts->threaded) {
-		/* One byte more than is kept shows that it is cut. */
-		size = bpf_probe_read_user_str(loop->collection->memory, INTERPRETER_MAX_TEXT + 2,
-					       (void *)file) -
-		       1;
-	} else {
-		data = interpreter_read(interpreter_read(file) + loop->facts->layout.glob_name);
-		size = (__s32)interpreter_read(data + PERL_KEY_LENGTH) - (__s64)PERL_FILE_PREFIX;
-		data += PERL_KEY_TEXT + PERL_FILE_PREFIX;
-	}
-	if (size <= 0)
-		interpreter_clear_text(shared, INTERPRETER_FILE);
-	else if (interpreter_read_text(shared, INTERPRETER_FILE, data, size))
+	if (loop->facts->threaded ? perl_read_path(loop->collection, shared, file)
+				  : perl_read_file_glob(shared, &loop->facts->layout, file))
 		shared->texts[INTERPRETER_FILE].object = file;
+	else
+		interpreter_clear_text(shared, INTERPRETER_FILE);
 }

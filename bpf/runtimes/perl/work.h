@@ -5,8 +5,8 @@
 #include "bpf/runtimes/interpreter/groups.h"
 #include "layout.h"
 
-/* Holds the fields that are read of any op or cop. */
-#define PERL_OP_SIZE 64
+/* Holds the fields that are read of an op, a cop, or the body of a glob or a package. */
+#define PERL_COPY_SIZE 64
 
 struct perl_context {
 	__u64 cop, return_op, sub;
@@ -36,12 +36,13 @@ struct perl_work {
 	/* The sub that was described last. */
 	__u64 sub, root;
 	__u64 name, package; /* shared strings */
+	__u64 package_hash;
 	__u32 traits;
 
 	/* The way through a tree of ops. */
 	__u64 op, searched, depth;
 	__u32 op_line, at_root;
-	__u8 copy[PERL_OP_SIZE + sizeof(__u64)];
+	__u8 copy[PERL_COPY_SIZE + sizeof(__u64)];
 };
 
 _Static_assert(sizeof(struct perl_work) <= sizeof(struct interpreter_room), "it fits");
@@ -54,25 +55,25 @@ struct perl_loop {
 	const struct attachment *attachment;
 };
 
-#define PERL_OP_FIELD(type, work, offset) (*(const type *)&(work)->copy[(offset) % PERL_OP_SIZE])
+#define PERL_FIELD(type, work, offset) (*(const type *)&(work)->copy[(offset) % PERL_COPY_SIZE])
 
 /* What can't be read becomes zeros. */
-static __always_inline bool perl_copy_op(struct perl_work *work, __u64 op)
+static __always_inline bool perl_copy(struct perl_work *work, __u64 address)
 {
-	return !bpf_probe_read_user(work->copy, PERL_OP_SIZE, (void *)op);
+	return !bpf_probe_read_user(work->copy, PERL_COPY_SIZE, (void *)address);
 }
 
 static __always_inline __u32 perl_op_type(const struct perl_work *work,
 					  const struct perl_layout *layout)
 {
-	return PERL_OP_FIELD(__u16, work, layout->op_bits) & layout->type_mask;
+	return PERL_FIELD(__u16, work, layout->op_bits) & layout->type_mask;
 }
 
 static __always_inline __u64 perl_op_sibling(const struct perl_work *work,
 					     const struct perl_layout *layout)
 {
-	return PERL_OP_FIELD(__u16, work, layout->op_bits) & layout->has_sibling
-		       ? PERL_OP_FIELD(__u64, work, layout->op_sibling)
+	return PERL_FIELD(__u16, work, layout->op_bits) & layout->has_sibling
+		       ? PERL_FIELD(__u64, work, layout->op_sibling)
 		       : 0;
 }
 

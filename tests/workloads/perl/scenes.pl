@@ -6,6 +6,7 @@ use experimental qw(try defer);
 use Config;
 use List::Util 'first';
 use Probe;
+use Sub::Util;
 
 package Shape {
     use overload '""' => \&text, fallback => 1;
@@ -159,6 +160,7 @@ package Doomed { sub orphan { ::leaf() } }
 sub names {
     Café::crème();
     日本::名前();
+    Sub::Util::set_subname('名' x 100, sub { leaf() })->();
     my $orphan = Doomed->can('orphan');
     undef %Doomed::;
     $orphan->();
