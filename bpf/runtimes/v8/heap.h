@@ -152,6 +152,11 @@ WALK_FUNCTION int v8_load(struct v8_work *v8, __u64 view, __u64 object)
 		return V8_NO_OBJECT;
 	known = &v8->maps[v8_mix(0, map) % V8_KNOWN_MAPS];
 	if (known->key != (map ^ v8->thread)) {
+		/* Machine code has pointers to other objects. Only a map's map is its own. */
+		__u64 meta = v8_field(map, 0);
+
+		if (!v8_is_object(meta) || v8_field(meta, 0) != meta)
+			return V8_NO_OBJECT;
 		known->key = map ^ v8->thread;
 		known->type = v8_field(map, V8_MAP_TYPE);
 	}
