@@ -5,9 +5,8 @@
 #include "daemon/runtimes/interpreter/worker/eval_parts.h"
 #include "daemon/runtimes/perl/worker/layouts.h"
 #include "daemon/runtimes/reader.h"
-#include "daemon/symbols/arch.h"
+#include "daemon/symbols/plt.h"
 #include "daemon/symbols/symbol_search.h"
-#include "daemon/symbols/symbol_table.h"
 
 #define MAX_OPTIONS 1024
 
@@ -53,7 +52,6 @@ static const char *const other_layouts[] = {" USE_LONG_DOUBLE", " USE_QUADMATH"}
 struct binary {
 	const struct elf_file *file;
 	Elf64_Sym symbols[SYMBOLS];
-	struct symbol_table dynamic;
 	struct perl_facts perl;
 };
 
@@ -95,25 +93,6 @@ static bool read_options(struct binary *binary)
 	return !binary->symbols[COUNTING_LOOP].st_value;
 }
 
-static int note_slot(void *ctx, const void *entry, uint64_t index __attribute__((unused)))
-{
-	const Elf64_Rela *relocation = entry;
-	struct binary *binary = ctx;
-	Elf64_Sym symbol;
-
-	if (arch_slot_kind(ELF64_R_TYPE(relocation->r_info)) != SLOT_SYMBOL ||
-	    !elf_file_read_entry(binary->file, binary->dynamic.symbols,
-				 ELF64_R_SYM(relocation->r_info), &symbol, sizeof(symbol)))
-		return 0;
-	for (int i = 0; i < PERL_VARIABLES && symbol.st_value; i++) {
-		if (symbol.st_value == binary->symbols[GLOBALS + i].st_value) {
-			binary->perl.globals[i] = relocation->r_offset;
-			binary->perl.indirect |= 1U << i;
-		}
-	}
-	return 0;
-}
-
 /* A build that has several interpreters but no threads lacks both sets. */
 static bool find_globals(struct binary *binary)
 {
@@ -121,13 +100,14 @@ static bool find_globals(struct binary *binary)
 	int limit = binary->perl.threaded ? PERL_VARIABLES : PERL_THREAD_KEY;
 
 	for (int i = first; i < limit; i++) {
-		binary->perl.globals[i] = binary->symbols[GLOBALS + i].st_value;
-		if (!binary->perl.globals[i])
+		uint64_t address = binary->symbols[GLOBALS + i].st_value, slot;
+
+		if (!address)
 			return false;
+		slot = plt_slot_of(binary->file, symbol_names[GLOBALS + i]);
+		binary->perl.globals[i] = slot ?: address;
+		binary->perl.indirect |= slot ? 1U << i : 0;
 	}
-	binary->dynamic = symbol_table_dynamic(binary->file);
-	elf_file_scan(binary->file, elf_file_section_named(binary->file, ".rela.dyn"),
-		      sizeof(Elf64_Rela), note_slot, binary);
 	return true;
 }
 
