@@ -11,19 +11,14 @@
 #include "bpf/runtimes/interpreter/step.h"
 #include "layout.h"
 
+#include ARCH_FILE(frames.h)
+
 /* Bits of the part's `state`, above the shared step's. */
 #define PERL_BEGUN 0x10
 #define PERL_PAST_CALLER 0x20
 #define PERL_PAST_CATCH 0x40 /* the last loop had a JMPENV beside it, and got no group */
 #define PERL_WANTED_SHIFT 8  /* the enum perl_entry that the current frame has yet to get */
 #define PERL_WANTED (PERL_ENTRY_MASK << PERL_WANTED_SHIFT)
-
-/*
- * How far above a loop's frame its caller has these: the JMPENV in the small frame of docatch(),
- * and any other local. All other callers that have no symbol are further than that from a JMPENV.
- */
-#define PERL_CATCH_REACH 128
-#define PERL_LOCAL_REACH 2048
 
 /* The upper end of the current frame, or 0. */
 WALK_INLINE __u64 perl_frame_end(const struct walk *walk)
@@ -62,7 +57,7 @@ WALK_INLINE enum perl_entry perl_loop_entry(struct walk *walk, const struct capt
 {
 	__u64 caller = 0;
 
-	if (!frame_end || !walk_read(walk, frame_end + ARCH_RA_OFFSET, &caller))
+	if (!frame_end || !walk_read(walk, frame_end + PERL_RETURN_OFFSET, &caller))
 		return PERL_ENTRY_BLOCK;
 	if (perl_is_within(part, PERL_CALL_SV, caller) ||
 	    perl_is_within(part, PERL_AMAGIC_CALL, caller))

@@ -1,8 +1,8 @@
 /* The collector's state, and how it finds the current thread's interpreter. */
 #pragma once
 
-#include "bpf/runtimes/interpreter/arch/x86_64/glibc.h"
 #include "bpf/runtimes/interpreter/groups.h"
+#include "bpf/runtimes/interpreter/pthread.h"
 #include "layout.h"
 
 /* Holds the fields that are read of an op, a cop, or the body of a glob or a package. */
