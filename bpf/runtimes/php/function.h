@@ -56,6 +56,8 @@ static __always_inline bool php_read_string(struct interpreter_work *work,
 static __always_inline bool php_read_class(struct php_work *work, const struct php_layout *layout,
 					   __u64 class)
 {
+	const __u64 *name;
+
 	if (class && class == work->class)
 		return true;
 	work->class = 0;
@@ -63,8 +65,10 @@ static __always_inline bool php_read_class(struct php_work *work, const struct p
 		interpreter_clear_text(&work->shared, INTERPRETER_SCOPE);
 		return true;
 	}
-	if (!php_read_string(&work->shared, layout, INTERPRETER_SCOPE,
-			     interpreter_read(class + layout->class_name)))
+	/* A class is compiled just before its methods, so it is their neighbour. */
+	name = (const __u64 *)interpreter_view(&work->shared, INTERPRETER_KIND_OTHER,
+					       class + layout->class_name, sizeof(*name));
+	if (!name || !php_read_string(&work->shared, layout, INTERPRETER_SCOPE, *name))
 		return false;
 	work->class = class;
 	return true;
