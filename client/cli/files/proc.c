@@ -74,11 +74,11 @@ int pid_list_add(struct pid_list *list, pid_t pid)
 }
 
 /* NSpid has a task's id in each namespace, from that of /proc inwards. */
-static int add_tasks(struct pid_list *list, const char *folder)
+int pid_list_processes(struct pid_list *list)
 {
 	uint64_t ids[MAX_NAMESPACES];
 	int depth = read_field("/proc/self/status", "NSpid:", ids, MAX_NAMESPACES) ?: 1;
-	CLEANUP(closedirp) DIR *listing = opendir(folder);
+	CLEANUP(closedirp) DIR *listing = opendir("/proc");
 	struct dirent *entry;
 	char path[PATH_MAX];
 	int r = listing ? 0 : -errno;
@@ -87,24 +87,11 @@ static int add_tasks(struct pid_list *list, const char *folder)
 		if (!isdigit((unsigned char)entry->d_name[0]))
 			continue;
 		ids[0] = strtoull(entry->d_name, NULL, 10);
-		snprintf(path, sizeof(path), "%s/%s/status", folder, entry->d_name);
+		snprintf(path, sizeof(path), "/proc/%s/status", entry->d_name);
 		if (depth == 1 || read_field(path, "NSpid:", ids, depth) == depth)
 			r = pid_list_add(list, (pid_t)ids[depth - 1]);
 	}
 	return r;
-}
-
-int pid_list_threads(struct pid_list *list, const char *proc)
-{
-	char folder[PROC_FOLDER_SIZE + sizeof("/task")];
-
-	snprintf(folder, sizeof(folder), "%s/task", proc);
-	return add_tasks(list, folder);
-}
-
-int pid_list_processes(struct pid_list *list)
-{
-	return add_tasks(list, "/proc");
 }
 
 static int add_members(struct pid_list *list, const char *path)
@@ -134,20 +121,6 @@ int pid_list_cgroup(struct pid_list *list, const char *path)
 		if (streq(entry->fts_name, "cgroup.procs"))
 			r = add_members(list, entry->fts_path);
 	return r;
-}
-
-bool pid_list_covers(const struct pid_list *whole, const struct pid_list *part)
-{
-	size_t at = 0;
-
-	/* The kernel lists threads in the order of their birth, so one pass is enough. */
-	for (size_t i = 0; i < part->count; i++) {
-		while (at < whole->count && whole->pids[at] != part->pids[i])
-			at++;
-		if (at == whole->count)
-			return false;
-	}
-	return true;
 }
 
 void pid_list_free(struct pid_list *list)

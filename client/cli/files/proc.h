@@ -1,4 +1,4 @@
-/* Processes and threads as /proc and cgroupfs list them. Nothing here prints. */
+/* Processes as /proc and cgroupfs list them. Nothing here prints. */
 #pragma once
 
 #include <sys/types.h>
@@ -23,12 +23,9 @@ struct pid_list {
 };
 
 int pid_list_add(struct pid_list *list, pid_t pid);
-int pid_list_threads(struct pid_list *list, const char *proc);
 int pid_list_processes(struct pid_list *list);
 
 /* The processes of a cgroup v2 folder, and of those below it. */
 int pid_list_cgroup(struct pid_list *list, const char *path);
 
-/* Whether all of `part` is in `whole`. */
-bool pid_list_covers(const struct pid_list *whole, const struct pid_list *part);
 void pid_list_free(struct pid_list *list);

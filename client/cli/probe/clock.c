@@ -9,7 +9,6 @@
 
 #define MAX_RATE_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
 #define MAX_HERTZ 100000 /* the kernel's timer takes no period under 10 µs */
-#define THREAD_ROUNDS 4
 
 int cpu_clock_set_frequency(struct cpu_clock *clock, uint32_t hertz)
 {
@@ -25,23 +24,25 @@ int cpu_clock_set_frequency(struct cpu_clock *clock, uint32_t hertz)
 	return 0;
 }
 
-/* `owner`, `cpu` and `flags` are as for perf_event_open(). */
-static int add_event(struct cpu_clock *clock, int program, struct perf_event_attr event, int owner,
-		     int cpu, unsigned long flags)
+/* With a cgroup, the clock runs only while that does. */
+static int add_event(struct cpu_clock *clock, int program, int cgroup_fd, int cpu)
 {
+	struct perf_event_attr event = {
+		.size = sizeof(event),
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_CPU_CLOCK,
+		.sample_period = clock->period_ns,
+		.exclude_idle = true,
+	};
 	int *events = reallocarray(clock->events, clock->count + 1, sizeof(*events));
 	CLEANUP(closep) int fd = -1;
 
 	if (!events)
 		return -ENOMEM;
 	clock->events = events;
-	event.size = sizeof(event);
-	event.type = PERF_TYPE_SOFTWARE;
-	event.config = PERF_COUNT_SW_CPU_CLOCK;
-	event.sample_period = clock->period_ns;
-	fd = (int)syscall(SYS_perf_event_open, &event, owner, cpu, -1,
-			  flags | PERF_FLAG_FD_CLOEXEC);
-	/* Not a link, which would take a second descriptor for each thread. */
+	fd = (int)syscall(SYS_perf_event_open, &event, cgroup_fd, cpu, -1,
+			  PERF_FLAG_FD_CLOEXEC | (cgroup_fd >= 0 ? PERF_FLAG_PID_CGROUP : 0));
+	/* Not a link, which would take a second descriptor for each CPU. */
 	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) < 0)
 		return -errno;
 	events[clock->count++] = TAKE_FD(fd);
@@ -53,8 +54,7 @@ static int add_cpus(struct cpu_clock *clock, int program, int cgroup_fd)
 	int count = libbpf_num_possible_cpus();
 
 	for (int cpu = 0; cpu < count; cpu++) {
-		int r = add_event(clock, program, (struct perf_event_attr){0}, cgroup_fd, cpu,
-				  cgroup_fd >= 0 ? PERF_FLAG_PID_CGROUP : 0);
+		int r = add_event(clock, program, cgroup_fd, cpu);
 
 		/* ENODEV is a CPU that is offline. */
 		if (r < 0 && r != -ENODEV)
@@ -74,56 +74,16 @@ static int add_cgroup(struct cpu_clock *clock, int program, int cgroup_fd)
 	return add_cpus(clock, program, -1);
 }
 
-static int add_listed_threads(struct cpu_clock *clock, int program, const struct pid_list *threads)
-{
-	struct perf_event_attr event = {.inherit = true, .inherit_thread = true};
-
-	for (size_t i = 0; i < threads->count; i++) {
-		int r = add_event(clock, program, event, threads->pids[i], -1, 0);
-
-		if (r < 0 && r != -ESRCH)
-			return r;
-	}
-	return 0;
-}
-
-/*
- * A thread that starts meanwhile may have inherited an event or not, and there is no telling which.
- * So this starts again, rather than miss it or count it twice.
- */
-static int add_threads(struct cpu_clock *clock, int program, const char *proc)
-{
-	for (int round = 0; round < THREAD_ROUNDS; round++) {
-		CLEANUP(pid_list_free) struct pid_list before = {0};
-		CLEANUP(pid_list_free) struct pid_list after = {0};
-		int r;
-
-		cpu_clock_close(clock);
-		r = pid_list_threads(&before, proc) ?: add_listed_threads(clock, program, &before);
-		if (r < 0 || pid_list_threads(&after, proc) < 0 || pid_list_covers(&before, &after))
-			return r;
-	}
-	say("the process keeps starting threads, so the newest few may be missed");
-	return 0;
-}
-
+/* A thread's own clock would start at zero, and never tick in one that lives less than a period. */
 int cpu_clock_attach(struct cpu_clock *clock, const struct bpf_program *program,
 		     const struct target *target)
 {
 	int fd = bpf_program__fd(program);
-	int r;
+	int r = target->mode == SELECT_CGROUP ? add_cgroup(clock, fd, target->cgroup_fd)
+					      : add_cpus(clock, fd, -1);
 
-	if (target->mode == SELECT_COMMAND)
-		r = add_event(clock, fd, (struct perf_event_attr){.inherit = true}, target->pid, -1,
-			      0);
-	else if (target->mode == SELECT_PID)
-		r = add_threads(clock, fd, target->files.proc);
-	else if (target->mode == SELECT_CGROUP)
-		r = add_cgroup(clock, fd, target->cgroup_fd);
-	else
-		r = add_cpus(clock, fd, -1);
 	if (r == -EMFILE)
-		return fail(r, "too few descriptors for a clock on each thread or CPU; raise the "
+		return fail(r, "too few descriptors for a clock on each CPU; raise the "
 			       "hard limit with ulimit -n");
 	if (r == -EACCES || r == -EPERM)
 		return fail(r, "the kernel does not permit perf events; run as root, and see "

@@ -14,7 +14,7 @@ struct cpu_clock {
 /* Refuses a frequency at which the kernel would drop ticks, and sets the period. */
 int cpu_clock_set_frequency(struct cpu_clock *clock, uint32_t hertz);
 
-/* The program may also run for tasks outside the target, and must leave them out. */
+/* The program also runs for tasks outside the target, and must leave them out. */
 int cpu_clock_attach(struct cpu_clock *clock, const struct bpf_program *program,
 		     const struct target *target);
 void cpu_clock_close(struct cpu_clock *clock);
