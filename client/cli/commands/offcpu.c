@@ -10,7 +10,6 @@
 
 #define CERTAIN 0x1p32
 #define MIN_PROBABILITY 1e-6
-#define TRACING_FRAMES 2 /* of the BPF program, and of the kernel's call of it */
 
 static const char help[] =
 	"Usage: stackctl offcpu [OPTION...] --pid PID | --cgroup PATH | --all\n"
@@ -26,6 +25,7 @@ static const struct measure measure = {
 	.columns = {[OFFCPU_WAITS] = {"waits", UNIT_COUNT},
 		    [OFFCPU_NANOSECONDS] = {"off_cpu", UNIT_NANOSECONDS}},
 	.main_column = OFFCPU_NANOSECONDS,
+	.hides_tracing = true,
 };
 
 struct offcpu {
@@ -110,9 +110,7 @@ static int open_object(struct offcpu *offcpu)
 	offcpu->bpf = stackctl_offcpu_bpf__open();
 	if (!offcpu->bpf)
 		return fail_errno("can't open the BPF object: %m; see --verbose");
-	offcpu->bpf->rodata->stack_flags =
-		record_stack_flags(&offcpu->options, !offcpu->no_kernel) |
-		(offcpu->no_kernel ? 0 : TRACING_FRAMES);
+	offcpu->bpf->rodata->stack_flags = record_stack_flags(&offcpu->options, !offcpu->no_kernel);
 	offcpu->bpf->rodata->min_ns = offcpu->min_ns;
 	offcpu->bpf->rodata->chance = (uint64_t)(offcpu->probability * CERTAIN);
 	offcpu->bpf->rodata->with_preempted = offcpu->preempted;

@@ -77,7 +77,8 @@ static bool continues_unnamed_run(const struct stackd_frame *frame,
 	       streq(frame->module ?: "", caller->module ?: "");
 }
 
-static void descend_stack(struct descent *descent, const struct stackd_stack *stack, bool by_line)
+static void descend_stack(struct descent *descent, const struct stackd_stack *stack, size_t leaf,
+			  bool by_line)
 {
 	const struct stackd_frame *caller = NULL;
 
@@ -94,7 +95,7 @@ static void descend_stack(struct descent *descent, const struct stackd_stack *st
 			number_printed(descent, "[incomplete: %s]", stackd_end_name(stack->end)));
 	else if (!stack->frame_count)
 		descend_marker(descent, kind_note, number(descent, "[no frames]"));
-	for (size_t i = stack->frame_count; i-- > 0;) {
+	for (size_t i = stack->frame_count; i-- > leaf;) {
 		const struct stackd_frame *frame = stackd_stack_frame(stack, i);
 
 		if (!continues_unnamed_run(frame, caller))
@@ -115,7 +116,7 @@ int call_tree_add(struct call_tree *tree, const struct writer *writer, const str
 	if (sample->comm && *sample->comm)
 		descend_marker(&descent, kind_process, number(&descent, sample->comm));
 	if (sample->stack)
-		descend_stack(&descent, sample->stack, writer->by_line);
+		descend_stack(&descent, sample->stack, sample->leaf, writer->by_line);
 	else
 		descend_marker(&descent, kind_note, number(&descent, "[lost]"));
 	if (descent.error)

@@ -13,7 +13,7 @@ struct line {
 	UT_hash_handle hh;
 };
 
-static void write_stack(FILE *out, const struct stackd_stack *stack)
+static void write_stack(FILE *out, const struct stackd_stack *stack, size_t leaf)
 {
 	for (size_t i = 0; i < stack->label_count; i++) {
 		write_label(out, stackd_stack_label(stack, i), ";");
@@ -21,16 +21,16 @@ static void write_stack(FILE *out, const struct stackd_stack *stack)
 	}
 	if (!stack->frame_count)
 		fputs("[no frames]", out);
-	for (size_t i = stack->frame_count; i-- > 0;) {
+	for (size_t i = stack->frame_count; i-- > leaf;) {
 		const struct stackd_frame *frame = stackd_stack_frame(stack, i);
 
 		write_frame_name(out, frame, ";");
 		write_frame_source(out, frame, ";");
-		fputs(i ? ";" : "", out);
+		fputs(i > leaf ? ";" : "", out);
 	}
 }
 
-static char *fold(const struct stackd_stack *stack)
+static char *fold(const struct stackd_stack *stack, size_t leaf)
 {
 	char *text = NULL;
 	size_t size;
@@ -39,7 +39,7 @@ static char *fold(const struct stackd_stack *stack)
 	if (!out)
 		return NULL;
 	if (stack)
-		write_stack(out, stack);
+		write_stack(out, stack, leaf);
 	else
 		fputs("[lost]", out);
 	if (fclose(out) == 0)
@@ -58,7 +58,7 @@ static int add(struct writer *writer, const struct sample *sample)
 	/* Such as a stack whose allocations have all been freed. */
 	if (!sample->event && value <= 0)
 		return 0;
-	text = fold(sample->stack);
+	text = fold(sample->stack, sample->leaf);
 	if (!text)
 		return -ENOMEM;
 	HASH_FIND_STR(lines, text, line);

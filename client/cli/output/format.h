@@ -30,6 +30,7 @@ struct measure {
 	/* For what is sampled: one sample stands for `period` of `period_type`. Else zeroes. */
 	struct column period_type;
 	int64_t period;
+	bool hides_tracing; /* the frames by which a tracepoint calls its programs */
 };
 
 /*
@@ -39,6 +40,7 @@ struct measure {
 struct sample {
 	const struct stackd_event *event; /* NULL for a total */
 	const struct stackd_stack *stack; /* NULL if it was lost */
+	size_t leaf;			  /* the first of its frames to show */
 	int64_t values[MAX_COLUMNS];
 	uint32_t pid;	  /* 0 if unknown */
 	const char *comm; /* NULL if unknown */

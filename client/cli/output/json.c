@@ -42,7 +42,7 @@ static void write_frame(FILE *out, const struct stackd_frame *frame)
 	fputc('}', out);
 }
 
-static void write_stack(FILE *out, const struct stackd_stack *stack)
+static void write_stack(FILE *out, const struct stackd_stack *stack, size_t leaf)
 {
 	write_number(out, "canonical_id", stack ? stack->canonical_id : 0, stack);
 	write_string(out, "end", stack ? stackd_end_name(stack->end) : "lost");
@@ -58,8 +58,8 @@ static void write_stack(FILE *out, const struct stackd_stack *stack)
 	fputc('}', out);
 	write_bool(out, "labels_cut", stack && stack->labels_cut);
 	fputs(",\"frames\":[", out);
-	for (size_t i = 0; stack && i < stack->frame_count; i++) {
-		fputs(i ? "," : "", out);
+	for (size_t i = leaf; stack && i < stack->frame_count; i++) {
+		fputs(i > leaf ? "," : "", out);
 		write_frame(out, stackd_stack_frame(stack, i));
 	}
 	fputc(']', out);
@@ -94,7 +94,7 @@ static int add(struct writer *writer, const struct sample *sample)
 		write_event(out, sample->event, sample->values[writer->measure->main_column]);
 	else
 		write_total(out, writer->measure, sample);
-	write_stack(out, sample->stack);
+	write_stack(out, sample->stack, sample->leaf);
 	fputs("}\n", out);
 	return 0;
 }

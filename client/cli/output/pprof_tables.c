@@ -67,9 +67,10 @@ static int end_location(struct pprof_tables *tables, struct pprof_location *loca
 }
 
 /* Returns the end of the ids. */
-static int *add_locations(struct pprof_tables *tables, const struct stackd_stack *stack,
+static int *add_locations(struct pprof_tables *tables, const struct sample *sample,
 			  struct pprof_location *location, int *ids)
 {
+	const struct stackd_stack *stack = sample->stack;
 	uint64_t kernel_leaf = 0, user_leaf = 0;
 
 	if (!stack || !stack->frame_count) {
@@ -78,7 +79,7 @@ static int *add_locations(struct pprof_tables *tables, const struct stackd_stack
 		*ids = end_location(tables, location, &note, false);
 		return ids + 1;
 	}
-	for (size_t i = 0; i < stack->frame_count; i++) {
+	for (size_t i = sample->leaf; i < stack->frame_count; i++) {
 		const struct stackd_frame *frame = stackd_stack_frame(stack, i);
 		uint64_t *leaf = frame->kind == STACKD_FRAME_KERNEL ? &kernel_leaf : &user_leaf;
 		bool at_entry = frame->function && !frame->offset; /* as under a signal */
@@ -131,7 +132,7 @@ void pprof_tables_add(struct pprof_tables *tables, const struct measure *measure
 
 		add_label(tables, merged, label->key, label->value);
 	}
-	end = add_locations(tables, stack, location, &merged->words[2 * merged->label_count]);
+	end = add_locations(tables, sample, location, &merged->words[2 * merged->label_count]);
 	id = id_of(tables, &tables->samples, merged, (const char *)end - (const char *)merged);
 	if (!tables->error)
 		add_values(intern_value(&tables->samples, id - 1), sample->values, measure);

@@ -26,6 +26,35 @@ void totals_tally(const struct bpf_object *object, struct summary *summary)
 	summary->without_room = tally.without_room;
 }
 
+static bool is_tracing(const struct stackd_frame *frame)
+{
+	static const char *const prefixes[] = {"bpf_prog_", "bpf_trace_run", "__bpf_trace_",
+					       "__traceiter_"};
+
+	for (size_t i = 0; frame->function && i < ARRAY_SIZE(prefixes); i++)
+		if (after_prefix(frame->function, prefixes[i]))
+			return true;
+	return false;
+}
+
+/* No skip count would do: they differ by kernel, and by how many tools share the tracepoint. */
+static size_t count_tracing_frames(const struct stackd_stack *stack)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i + 1 < stack->frame_count; i++) {
+		const struct stackd_frame *frame = stackd_stack_frame(stack, i);
+
+		if (frame->kind != STACKD_FRAME_KERNEL)
+			break;
+		if (is_tracing(frame))
+			count = i + 1;
+		else if (frame->function)
+			break;
+	}
+	return count;
+}
+
 void totals_pass(const struct totals_reader *reader, const struct total_key *key,
 		 const struct total *total)
 {
@@ -37,6 +66,8 @@ void totals_pass(const struct totals_reader *reader, const struct total_key *key
 		return;
 	memcpy(comm, key->comm, sizeof(key->comm));
 	sample.stack = stackd_lookup(reader->session, key->stack_id, 0);
+	if (sample.stack && reader->sink->writer.measure->hides_tracing)
+		sample.leaf = count_tracing_frames(sample.stack);
 	sink_add(reader->sink, &sample);
 	stackd_stack_put(sample.stack);
 }
