@@ -7,6 +7,7 @@
 
 #include "client/cli/base/message.h"
 #include "client/cli/connection/connection.h"
+#include "client/cli/record/progress.h"
 #include "client/cli/record/selection.h"
 
 #define TICK_MS 250
@@ -23,7 +24,7 @@ struct recording {
 	struct sink sink;
 	int signal_fd;
 	struct signalfd_siginfo signal; /* the one that ended it, or zeroes */
-	bool shows_progress;
+	struct progress progress;
 };
 
 static void recording_free(struct recording *recording)
@@ -99,7 +100,8 @@ static bool take_signal(const struct recording *recording, struct signalfd_sigin
 	return read(recording->signal_fd, signal, sizeof(*signal)) > 0;
 }
 
-/* There can be one for each thread. The command is forked by now, and keeps its own limit. */
+/* There can be one for each CPU or probe site. The command is forked by now, and keeps its own
+ * limit. */
 static void allow_all_descriptors(void)
 {
 	struct rlimit limit;
@@ -131,10 +133,15 @@ static int start(struct recording *recording)
 	if (target->mode == SELECT_COMMAND)
 		return child_release(&target->child);
 	say("%s; Ctrl-C ends it", source->activity);
-	/* Only where nothing else writes to the terminal. */
-	recording->shows_progress = isatty(STDERR_FILENO) &&
-				    (options->output || options->format->finish || source->convert);
 	return 0;
+}
+
+static bool shares_terminal(const struct recording *recording)
+{
+	const struct record_options *options = recording->options;
+	bool streams = !options->output && !options->format->finish && !recording->source->convert;
+
+	return streams || recording->target->mode == SELECT_COMMAND;
 }
 
 static void show_progress(struct recording *recording)
@@ -144,10 +151,8 @@ static void show_progress(struct recording *recording)
 
 	if (source->convert)
 		totals_tally(*source->skeleton->obj, summary);
-	fputs("\r\033[K", stderr);
-	summary_write_progress(summary, source->noun, now_ns() - recording->sink.started_ns,
-			       stderr);
-	fflush(stderr);
+	progress_show(&recording->progress, summary, source->noun,
+		      now_ns() - recording->sink.started_ns);
 }
 
 static int deliver(struct recording *recording)
@@ -175,6 +180,7 @@ static int gather(struct recording *recording)
 	};
 	int r = 0;
 
+	progress_begin(&recording->progress, shares_terminal(recording));
 	if (source->on_ready)
 		source->on_ready(source->context);
 	for (; now < deadline && r == 0 && !recording->sink.error; now = now_ns()) {
@@ -186,14 +192,13 @@ static int gather(struct recording *recording)
 		if (watched[3].revents && source->on_ready)
 			source->on_ready(source->context);
 		r = deliver(recording);
-		if (recording->shows_progress && now >= next_progress) {
+		if (recording->progress.place && now >= next_progress) {
 			show_progress(recording);
 			next_progress = now + TICK_MS * NS_PER_MS;
 		}
 	}
 	take_signal(recording, &recording->signal);
-	if (recording->shows_progress)
-		fputs("\r\033[K", stderr);
+	progress_end(&recording->progress);
 	return r;
 }
 
