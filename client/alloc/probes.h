@@ -2,6 +2,7 @@
 #pragma once
 
 #define SAMPLER_LIBRARY "libstackd-alloc.so"
+#define SAMPLER_PROVIDER "stackd_alloc" /* of `start`, which fires once in each program */
 #define SAMPLER_INTERVAL_VARIABLE "STACKD_ALLOC_INTERVAL"
 #define SAMPLER_DEFAULT_INTERVAL (512 * 1024)
 #define SAMPLER_MAX_INTERVAL (1ULL << 40)

@@ -11,6 +11,7 @@
 
 volatile unsigned short otel_memory_alloc_semaphore __attribute__((section(".probes"), used));
 volatile unsigned short otel_memory_free_semaphore __attribute__((section(".probes"), used));
+volatile unsigned short stackd_alloc_start_semaphore __attribute__((section(".probes"), used));
 
 __thread uint64_t sampler_bytes_left;
 __thread uint64_t sampler_draws;
@@ -103,5 +104,6 @@ __attribute__((constructor)) static void sampler_start(void)
 		(void)!write(STDERR_FILENO, complaint, sizeof(complaint) - 1);
 	__atomic_store_n(&interval, current_interval(), __ATOMIC_RELAXED);
 	pthread_atfork(NULL, NULL, draw_anew);
+	STAP_PROBE(stackd_alloc, start);
 	errno = saved;
 }

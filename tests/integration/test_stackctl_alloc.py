@@ -4,11 +4,13 @@ With an interval of 1 byte, and with uprobes, every block is seen and the sums a
 sampled tests take enough samples to put their tolerance more than five standard deviations away.
 """
 
+import json
 import os
 import re
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import machine, workloads
@@ -35,7 +37,9 @@ def program():
 
 @pytest.fixture
 def plugin():
-    return workloads.build("known_heap_plugin.c", flags=["-shared", "-fPIC"], name="libheap.so")
+    return workloads.build(
+        "known_heap_plugin.c", flags=["-shared", "-fPIC"], name="libheap.so"
+    )
 
 
 def sums(rows, function):
@@ -80,10 +84,19 @@ def test_the_library_has_its_probes_and_needs_only_libc():
     probes = re.findall(
         r"Provider: (\w+)\s+Name: (\w+)\s.*Semaphore: (\w+)\s+Arguments: (.*)", notes
     )
-    found = {(provider, name, arguments.count("8@")) for provider, name, _, arguments in probes}
-    assert found == {("otel_memory", "alloc", 3), ("otel_memory", "free", 1)}
+    found = {
+        (provider, name, arguments.count("8@"))
+        for provider, name, _, arguments in probes
+    }
+    assert found == {
+        ("otel_memory", "alloc", 3),
+        ("otel_memory", "free", 1),
+        ("stackd_alloc", "start", 0),
+    }
     assert all(int(semaphore, 16) for _, _, semaphore, _ in probes)
-    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", machine.run(["readelf", "-d", SAMPLER]).stdout)
+    needed = re.findall(
+        r"\(NEEDED\).*\[(.*)\]", machine.run(["readelf", "-d", SAMPLER]).stdout
+    )
     assert set(needed) <= {"libc.so.6", "libm.so.6"}
 
 
@@ -134,12 +147,18 @@ def test_every_operator_new(daemon, scratch, program, setting):
         command[0] = workloads.build("known_new.cc", flags=["-std=c++17", "-DREPLACE"])
     elif setting == "loaded_by_c":
         flags = ["-std=c++17", "-shared", "-fPIC"]
-        env["PLUGIN"] = str(workloads.build("known_new.cc", flags=flags, name="libnew.so"))
+        env["PLUGIN"] = str(
+            workloads.build("known_new.cc", flags=flags, name="libnew.so")
+        )
         command = [program, "plugin", 20]
-    rows, _ = totals(daemon, "alloc", scratch, *EXACT, "--", *command, env=env, input="\n")
+    rows, _ = totals(
+        daemon, "alloc", scratch, *EXACT, "--", *command, env=env, input="\n"
+    )
     assert_half_of_20_pages_live(rows, OPERATORS)
     if setting != "replaced":
-        assert {functions(row)[0] for row in rows if "by_new" in functions(row)} == {"by_new"}
+        assert {functions(row)[0] for row in rows if "by_new" in functions(row)} == {
+            "by_new"
+        }
 
 
 def test_allocations_before_the_samplers_constructor(daemon, scratch):
@@ -150,13 +169,17 @@ def test_allocations_before_the_samplers_constructor(daemon, scratch):
         __attribute__((section(".preinit_array"), used)) static void (*hook)(void) = first;
         int main(void) { return !kept; }
     """
-    rows, _ = totals(daemon, "alloc", scratch, "--live", "--", workloads.build_text(early))
+    rows, _ = totals(
+        daemon, "alloc", scratch, "--live", "--", workloads.build_text(early)
+    )
     assert sum_under(rows, "first", "inuse_space") == 64 << 20
 
 
 def test_a_process_with_the_sampler(daemon, scratch, spawn, program):
     environment = {"LD_PRELOAD": str(SAMPLER), "STACKD_ALLOC_INTERVAL": "1"}
-    process, tracer = attach(daemon, spawn, scratch, [program, "family", 20], **environment)
+    process, tracer = attach(
+        daemon, spawn, scratch, [program, "family", 20], **environment
+    )
     process.communicate("\n")
     assert_family(tracer.finish(), ["pvalloc"])
     assert "uprobes" not in tracer.messages
@@ -165,10 +188,16 @@ def test_a_process_with_the_sampler(daemon, scratch, spawn, program):
 @pytest.mark.parametrize("target", ["--pid", "--cgroup"])
 def test_fallback_for_a_process(daemon, scratch, spawn, cgroup, program, target):
     inside = cgroup if target == "--cgroup" else None
-    process, tracer = attach(daemon, spawn, scratch, [program, "family", 20], target, inside)
+    process, tracer = attach(
+        daemon, spawn, scratch, [program, "family", 20], target, inside
+    )
     process.communicate("\n")
     assert_family(tracer.finish(inside and signal.SIGINT), ["pvalloc"])
-    assert "no otel_memory probes" in tracer.messages and "microseconds each" in tracer.messages
+    assert (
+        "no otel_memory probes" in tracer.messages
+        and "microseconds each" in tracer.messages
+    )
+    assert "0 without probes" not in tracer.messages
 
 
 @pytest.mark.parametrize(
@@ -178,15 +207,77 @@ def test_fallback_for_a_process(daemon, scratch, spawn, cgroup, program, target)
 )
 def test_fallback_for_a_command(daemon, scratch, options):
     program = workloads.build("known_heap.c", **options)
-    rows, result = totals(daemon, "alloc", scratch, "--live", "--", program, "family", 20)
+    rows, result = totals(
+        daemon, "alloc", scratch, "--live", "--", program, "family", 20
+    )
     assert_half_of_20_pages_live(rows, FAMILY)
-    assert "microseconds each" in result.stderr
+    assert "microseconds each" in result.stderr and "missing" not in result.stderr
 
 
-def test_probes_in_a_library_that_is_loaded_later(daemon, scratch, spawn, program, plugin):
-    process, tracer = attach(daemon, spawn, scratch, [program, "plugin", 40], PLUGIN=str(plugin))
+def test_children_without_the_sampler_are_counted(daemon, scratch, program):
+    static = workloads.build("known_heap.c", flags=["-static", "-DSTATIC"])
+    script = f"{static} churn 1; {program} churn 1; env -i {program} churn 1; exec {static} churn 1"
+    _, result = totals(daemon, "alloc", scratch, "--", "sh", "-c", script)
+    assert "allocations are missing for 3 programs" in result.stderr
+
+
+def followed_blocks(tracer):
+    for path in Path(f"/proc/{tracer.process.pid}/fdinfo").iterdir():
+        try:
+            info = path.read_text()
+        except FileNotFoundError:
+            continue
+        if "map_type:\t1\n" in info and f"max_entries:\t{1 << 20}\n" in info:
+            number = re.search(r"map_id:\t(\d+)", info)[1]
+            return len(
+                json.loads(
+                    machine.run(["bpftool", "-j", "map", "dump", "id", number]).stdout
+                )
+            )
+
+
+@pytest.mark.parametrize(
+    "end", ["exit(0)", 'execlp("cat", "cat", NULL)'], ids=["exit", "exec"]
+)
+def test_an_ended_programs_blocks_leave_the_table_but_not_the_totals(
+    daemon, scratch, spawn, end
+):
+    text = """
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        void *volatile kept;
+        __attribute__((noipa)) void leak(void) { for (int i = 0; i < 17000; i++) kept = malloc(64); }
+        __attribute__((noipa)) void hold(void) { kept = malloc(1000); }
+        int main(void) {
+            hold();
+            if (!fork()) { leak(); write(1, "leaked\\n", 7); END; }
+            getchar();
+            free(kept);
+        }
+    """
+    command = workloads.build_text(text.replace("END", end))
+    arguments = ["--socket", daemon.socket, *EXACT, "--", command]
+    tracer = Tracer(spawn, scratch, *arguments, command="alloc", stdin=subprocess.PIPE)
+    assert tracer.process.stdout.readline() == b"leaked\n"
+    machine.wait_until(lambda: followed_blocks(tracer) < 1000, "the sweep")
+    tracer.process.communicate()
+    rows = tracer.finish()
+
+    assert sums(rows, "leak") == [17000, 17000 * 64] * 2
+    assert sums(rows, "hold") == [1, 1000, 0, 0]
+
+
+def test_probes_in_a_library_that_is_loaded_later(
+    daemon, scratch, spawn, program, plugin
+):
+    process, tracer = attach(
+        daemon, spawn, scratch, [program, "plugin", 40], PLUGIN=str(plugin)
+    )
     step(process, "loaded\n")
-    machine.wait_until(lambda: f"the probes of {plugin}" in tracer.messages, "the attachment")
+    machine.wait_until(
+        lambda: f"the probes of {plugin}" in tracer.messages, "the attachment"
+    )
     process.communicate("\n")
 
     assert sums(tracer.finish(), "plugin_allocate") == [400, 40000, 200, 20000]
@@ -197,7 +288,9 @@ def test_a_library_that_a_commands_child_loads(daemon, scratch, spawn, program, 
     command = ["sh", "-c", f"PLUGIN={plugin} {program} plugin 40; true"]
     arguments = ["--socket", daemon.socket, "--live", "--", *command]
     tracer = Tracer(spawn, scratch, *arguments, command="alloc", stdin=subprocess.PIPE)
-    machine.wait_until(lambda: f"the probes of {plugin}" in tracer.messages, "the attachment")
+    machine.wait_until(
+        lambda: f"the probes of {plugin}" in tracer.messages, "the attachment"
+    )
     tracer.process.communicate(b"\n")
 
     assert sums(tracer.finish(), "plugin_allocate") == [400, 40000, 200, 20000]
@@ -213,20 +306,29 @@ def test_one_file_under_two_identities(daemon, scratch, spawn, cgroup, program, 
         layers = f"lowerdir={scratch}/image:{scratch}/empty"
         machine.run(["mount", "-t", "overlay", "-o", layers, "overlay", scratch / name])
         env = {"PLUGIN": str(scratch / name / plugin.name)}
-        processes += [spawn([program, "plugin", 40], held=False, cgroup=cgroup, env=env, **PIPED)]
+        processes += [
+            spawn([program, "plugin", 40], held=False, cgroup=cgroup, env=env, **PIPED)
+        ]
         assert processes[-1].stdout.readline() == "loaded\n"
     arguments = ["--socket", daemon.socket, "--live", "--cgroup", cgroup.path]
     tracer = Tracer(spawn, scratch, *arguments, command="alloc").wait_ready()
     for process in processes:
         process.communicate("\n")
 
-    assert sums(tracer.finish(signal.SIGINT), "plugin_allocate") == [800, 80000, 400, 40000]
+    assert sums(tracer.finish(signal.SIGINT), "plugin_allocate") == [
+        800,
+        80000,
+        400,
+        40000,
+    ]
 
 
 @pytest.mark.host_only
 def test_the_sampler_is_found_from_any_prefix(daemon, scratch, program):
     for part in ("client/cli", "client/alloc"):
-        machine.run(["cmake", "--install", machine.BUILD / part, "--prefix", scratch / "first"])
+        machine.run(
+            ["cmake", "--install", machine.BUILD / part, "--prefix", scratch / "first"]
+        )
     prefix = (scratch / "first").rename(scratch / "moved here")
     [installed] = prefix.rglob(SAMPLER.name)
     options = {"program": prefix / "bin/stackctl"}

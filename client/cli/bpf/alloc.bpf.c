@@ -1,6 +1,6 @@
 /*
  * `stackctl alloc`: programs for the otel_memory probes, for an allocator's own functions where a
- * process has no probes, and for noticing code that is loaded later.
+ * process has no probes, and for noticing code that is loaded later and programs that end.
  */
 #include "client/cli/bpf/blocks.bpf.h"
 
@@ -51,15 +51,19 @@ STACKD_MAP(call_stacks);
 TASK_MAP(hits, struct hit_key, struct hits);
 TASK_MAP(calls, __u64, struct call);
 TASK_MAP(with_probes, struct process_key, __u8);
+TASK_MAP(unseen, struct process_key, __u8);
 TASK_MAP(code_sizes, struct process_key, struct code_size);
 
-/* The pids of processes that have mapped code. */
+/* The pids of processes that have mapped code, or 0 to ask for a sweep. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 1 << 18);
 } loads SEC(".maps");
 
 const volatile __u64 stack_flags;
+
+/* Programs that a command started, and that have shown no sign of a probe or a trap. */
+__u64 unseen_programs;
 
 /*
  * Containers of one image show one file under several identities, so a site can be attached more
@@ -90,6 +94,21 @@ static __always_inline bool current_has_probes(void)
 	return bpf_map_lookup_elem(&with_probes, &process);
 }
 
+static __always_inline void note_seen(void)
+{
+	struct process_key process = key_of(current_task());
+
+	if (bpf_map_lookup_elem(&unseen, &process) && !bpf_map_delete_elem(&unseen, &process))
+		__sync_fetch_and_add(&unseen_programs, -1);
+}
+
+SEC("usdt")
+int on_sampler_start(void *ctx __attribute__((unused)))
+{
+	note_seen();
+	return 0;
+}
+
 SEC("usdt")
 int on_alloc_probe(struct pt_regs *ctx)
 {
@@ -102,6 +121,7 @@ int on_alloc_probe(struct pt_regs *ctx)
 		struct process_key process = key_of(current_task());
 
 		bpf_map_update_elem(&with_probes, &process, &(__u8){1}, BPF_ANY);
+		note_seen();
 	}
 	bpf_usdt_arg(ctx, 0, &address);
 	bpf_usdt_arg(ctx, 1, &size);
@@ -133,6 +153,7 @@ int on_call(struct pt_regs *ctx)
 
 	if (!selection_has_current())
 		return 0;
+	note_seen();
 	if (signature == TAKES_BLOCK_SIZE)
 		count_free(first);
 	/* These functions call each other: realloc(NULL, n) is malloc(n). */
@@ -175,6 +196,40 @@ int on_free_call(struct pt_regs *ctx)
 {
 	if (selection_has_current())
 		count_free(PT_REGS_PARM1(ctx));
+	return 0;
+}
+
+static __always_inline void end_program(void)
+{
+	int nobody = 0;
+
+	if (tracks_live && orphan_blocks())
+		bpf_ringbuf_output(&loads, &nobody, sizeof(nobody), 0);
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_exec(void *ctx __attribute__((unused)))
+{
+	struct process_key process = key_of(current_task());
+	struct selection_state *state = selection_state();
+
+	end_program();
+	bpf_map_delete_elem(&with_probes, &process);
+	/* At the command's first exec, follow_exec() may come after this. */
+	if (state && state->mode == SELECT_COMMAND &&
+	    (current_is_followed() || visible_pid(state) == (int)state->pid) &&
+	    !bpf_map_update_elem(&unseen, &process, &(__u8){1}, BPF_ANY))
+		__sync_fetch_and_add(&unseen_programs, 1);
+	return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_thread_exit(void *ctx __attribute__((unused)))
+{
+	struct task_struct *task = current_task();
+
+	if (!BPF_CORE_READ(task, signal, live.counter))
+		end_program();
 	return 0;
 }
 

@@ -14,6 +14,9 @@ enum {
 
 #define MAX_LIVE_BLOCKS (1 << 20)
 
+/* A sweep reads the whole table, so it waits until it can drop this many blocks. */
+#define ORPHANS_TO_SWEEP (MAX_LIVE_BLOCKS / 64)
+
 /* The cookie of a USDT probe: which attachment it is, and the frames to leave out. */
 #define PROBE_COOKIE(number, skip) ((__u64)(number) << 8 | (skip))
 #define COOKIE_SKIP(cookie) ((cookie)&0xff)

@@ -21,6 +21,12 @@ struct sched_entity {
 	__u64 sum_exec_runtime;
 };
 
+struct signal_struct {
+	struct {
+		int counter;
+	} live;
+};
+
 struct task_struct {
 	unsigned int __state;
 	struct sched_entity se;
@@ -30,6 +36,8 @@ struct task_struct {
 	__u64 start_time;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
+	struct signal_struct *signal;
+	__u64 self_exec_id;
 };
 
 #pragma clang attribute pop

@@ -110,7 +110,13 @@ static void convert(void *context, const struct total *total, int64_t *values)
 static void explain_gaps(void *context, const struct totals_reader *reader)
 {
 	const struct alloc *alloc = context;
+	unsigned long long unseen = alloc->bpf->bss->unseen_programs;
 
+	if (unseen)
+		say("allocations are missing for %llu program%s that ran without the sampler and "
+		    "fired no probe, "
+		    "as static ones do; give such a program as the command itself",
+		    unseen, unseen == 1 ? "" : "s");
 	if (alloc->bpf->bss->untracked)
 		say("%llu blocks are missing from what is live: there is room for %d at once",
 		    alloc->bpf->bss->untracked, MAX_LIVE_BLOCKS);

@@ -1,5 +1,7 @@
 #include "client/cli/heap/heap.h"
 
+#include <bpf/bpf.h>
+
 #include "client/alloc/probes.h"
 #include "client/cli/base/message.h"
 #include "client/cli/files/mappings.h"
@@ -129,10 +131,12 @@ static int attach_to_members(struct heap *heap, const struct pid_list *members, 
 		say("%d of the processes have no otel_memory probes, so with uprobes " COST
 		    "; " WAY_OUT,
 		    trapped);
-	if (trapped || left_out)
+	if (left_out)
 		say("%d without probes are left out, and so is any that starts later without them; "
 		    "--pid takes any process",
 		    left_out);
+	else if (trapped)
+		say("any process that starts later without probes is left out");
 	return 0;
 }
 
@@ -165,7 +169,7 @@ static int note_load(void *context, void *record, size_t size)
 	pid_t pid = *(pid_t *)record;
 
 	(void)size;
-	if (changed->count && changed->pids[changed->count - 1] == pid)
+	if (!pid || (changed->count && changed->pids[changed->count - 1] == pid))
 		return 0;
 	return pid_list_add(changed, pid);
 }
@@ -173,6 +177,18 @@ static int note_load(void *context, void *record, size_t size)
 static const struct bpf_program *program(const struct bpf_object *object, const char *name)
 {
 	return bpf_object__find_program_by_name(object, name);
+}
+
+static int follow_programs(struct heap *heap, const struct bpf_object *object, bool live)
+{
+	heap->exec_link = bpf_program__attach(program(object, "on_exec"));
+	if (!heap->exec_link)
+		return fail_errno("can't attach to sched_process_exec: %m");
+	if (!live)
+		return 0;
+	heap->sweep = program(object, "sweep_orphans");
+	heap->exit_link = bpf_program__attach(program(object, "on_thread_exit"));
+	return heap->exit_link ? 0 : fail_errno("can't attach to sched_process_exit: %m");
 }
 
 int heap_attach(struct heap *heap, const struct bpf_object *object, const struct target *target,
@@ -183,6 +199,8 @@ int heap_attach(struct heap *heap, const struct bpf_object *object, const struct
 	heap->target = target;
 	heap->probes.on_alloc = program(object, "on_alloc_probe");
 	heap->probes.on_free = live ? program(object, "on_free_probe") : NULL;
+	if (target->mode == SELECT_COMMAND)
+		heap->probes.on_start = program(object, "on_sampler_start");
 	heap->probes.pid = target->mode == SELECT_PID ? target->pid : -1;
 	heap->traps.on_call = program(object, "on_call");
 	heap->traps.on_return = program(object, "on_return");
@@ -196,7 +214,7 @@ int heap_attach(struct heap *heap, const struct bpf_object *object, const struct
 	if (!heap->loads_link)
 		say("libraries that are loaded later will be missed: the tracepoint "
 		    "mmap_lock_released can't be used (%m)");
-	r = attach_to_target(heap);
+	r = follow_programs(heap, object, live) ?: attach_to_target(heap);
 	heap->probes.announces = true;
 	return r;
 }
@@ -208,7 +226,11 @@ int heap_loads_fd(const struct heap *heap)
 
 void heap_follow_loads(struct heap *heap)
 {
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+
 	ring_buffer__consume(heap->loads);
+	if (heap->sweep)
+		bpf_prog_test_run_opts(bpf_program__fd(heap->sweep), &run);
 	for (size_t i = 0; i < heap->changed.count; i++) {
 		pid_t pid = heap->changed.pids[i];
 		char proc[PROC_FOLDER_SIZE];
@@ -222,6 +244,8 @@ void heap_follow_loads(struct heap *heap)
 
 void heap_free(struct heap *heap)
 {
+	bpf_link__destroy(heap->exec_link);
+	bpf_link__destroy(heap->exit_link);
 	bpf_link__destroy(heap->loads_link);
 	ring_buffer__free(heap->loads);
 	heap_traps_free(&heap->traps);

@@ -18,7 +18,8 @@ struct heap {
 	struct elf_file allocator; /* open if it is to be trapped */
 	bool allocator_is_program;
 
-	struct bpf_link *loads_link;
+	const struct bpf_program *sweep; /* NULL without --live */
+	struct bpf_link *exec_link, *exit_link, *loads_link;
 	struct ring_buffer *loads;
 	struct pid_list changed; /* processes to look at again */
 };
@@ -30,7 +31,10 @@ int heap_prepare_command(struct heap *heap, struct target *target);
 int heap_attach(struct heap *heap, const struct bpf_object *object, const struct target *target,
 		bool live);
 
-/* Readable when a process has mapped code; then heap_follow_loads() attaches to what is new. */
+/*
+ * Readable when a process has mapped code, or ended ones have left many blocks. Then
+ * heap_follow_loads() attaches to what is new, and drops those.
+ */
 int heap_loads_fd(const struct heap *heap);
 void heap_follow_loads(struct heap *heap);
 

@@ -28,9 +28,9 @@ static void detach(struct probed_file *probed)
 		bpf_link__destroy(TAKE_PTR(probed->links[i]));
 }
 
-/* `free` comes first, so that no block is seen whose end would not be. */
-static int attach_both(const struct heap_probes *probes, struct probed_file *probed,
-		       const struct elf_file *file)
+/* `alloc` comes last, so that no block is seen whose end would not be. */
+static int attach_all(const struct heap_probes *probes, struct probed_file *probed,
+		      const struct elf_file *file)
 {
 	/* Left out so that the leaf is the code that allocates. */
 	int own_frames =
@@ -38,6 +38,13 @@ static int attach_both(const struct heap_probes *probes, struct probed_file *pro
 	LIBBPF_OPTS(bpf_usdt_opts, opts,
 		    .usdt_cookie = PROBE_COOKIE(probes->count + 1, own_frames));
 
+	if (probes->on_start && usdt_exists(file, SAMPLER_PROVIDER, "start")) {
+		probed->links[2] =
+			bpf_program__attach_usdt(probes->on_start, probes->pid, file->fd_path,
+						 SAMPLER_PROVIDER, "start", NULL);
+		if (!probed->links[2])
+			return -errno;
+	}
 	if (probes->on_free && usdt_exists(file, PROVIDER, "free")) {
 		probed->links[1] = bpf_program__attach_usdt(probes->on_free, probes->pid,
 							    file->fd_path, PROVIDER, "free", NULL);
@@ -68,7 +75,7 @@ int heap_probes_attach(struct heap_probes *probes, const struct elf_file *file)
 			    file->path, MAX_PROBED_FILES);
 	probed = &probes->files[probes->count];
 	*probed = (struct probed_file){.device = status.st_dev, .inode = status.st_ino};
-	r = attach_both(probes, probed, file);
+	r = attach_all(probes, probed, file);
 	if (r < 0) {
 		detach(probed);
 		return fail(r, "can't attach to the probes of %s: %s; --verbose says why",
