@@ -8,7 +8,14 @@ import subprocess
 
 import pytest
 from harness import machine, workloads
-from stackctl_support import STACKCTL, Tracer, functions, module_daemon, sum_under, totals
+from stackctl_support import (
+    STACKCTL,
+    Tracer,
+    functions,
+    module_daemon,
+    sum_under,
+    totals,
+)
 
 PIPED = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
@@ -38,22 +45,41 @@ def start_ready(spawn, argv, **options):
 
 def test_cpu_split_of_a_commands_child(daemon, scratch, program):
     command = ["sh", "-c", f"{program} cpu 600; exit 7"]
-    rows, result = totals(daemon, "profile", scratch, "-F", 997, "--", *command, status=7)
+    rows, result = totals(
+        daemon, "profile", scratch, "-F", 4999, "--", *command, status=7
+    )
 
     assert_as_reported(rows, "cpu", result.stdout)
     samples = sum(row.values.samples for row in rows)
-    assert sum_under(rows, "seventy", "samples") / samples == pytest.approx(0.7, rel=0.05)
-    assert result.stderr.splitlines()[-1].startswith(f"stackctl: {samples} samples, 0 lost; ")
+    assert sum_under(rows, "seventy", "samples") / samples == pytest.approx(
+        0.7, rel=0.05
+    )
+    assert result.stderr.splitlines()[-1].startswith(
+        f"stackctl: {samples} samples, 0 lost; "
+    )
     busiest = max(rows, key=lambda row: row.values.samples)
     assert (busiest.comm, busiest.end) == ("known_profile", "complete")
     assert functions(busiest)[:2] == ["seventy", "main"]
 
 
+def test_children_that_live_less_than_a_period(daemon, scratch, program):
+    """At the default rate the tolerance is for chance; the sum is held to 5% at a higher one."""
+    command = ["--", program, "children", 100]
+    rows, _ = totals(daemon, "profile", scratch, *command)
+    assert sum_under(rows, "brief", "samples") == pytest.approx(50, abs=30)
+
+    rows, result = totals(daemon, "profile", scratch, "-F", 1999, *command)
+    used = int(result.stdout.split()[-1])
+    assert sum(row.values.cpu for row in rows) == pytest.approx(used, rel=0.05)
+
+
 @pytest.mark.parametrize("target", ["--pid", "--cgroup"])
 def test_old_and_new_threads(daemon, scratch, spawn, cgroup, program, target):
     process = start_ready(spawn, [program, "threads", 600], cgroup=cgroup)
-    arguments = [target, process.pid if target == "--pid" else cgroup.path, "-F", 997]
-    tracer = Tracer(spawn, scratch, "--socket", daemon.socket, *arguments, command="profile")
+    arguments = [target, process.pid if target == "--pid" else cgroup.path, "-F", 4999]
+    tracer = Tracer(
+        spawn, scratch, "--socket", daemon.socket, *arguments, command="profile"
+    )
     tracer.wait_ready()
     report, _ = process.communicate("\n")
     rows = tracer.finish(signal.SIGINT if target == "--cgroup" else None)
@@ -64,7 +90,9 @@ def test_old_and_new_threads(daemon, scratch, spawn, cgroup, program, target):
 
 @pytest.mark.parametrize("options", [[], ["--no-kernel"]], ids=["mixed", "user"])
 def test_kernel_frames(daemon, scratch, program, options):
-    rows, _ = totals(daemon, "profile", scratch, *options, "-F", 997, "--", program, "kernel", 100)
+    rows, _ = totals(
+        daemon, "profile", scratch, *options, "-F", 997, "--", program, "kernel", 100
+    )
     inside = [row for row in rows if "read_zeroes" in functions(row)]
 
     assert inside and all(row.end == "complete" for row in inside)
@@ -75,7 +103,15 @@ def test_progress_and_ctrl_c_on_a_terminal(daemon, scratch, spawn, program):
     process = spawn([program, "cpu", 600000], held=False)
     master, terminal = pty.openpty()
     out = scratch / "out.folded"
-    argv = ["setsid", "--ctty", "--wait", STACKCTL, "profile", "--socket", daemon.socket]
+    argv = [
+        "setsid",
+        "--ctty",
+        "--wait",
+        STACKCTL,
+        "profile",
+        "--socket",
+        daemon.socket,
+    ]
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
     tracer = spawn([*argv, "-p", process.pid, "-o", out], held=False, **streams)
     shown = b""
@@ -92,6 +128,38 @@ def test_progress_and_ctrl_c_on_a_terminal(daemon, scratch, spawn, program):
     assert written >= 10 and b"\x1b[Kstackctl: %d samples, 0 lost;" % written in shown
 
 
+def test_a_commands_progress_is_in_the_title(daemon, scratch, spawn):
+    master, terminal = pty.openpty()
+    argv = [
+        STACKCTL,
+        "profile",
+        "--socket",
+        daemon.socket,
+        "-o",
+        scratch / "out.folded",
+    ]
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+    command = ["sh", "-c", "printf half; read line; echo way"]
+    env = {**os.environ, "TERM": "xterm"}
+    tracer = spawn([*argv, "--", *command], held=False, env=env, **streams)
+    title = rb"\x1b]2;stackctl: \d+ s: \d+ samples?, \d+ distinct stacks?\x07"
+    shown = b""
+    while not re.search(title, shown):
+        shown += os.read(master, 4096)
+    os.write(master, b"\x04")
+    while b"failed" not in shown:
+        shown += os.read(master, 4096)
+    assert tracer.wait(machine.TIMEOUT) == 0
+    os.close(master)
+    os.close(terminal)
+
+    assert (
+        re.sub(title, b"", shown)
+        .replace(b"\x1b[22;2t", b"", 1)
+        .startswith(b"halfway\r\n\x1b[23;2t")
+    )
+
+
 def test_calls_that_fail_keep_their_weight(daemon, scratch, program):
     arguments = ["--max-stacks", 1, "--", program, "sleep"]
     rows, result = totals(daemon, "offcpu", scratch, *arguments)
@@ -102,11 +170,14 @@ def test_calls_that_fail_keep_their_weight(daemon, scratch, program):
 
 def test_known_sleeps(daemon, scratch, program):
     """With --preempted, so that the whole of the time that the workload was not running counts."""
-    rows, result = totals(daemon, "offcpu", scratch, "--preempted", "--", program, "sleep")
+    rows, result = totals(
+        daemon, "offcpu", scratch, "--preempted", "--", program, "sleep"
+    )
 
     assert_as_reported(rows, "off_cpu", result.stdout)
     longest = max(rows, key=lambda row: sum_under([row], "long_naps", "off_cpu"))
     assert longest.end == "complete" and "do_nanosleep" in functions(longest)
+    assert {functions(row)[0] for row in rows} == {"__schedule"}
 
 
 def test_only_blocked_time_counts(daemon, scratch, spawn, program):
@@ -119,7 +190,9 @@ def test_only_blocked_time_counts(daemon, scratch, spawn, program):
     # A nap can pass without blocking, if the thread is preempted just as it begins.
     assert 10 <= sum(row.values.waits for row in naps) <= 12
     assert not [
-        row for row in rows if "seventy" in functions(row) and "printf" not in functions(row)
+        row
+        for row in rows
+        if "seventy" in functions(row) and "printf" not in functions(row)
     ]
 
 
@@ -139,7 +212,9 @@ def test_probability_is_scaled_up(daemon, scratch, program):
 
     assert blocked > 1000
     assert sum_under(rows, "many_naps", "waits") == pytest.approx(blocked, rel=0.05)
-    assert taken == pytest.approx(0.75 * sum(row.values.waits for row in rows), rel=0.01)
+    assert taken == pytest.approx(
+        0.75 * sum(row.values.waits for row in rows), rel=0.01
+    )
 
 
 def test_a_wait_that_has_not_ended(daemon, scratch, spawn, program):
@@ -149,7 +224,9 @@ def test_a_wait_that_has_not_ended(daemon, scratch, spawn, program):
     print(file=process.stdin, flush=True)
     assert process.stdout.readline() == "hanging\n"
     with open(f"/proc/{process.pid}/wchan") as wchan:
-        machine.wait_until(lambda: wchan.seek(0) or "pause" in wchan.read(), "its pause")
+        machine.wait_until(
+            lambda: wchan.seek(0) or "pause" in wchan.read(), "its pause"
+        )
     [row] = [row for row in tracer.finish(signal.SIGINT) if "pause" in functions(row)]
 
     assert "hang" in functions(row) and row.values.waits == 1 and row.values.off_cpu > 0
@@ -159,25 +236,39 @@ def test_a_wait_that_has_not_ended(daemon, scratch, spawn, program):
 def test_each_command_on_this_kernel(daemon, scratch, spawn, cgroup, program):
     """In a guest also with --all, and with the clock that takes the place of a cgroup's."""
     heap = [workloads.build("known_heap.c"), "mix", "8"]
-    sampler = f"LD_PRELOAD={machine.BUILD}/lib/libstackd-alloc.so STACKD_ALLOC_INTERVAL=1"
+    sampler = (
+        f"LD_PRELOAD={machine.BUILD}/lib/libstackd-alloc.so STACKD_ALLOC_INTERVAL=1"
+    )
     wide = ["--all"] if machine.GUEST else ["--cgroup", cgroup.path]
     tracers = {}
-    for command, target in [("profile", ["--cgroup", cgroup.path]), ("offcpu", wide)]:
-        (scratch / command).mkdir()
+    for name, command, target in [
+        ("cgroup", "profile", ["--cgroup", cgroup.path]),
+        ("profile", "profile", wide),
+        ("offcpu", "offcpu", wide),
+    ]:
+        (scratch / name).mkdir()
         arguments = ["--socket", daemon.socket, *target]
-        tracers[command] = Tracer(spawn, scratch / command, *arguments, command=command)
+        tracers[name] = Tracer(spawn, scratch / name, *arguments, command=command)
     for tracer in tracers.values():
         tracer.wait_ready()
     script = f"{program} cpu 300; {program} sleep"
     spawn(["sh", "-c", script], cgroup=cgroup, stdout=subprocess.DEVNULL).run()
-    rows = {command: tracer.finish(signal.SIGINT) for command, tracer in tracers.items()}
+    rows = {name: tracer.finish(signal.SIGINT) for name, tracer in tracers.items()}
+    assert sum_under(rows["cgroup"], "seventy", "samples") > 0
     assert sum_under(rows["profile"], "seventy", "samples") > 0
+    assert not [row for row in rows["profile"] if row.comm.startswith("swapper")]
+    assert {functions(row)[0] for row in rows["offcpu"] if row.frames} == {"__schedule"}
     assert sum_under(rows["offcpu"], "long_naps", "off_cpu") > 380e6
 
-    process = start_ready(spawn, ["env", *sampler.split(), *heap, "wait"], cgroup=cgroup)
+    process = start_ready(
+        spawn, ["env", *sampler.split(), *heap, "wait"], cgroup=cgroup
+    )
     arguments = ["--socket", daemon.socket, "--live", *wide]
     tracer = Tracer(spawn, scratch, *arguments, command="alloc").wait_ready()
     process.communicate("\n")
     rows = tracer.finish(signal.SIGINT)
     assert sum_under(rows, "churn", "alloc_space") == 8000
-    assert [sum_under(rows, name, "inuse_space") for name in ("churn", "leak")] == [0, 4000]
+    assert [sum_under(rows, name, "inuse_space") for name in ("churn", "leak")] == [
+        0,
+        4000,
+    ]

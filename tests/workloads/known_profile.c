@@ -4,6 +4,7 @@
  *
  *	cpu MS		70% in seventy() and 30% in thirty(), by the thread's CPU clock
  *	threads MS	the same in two threads, of which only one exists before a line is read
+ *	children COUNT	brief() for 5 ms in each of COUNT children, one after another
  *	kernel MS	reads /dev/zero
  *	sleep		long_naps() and short_naps()
  *	yield COUNT	many_naps() of the shortest kind
@@ -16,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -63,6 +65,30 @@ FRAME static void thirty(void)
 {
 	burn(__func__, amount * MS * 3 / 10);
 	KEEP_FRAME();
+}
+
+FRAME static void brief(void)
+{
+	burn(__func__, 5 * MS);
+	KEEP_FRAME();
+}
+
+/* Its last line is all CPU time, its own and theirs. */
+static void in_children(void)
+{
+	struct rusage used;
+
+	for (long i = 0; i < amount; i++) {
+		if (fork() == 0) {
+			brief();
+			exit(0);
+		}
+		wait(NULL);
+	}
+	getrusage(RUSAGE_CHILDREN, &used);
+	printf("all %ld\n", now(CLOCK_PROCESS_CPUTIME_ID) +
+				    (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000 * MS +
+				    (used.ru_utime.tv_usec + used.ru_stime.tv_usec) * 1000);
 }
 
 FRAME static void read_zeroes(void)
@@ -149,6 +175,8 @@ int main(int argc, char **argv)
 		thirty();
 	} else if (!strcmp(argv[1], "threads")) {
 		in_threads();
+	} else if (!strcmp(argv[1], "children")) {
+		in_children();
 	} else if (!strcmp(argv[1], "kernel")) {
 		read_zeroes();
 	} else if (!strcmp(argv[1], "sleep")) {
