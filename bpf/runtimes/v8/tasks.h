@@ -167,6 +167,10 @@ WALK_FUNCTION int v8_open_string(struct v8_work *v8)
 
 	if (!v8 || type >= V8_FIRST_NONSTRING)
 		return 0;
+	/* The collector can forward a pair or a thin string to the flat one that it stands for. */
+	first = v8_word(v8, V8_VIEW_OTHER, 0) + V8_OBJECT_TAG;
+	if (v8_is_object(first))
+		return v8_add_task(v8, V8_SEND_STRING, first);
 	note = &v8->task.note;
 	first = v8_word(v8, V8_VIEW_OTHER, V8_STRING_FIRST);
 	second = v8_word(v8, V8_VIEW_OTHER, V8_STRING_SECOND);

@@ -23,10 +23,7 @@ static struct object_symbol symbol_at(const struct v8_notes *notes, uint64_t tag
 	if (!v8_notes_find(notes, function.parent, &script) || script.kind != V8_SCRIPT)
 		return symbol;
 	symbol.file = (const char *)script.fields[V8_NAME].data;
-	/* Some code has the position 0 in place of none. No function with a name is there. */
-	if (character < 0 || (!character && !function.anonymous))
-		return symbol;
-	line = v8_line_of(script.fields[V8_SOURCE], character);
+	line = character < 0 ? 0 : v8_line_of(script.fields[V8_SOURCE], character);
 	if (line && line + script.first_line > 0)
 		symbol.line = line + script.first_line;
 	return symbol;
