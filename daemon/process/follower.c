@@ -18,6 +18,7 @@
 /* After a drain of fewer records than this, the next ones may gather for a while. */
 #define FEW_RECORDS 16
 #define REST_MS 5
+#define EAGER_NS NS_PER_SEC
 
 struct cpu {
 	struct perf_ring ring;
@@ -33,7 +34,7 @@ struct follower {
 	size_t cpu_count;
 	char online[256]; /* the kernel's list of CPUs when the rings were opened */
 	uint64_t caught_up_ns;
-	bool eager;
+	uint64_t eager_until_ns;
 	sd_event *event;
 	struct timer rest;
 };
@@ -172,7 +173,7 @@ static int on_records(sd_event_source *source, int fd __attribute__((unused)),
 {
 	struct follower *follower = userdata;
 
-	if (drain(follower) < FEW_RECORDS && !follower->eager) {
+	if (drain(follower) < FEW_RECORDS && follower->caught_up_ns > follower->eager_until_ns) {
 		sd_event_source_set_enabled(source, SD_EVENT_OFF);
 		timer_start(&follower->rest, REST_MS);
 	}
@@ -187,9 +188,9 @@ static void rested(struct timer *timer)
 		sd_event_source_set_enabled(follower->cpus[i].source, SD_EVENT_ON);
 }
 
-void follower_set_eager(struct follower *follower, bool eager)
+void follower_hurry(struct follower *follower)
 {
-	follower->eager = eager;
+	follower->eager_until_ns = now_ns() + EAGER_NS;
 }
 
 static void read_online_cpus(char *list, size_t size)

@@ -32,8 +32,8 @@ void follower_free(struct follower *follower);
 /* Hands over every record up to `time_ns`, if that has not been done yet. Not from a handler. */
 void follower_catch_up(struct follower *follower, uint64_t time_ns);
 
-/* Whether to wake for each record, or to let them gather for a few milliseconds. */
-void follower_set_eager(struct follower *follower, bool eager);
+/* For the next second it wakes for each record, and does not let them gather for a few ms. */
+void follower_hurry(struct follower *follower);
 
 /* Opens the rings anew if CPUs have come or gone. */
 void follower_check_cpus(struct follower *follower);

@@ -22,8 +22,10 @@ static char *copy_or_null(const char *text)
 static void inherit_watchers(struct image *image, const struct image *from)
 {
 	memcpy(image->watchers, from->watchers, sizeof(image->watchers));
-	if (image_is_watched(image))
-		image_index(image);
+	if (!image_is_watched(image))
+		return;
+	image_index(image);
+	follower_hurry(image->processes->follower);
 }
 
 static struct image *as_origin(struct image *parent)
@@ -112,6 +114,8 @@ static void mapped(void *ctx, uint32_t pid, const struct code_range *range, uint
 	}
 	if (!image)
 		return;
+	if (image_is_watched(image))
+		follower_hurry(image->processes->follower);
 	image->recorded_bytes += sizeof(*region) + strlen(range->path);
 	region = region_new(range, time_ns, time_ns);
 	r = region ? space_map(&image->space, region) : -ENOMEM;

@@ -111,8 +111,6 @@ static void age(struct image *image, uint64_t horizon_ns)
 
 void processes_tick(struct processes *processes, uint64_t horizon_ns)
 {
-	bool watching = false;
-
 	follower_check_cpus(processes->follower);
 	processes_catch_up(processes, now_ns());
 	FOR_EACH_IMAGE(image, processes, IMAGES_AGEING)
@@ -128,11 +126,8 @@ void processes_tick(struct processes *processes, uint64_t horizon_ns)
 		publish_loading(&processes->retry);
 	}
 	processes->spans = 0;
-	for (const struct image *image = processes->by_pid; image; image = image->hh.next) {
+	for (const struct image *image = processes->by_pid; image; image = image->hh.next)
 		processes->spans += image->space.now.count;
-		watching |= image_is_watched(image);
-	}
-	follower_set_eager(processes->follower, watching);
 }
 
 void processes_retry(struct processes *processes)
@@ -200,7 +195,7 @@ int processes_watch(struct processes *processes, uint32_t pid, uint32_t session)
 		return -ENOMEM;
 	image->watchers[session / 64] |= 1ULL << (session % 64);
 	image_index(image);
-	follower_set_eager(processes->follower, true);
+	follower_hurry(processes->follower);
 	return 0;
 }
 
