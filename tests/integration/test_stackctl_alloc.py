@@ -37,9 +37,7 @@ def program():
 
 @pytest.fixture
 def plugin():
-    return workloads.build(
-        "known_heap_plugin.c", flags=["-shared", "-fPIC"], name="libheap.so"
-    )
+    return workloads.build("known_heap_plugin.c", flags=["-shared", "-fPIC"], name="libheap.so")
 
 
 def sums(rows, function):
@@ -84,19 +82,14 @@ def test_the_library_has_its_probes_and_needs_only_libc():
     probes = re.findall(
         r"Provider: (\w+)\s+Name: (\w+)\s.*Semaphore: (\w+)\s+Arguments: (.*)", notes
     )
-    found = {
-        (provider, name, arguments.count("8@"))
-        for provider, name, _, arguments in probes
-    }
+    found = {(provider, name, arguments.count("8@")) for provider, name, _, arguments in probes}
     assert found == {
         ("otel_memory", "alloc", 3),
         ("otel_memory", "free", 1),
         ("stackd_alloc", "start", 0),
     }
     assert all(int(semaphore, 16) for _, _, semaphore, _ in probes)
-    needed = re.findall(
-        r"\(NEEDED\).*\[(.*)\]", machine.run(["readelf", "-d", SAMPLER]).stdout
-    )
+    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", machine.run(["readelf", "-d", SAMPLER]).stdout)
     assert set(needed) <= {"libc.so.6", "libm.so.6"}
 
 
@@ -147,18 +140,12 @@ def test_every_operator_new(daemon, scratch, program, setting):
         command[0] = workloads.build("known_new.cc", flags=["-std=c++17", "-DREPLACE"])
     elif setting == "loaded_by_c":
         flags = ["-std=c++17", "-shared", "-fPIC"]
-        env["PLUGIN"] = str(
-            workloads.build("known_new.cc", flags=flags, name="libnew.so")
-        )
+        env["PLUGIN"] = str(workloads.build("known_new.cc", flags=flags, name="libnew.so"))
         command = [program, "plugin", 20]
-    rows, _ = totals(
-        daemon, "alloc", scratch, *EXACT, "--", *command, env=env, input="\n"
-    )
+    rows, _ = totals(daemon, "alloc", scratch, *EXACT, "--", *command, env=env, input="\n")
     assert_half_of_20_pages_live(rows, OPERATORS)
     if setting != "replaced":
-        assert {functions(row)[0] for row in rows if "by_new" in functions(row)} == {
-            "by_new"
-        }
+        assert {functions(row)[0] for row in rows if "by_new" in functions(row)} == {"by_new"}
 
 
 def test_allocations_before_the_samplers_constructor(daemon, scratch):
@@ -169,17 +156,13 @@ def test_allocations_before_the_samplers_constructor(daemon, scratch):
         __attribute__((section(".preinit_array"), used)) static void (*hook)(void) = first;
         int main(void) { return !kept; }
     """
-    rows, _ = totals(
-        daemon, "alloc", scratch, "--live", "--", workloads.build_text(early)
-    )
+    rows, _ = totals(daemon, "alloc", scratch, "--live", "--", workloads.build_text(early))
     assert sum_under(rows, "first", "inuse_space") == 64 << 20
 
 
 def test_a_process_with_the_sampler(daemon, scratch, spawn, program):
     environment = {"LD_PRELOAD": str(SAMPLER), "STACKD_ALLOC_INTERVAL": "1"}
-    process, tracer = attach(
-        daemon, spawn, scratch, [program, "family", 20], **environment
-    )
+    process, tracer = attach(daemon, spawn, scratch, [program, "family", 20], **environment)
     process.communicate("\n")
     assert_family(tracer.finish(), ["pvalloc"])
     assert "uprobes" not in tracer.messages
@@ -188,15 +171,10 @@ def test_a_process_with_the_sampler(daemon, scratch, spawn, program):
 @pytest.mark.parametrize("target", ["--pid", "--cgroup"])
 def test_fallback_for_a_process(daemon, scratch, spawn, cgroup, program, target):
     inside = cgroup if target == "--cgroup" else None
-    process, tracer = attach(
-        daemon, spawn, scratch, [program, "family", 20], target, inside
-    )
+    process, tracer = attach(daemon, spawn, scratch, [program, "family", 20], target, inside)
     process.communicate("\n")
     assert_family(tracer.finish(inside and signal.SIGINT), ["pvalloc"])
-    assert (
-        "no otel_memory probes" in tracer.messages
-        and "microseconds each" in tracer.messages
-    )
+    assert "no otel_memory probes" in tracer.messages and "microseconds each" in tracer.messages
     assert "0 without probes" not in tracer.messages
 
 
@@ -207,9 +185,7 @@ def test_fallback_for_a_process(daemon, scratch, spawn, cgroup, program, target)
 )
 def test_fallback_for_a_command(daemon, scratch, options):
     program = workloads.build("known_heap.c", **options)
-    rows, result = totals(
-        daemon, "alloc", scratch, "--live", "--", program, "family", 20
-    )
+    rows, result = totals(daemon, "alloc", scratch, "--live", "--", program, "family", 20)
     assert_half_of_20_pages_live(rows, FAMILY)
     assert "microseconds each" in result.stderr and "missing" not in result.stderr
 
@@ -230,24 +206,20 @@ def followed_blocks(tracer):
         if "map_type:\t1\n" in info and f"max_entries:\t{1 << 20}\n" in info:
             number = re.search(r"map_id:\t(\d+)", info)[1]
             return len(
-                json.loads(
-                    machine.run(["bpftool", "-j", "map", "dump", "id", number]).stdout
-                )
+                json.loads(machine.run(["bpftool", "-j", "map", "dump", "id", number]).stdout)
             )
 
 
-@pytest.mark.parametrize(
-    "end", ["exit(0)", 'execlp("cat", "cat", NULL)'], ids=["exit", "exec"]
-)
-def test_an_ended_programs_blocks_leave_the_table_but_not_the_totals(
-    daemon, scratch, spawn, end
-):
+@pytest.mark.parametrize("end", ["exit(0)", 'execlp("cat", "cat", NULL)'], ids=["exit", "exec"])
+def test_an_ended_programs_blocks_leave_the_table_but_not_the_totals(daemon, scratch, spawn, end):
     text = """
         #include <stdio.h>
         #include <stdlib.h>
         #include <unistd.h>
         void *volatile kept;
-        __attribute__((noipa)) void leak(void) { for (int i = 0; i < 17000; i++) kept = malloc(64); }
+        __attribute__((noipa)) void leak(void) {
+            for (int i = 0; i < 17000; i++) kept = malloc(64);
+        }
         __attribute__((noipa)) void hold(void) { kept = malloc(1000); }
         int main(void) {
             hold();
@@ -268,16 +240,10 @@ def test_an_ended_programs_blocks_leave_the_table_but_not_the_totals(
     assert sums(rows, "hold") == [1, 1000, 0, 0]
 
 
-def test_probes_in_a_library_that_is_loaded_later(
-    daemon, scratch, spawn, program, plugin
-):
-    process, tracer = attach(
-        daemon, spawn, scratch, [program, "plugin", 40], PLUGIN=str(plugin)
-    )
+def test_probes_in_a_library_that_is_loaded_later(daemon, scratch, spawn, program, plugin):
+    process, tracer = attach(daemon, spawn, scratch, [program, "plugin", 40], PLUGIN=str(plugin))
     step(process, "loaded\n")
-    machine.wait_until(
-        lambda: f"the probes of {plugin}" in tracer.messages, "the attachment"
-    )
+    machine.wait_until(lambda: f"the probes of {plugin}" in tracer.messages, "the attachment")
     process.communicate("\n")
 
     assert sums(tracer.finish(), "plugin_allocate") == [400, 40000, 200, 20000]
@@ -288,9 +254,7 @@ def test_a_library_that_a_commands_child_loads(daemon, scratch, spawn, program, 
     command = ["sh", "-c", f"PLUGIN={plugin} {program} plugin 40; true"]
     arguments = ["--socket", daemon.socket, "--live", "--", *command]
     tracer = Tracer(spawn, scratch, *arguments, command="alloc", stdin=subprocess.PIPE)
-    machine.wait_until(
-        lambda: f"the probes of {plugin}" in tracer.messages, "the attachment"
-    )
+    machine.wait_until(lambda: f"the probes of {plugin}" in tracer.messages, "the attachment")
     tracer.process.communicate(b"\n")
 
     assert sums(tracer.finish(), "plugin_allocate") == [400, 40000, 200, 20000]
@@ -306,29 +270,20 @@ def test_one_file_under_two_identities(daemon, scratch, spawn, cgroup, program, 
         layers = f"lowerdir={scratch}/image:{scratch}/empty"
         machine.run(["mount", "-t", "overlay", "-o", layers, "overlay", scratch / name])
         env = {"PLUGIN": str(scratch / name / plugin.name)}
-        processes += [
-            spawn([program, "plugin", 40], held=False, cgroup=cgroup, env=env, **PIPED)
-        ]
+        processes += [spawn([program, "plugin", 40], held=False, cgroup=cgroup, env=env, **PIPED)]
         assert processes[-1].stdout.readline() == "loaded\n"
     arguments = ["--socket", daemon.socket, "--live", "--cgroup", cgroup.path]
     tracer = Tracer(spawn, scratch, *arguments, command="alloc").wait_ready()
     for process in processes:
         process.communicate("\n")
 
-    assert sums(tracer.finish(signal.SIGINT), "plugin_allocate") == [
-        800,
-        80000,
-        400,
-        40000,
-    ]
+    assert sums(tracer.finish(signal.SIGINT), "plugin_allocate") == [800, 80000, 400, 40000]
 
 
 @pytest.mark.host_only
 def test_the_sampler_is_found_from_any_prefix(daemon, scratch, program):
     for part in ("client/cli", "client/alloc"):
-        machine.run(
-            ["cmake", "--install", machine.BUILD / part, "--prefix", scratch / "first"]
-        )
+        machine.run(["cmake", "--install", machine.BUILD / part, "--prefix", scratch / "first"])
     prefix = (scratch / "first").rename(scratch / "moved here")
     [installed] = prefix.rglob(SAMPLER.name)
     options = {"program": prefix / "bin/stackctl"}

@@ -8,14 +8,7 @@ import subprocess
 
 import pytest
 from harness import machine, workloads
-from stackctl_support import (
-    STACKCTL,
-    Tracer,
-    functions,
-    module_daemon,
-    sum_under,
-    totals,
-)
+from stackctl_support import STACKCTL, Tracer, functions, module_daemon, sum_under, totals
 
 PIPED = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
@@ -45,18 +38,12 @@ def start_ready(spawn, argv, **options):
 
 def test_cpu_split_of_a_commands_child(daemon, scratch, program):
     command = ["sh", "-c", f"{program} cpu 600; exit 7"]
-    rows, result = totals(
-        daemon, "profile", scratch, "-F", 4999, "--", *command, status=7
-    )
+    rows, result = totals(daemon, "profile", scratch, "-F", 4999, "--", *command, status=7)
 
     assert_as_reported(rows, "cpu", result.stdout)
     samples = sum(row.values.samples for row in rows)
-    assert sum_under(rows, "seventy", "samples") / samples == pytest.approx(
-        0.7, rel=0.05
-    )
-    assert result.stderr.splitlines()[-1].startswith(
-        f"stackctl: {samples} samples, 0 lost; "
-    )
+    assert sum_under(rows, "seventy", "samples") / samples == pytest.approx(0.7, rel=0.05)
+    assert result.stderr.splitlines()[-1].startswith(f"stackctl: {samples} samples, 0 lost; ")
     busiest = max(rows, key=lambda row: row.values.samples)
     assert (busiest.comm, busiest.end) == ("known_profile", "complete")
     assert functions(busiest)[:2] == ["seventy", "main"]
@@ -77,9 +64,7 @@ def test_children_that_live_less_than_a_period(daemon, scratch, program):
 def test_old_and_new_threads(daemon, scratch, spawn, cgroup, program, target):
     process = start_ready(spawn, [program, "threads", 600], cgroup=cgroup)
     arguments = [target, process.pid if target == "--pid" else cgroup.path, "-F", 4999]
-    tracer = Tracer(
-        spawn, scratch, "--socket", daemon.socket, *arguments, command="profile"
-    )
+    tracer = Tracer(spawn, scratch, "--socket", daemon.socket, *arguments, command="profile")
     tracer.wait_ready()
     report, _ = process.communicate("\n")
     rows = tracer.finish(signal.SIGINT if target == "--cgroup" else None)
@@ -90,9 +75,7 @@ def test_old_and_new_threads(daemon, scratch, spawn, cgroup, program, target):
 
 @pytest.mark.parametrize("options", [[], ["--no-kernel"]], ids=["mixed", "user"])
 def test_kernel_frames(daemon, scratch, program, options):
-    rows, _ = totals(
-        daemon, "profile", scratch, *options, "-F", 997, "--", program, "kernel", 100
-    )
+    rows, _ = totals(daemon, "profile", scratch, *options, "-F", 997, "--", program, "kernel", 100)
     inside = [row for row in rows if "read_zeroes" in functions(row)]
 
     assert inside and all(row.end == "complete" for row in inside)
@@ -103,15 +86,7 @@ def test_progress_and_ctrl_c_on_a_terminal(daemon, scratch, spawn, program):
     process = spawn([program, "cpu", 600000], held=False)
     master, terminal = pty.openpty()
     out = scratch / "out.folded"
-    argv = [
-        "setsid",
-        "--ctty",
-        "--wait",
-        STACKCTL,
-        "profile",
-        "--socket",
-        daemon.socket,
-    ]
+    argv = ["setsid", "--ctty", "--wait", STACKCTL, "profile", "--socket", daemon.socket]
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
     tracer = spawn([*argv, "-p", process.pid, "-o", out], held=False, **streams)
     shown = b""
@@ -130,14 +105,7 @@ def test_progress_and_ctrl_c_on_a_terminal(daemon, scratch, spawn, program):
 
 def test_a_commands_progress_is_in_the_title(daemon, scratch, spawn):
     master, terminal = pty.openpty()
-    argv = [
-        STACKCTL,
-        "profile",
-        "--socket",
-        daemon.socket,
-        "-o",
-        scratch / "out.folded",
-    ]
+    argv = [STACKCTL, "profile", "--socket", daemon.socket, "-o", scratch / "out.folded"]
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
     command = ["sh", "-c", "printf half; read line; echo way"]
     env = {**os.environ, "TERM": "xterm"}
@@ -170,9 +138,7 @@ def test_calls_that_fail_keep_their_weight(daemon, scratch, program):
 
 def test_known_sleeps(daemon, scratch, program):
     """With --preempted, so that the whole of the time that the workload was not running counts."""
-    rows, result = totals(
-        daemon, "offcpu", scratch, "--preempted", "--", program, "sleep"
-    )
+    rows, result = totals(daemon, "offcpu", scratch, "--preempted", "--", program, "sleep")
 
     assert_as_reported(rows, "off_cpu", result.stdout)
     longest = max(rows, key=lambda row: sum_under([row], "long_naps", "off_cpu"))
@@ -190,9 +156,7 @@ def test_only_blocked_time_counts(daemon, scratch, spawn, program):
     # A nap can pass without blocking, if the thread is preempted just as it begins.
     assert 10 <= sum(row.values.waits for row in naps) <= 12
     assert not [
-        row
-        for row in rows
-        if "seventy" in functions(row) and "printf" not in functions(row)
+        row for row in rows if "seventy" in functions(row) and "printf" not in functions(row)
     ]
 
 
@@ -212,9 +176,7 @@ def test_probability_is_scaled_up(daemon, scratch, program):
 
     assert blocked > 1000
     assert sum_under(rows, "many_naps", "waits") == pytest.approx(blocked, rel=0.05)
-    assert taken == pytest.approx(
-        0.75 * sum(row.values.waits for row in rows), rel=0.01
-    )
+    assert taken == pytest.approx(0.75 * sum(row.values.waits for row in rows), rel=0.01)
 
 
 def test_a_wait_that_has_not_ended(daemon, scratch, spawn, program):
@@ -224,9 +186,7 @@ def test_a_wait_that_has_not_ended(daemon, scratch, spawn, program):
     print(file=process.stdin, flush=True)
     assert process.stdout.readline() == "hanging\n"
     with open(f"/proc/{process.pid}/wchan") as wchan:
-        machine.wait_until(
-            lambda: wchan.seek(0) or "pause" in wchan.read(), "its pause"
-        )
+        machine.wait_until(lambda: wchan.seek(0) or "pause" in wchan.read(), "its pause")
     [row] = [row for row in tracer.finish(signal.SIGINT) if "pause" in functions(row)]
 
     assert "hang" in functions(row) and row.values.waits == 1 and row.values.off_cpu > 0
@@ -236,9 +196,7 @@ def test_a_wait_that_has_not_ended(daemon, scratch, spawn, program):
 def test_each_command_on_this_kernel(daemon, scratch, spawn, cgroup, program):
     """In a guest also with --all, and with the clock that takes the place of a cgroup's."""
     heap = [workloads.build("known_heap.c"), "mix", "8"]
-    sampler = (
-        f"LD_PRELOAD={machine.BUILD}/lib/libstackd-alloc.so STACKD_ALLOC_INTERVAL=1"
-    )
+    sampler = f"LD_PRELOAD={machine.BUILD}/lib/libstackd-alloc.so STACKD_ALLOC_INTERVAL=1"
     wide = ["--all"] if machine.GUEST else ["--cgroup", cgroup.path]
     tracers = {}
     for name, command, target in [
@@ -260,15 +218,10 @@ def test_each_command_on_this_kernel(daemon, scratch, spawn, cgroup, program):
     assert {functions(row)[0] for row in rows["offcpu"] if row.frames} == {"__schedule"}
     assert sum_under(rows["offcpu"], "long_naps", "off_cpu") > 380e6
 
-    process = start_ready(
-        spawn, ["env", *sampler.split(), *heap, "wait"], cgroup=cgroup
-    )
+    process = start_ready(spawn, ["env", *sampler.split(), *heap, "wait"], cgroup=cgroup)
     arguments = ["--socket", daemon.socket, "--live", *wide]
     tracer = Tracer(spawn, scratch, *arguments, command="alloc").wait_ready()
     process.communicate("\n")
     rows = tracer.finish(signal.SIGINT)
     assert sum_under(rows, "churn", "alloc_space") == 8000
-    assert [sum_under(rows, name, "inuse_space") for name in ("churn", "leak")] == [
-        0,
-        4000,
-    ]
+    assert [sum_under(rows, name, "inuse_space") for name in ("churn", "leak")] == [0, 4000]
