@@ -1,16 +1,20 @@
 #!/usr/bin/python3
 """What profiles cost the program that is profiled.
 
-usage: tests/bench/overhead.py [profile] [idle] [attached] [--quick]
+usage: tests/bench/overhead.py [profile] [idle] [attached] [live] [--quick]
 
 Two copies of a program take turns at the same work on one CPU, and only one is profiled. The
-slowdown is the median ratio of their turns. To that comes all the CPU time that the daemon and
-stackctl use meanwhile, on whichever CPU. No two processes are equally fast, so the result is the
-median of several such pairs. The first turns, in which the daemon reads symbols and first meets the
-stacks, are given apart. --quick only shows that it runs.
+slowdown is the median ratio of their turns. The CPUs' clocks would slow both copies, so they are
+stopped for the other one's turns. To that comes all the CPU time that the daemon and stackctl use,
+on whichever CPU, while the profiled copy runs alone. No two processes are equally fast, so the
+result is the median of several such pairs. The first turns, in which the daemon reads symbols and
+first meets the stacks, are given apart. All settings are the defaults. --quick only shows that it
+runs.
 """
 
 import contextlib
+import ctypes
+import fcntl
 import os
 import re
 import signal
@@ -26,6 +30,8 @@ from harness.processes import Process
 
 HERE = Path(__file__).resolve().parent / "overhead"
 SAMPLER = {"LD_PRELOAD": str(machine.BUILD / "lib/libstackd-alloc.so")}
+SYS_PIDFD_GETFD = 438
+PERF_ENABLE, PERF_DISABLE = 0x2400, 0x2401
 PAIRS, TURNS = (1, 6) if "--quick" in sys.argv else (5, 40)
 
 
@@ -44,6 +50,28 @@ def take_turn(process):
 
 def cpu_seconds(cgroup):
     return int(re.search(r"usage_usec (\d+)", (cgroup.path / "cpu.stat").read_text())[1]) / 1e6
+
+
+def borrow_clocks(stack, tracer):
+    """Copies of stackctl's descriptors of perf events."""
+    pidfd = os.pidfd_open(tracer.pid)
+    stack.callback(os.close, pidfd)
+    clocks = []
+    for link in Path(f"/proc/{tracer.pid}/fd").iterdir():
+        if os.readlink(link) == "anon_inode:[perf_event]":
+            clocks.append(ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, pidfd, int(link.name), 0))
+            stack.callback(os.close, clocks[-1])
+    assert clocks
+    return clocks
+
+
+def take_turn_without(clocks, process):
+    for clock in clocks:
+        fcntl.ioctl(clock, PERF_DISABLE)
+    seconds = take_turn(process)
+    for clock in clocks:
+        fcntl.ioctl(clock, PERF_ENABLE)
+    return seconds
 
 
 def measure_pair(daemon, tools, command, argv, env, profiled_env):
@@ -65,14 +93,16 @@ def measure_pair(daemon, tools, command, argv, env, profiled_env):
         for _ in range(TURNS):
             take_turn(profiled)
         warm = cpu_seconds(tools)
-        turns = [(take_turn(plain), take_turn(profiled)) for _ in range(TURNS)]
+        alone = sum(take_turn(profiled) for _ in range(TURNS))
         used = cpu_seconds(tools) - warm
+        clocks = borrow_clocks(stack, tracer) if command == ["profile"] else []
+        turns = [(take_turn_without(clocks, plain), take_turn(profiled)) for _ in range(TURNS)]
 
         tracer.send_signal(signal.SIGINT)
         summary = tracer.stderr.read().splitlines()[-1]
         assert int(summary.split()[1]) > 0 and summary.count(" 0 lost") == 2, summary
     slowdown = statistics.median(slow / fast for fast, slow in turns) - 1
-    return slowdown, used / sum(fast for fast, _ in turns), warm - begun
+    return slowdown, used / alone * (1 + slowdown), warm - begun
 
 
 def report(name, most, command, argv, env={}, profiled_env={}):
@@ -106,7 +136,7 @@ def idle():
     return added <= 3
 
 
-def attached():
+def attached(command="alloc"):
     programs = {
         "C++ maps": [workloads.build(HERE / "work.cc"), "maps"],
         "Python JSON": [sys.executable, HERE / "work.py"],
@@ -114,14 +144,17 @@ def attached():
     env = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"}
     met = [
         report(f"{command}, {name}", 0.03, command.split(), argv, env, SAMPLER)
-        for command in ("alloc", "alloc --live")
         for name, argv in programs.items()
     ]
     return all(met)
 
 
+def live():
+    return attached("alloc --live")
+
+
 def main():
-    benchmarks = {function.__name__: function for function in (profile, idle, attached)}
+    benchmarks = {function.__name__: function for function in (profile, idle, attached, live)}
     names = [word for word in sys.argv[1:] if word != "--quick"] or benchmarks
     if set(names) - set(benchmarks):
         return __doc__
