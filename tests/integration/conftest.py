@@ -79,6 +79,8 @@ def _runs_here(item):
         return False
     if bool(item.get_closest_marker("systemd")) != machine.UNDER_SYSTEMD:
         return False
+    if machine.GUEST == "arm64" or item.get_closest_marker("arm64_only"):
+        return machine.GUEST == "arm64" and bool(item.get_closest_marker("arm64"))
     if item.get_closest_marker("guest_only"):
         return bool(machine.GUEST)
     if item.get_closest_marker("host_only"):

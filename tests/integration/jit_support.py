@@ -8,7 +8,8 @@ from pathlib import Path
 
 from harness import machine, workloads
 
-CODE, SLOT_SIZE, FUNCTION_SIZE, RETURN_OFFSET = 0x70000000, 256, 15, 13
+CODE, SLOT_SIZE = 0x70000000, 256
+FUNCTION_SIZE, RETURN_OFFSET = {"x86_64": (15, 13), "aarch64": (28, 20)}[machine.ARCHITECTURE]
 MAP = "/tmp/perf-%d.map"
 
 # A /tmp of its own, since pids repeat among the pid namespaces that share the machine's. The

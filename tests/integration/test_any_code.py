@@ -4,6 +4,7 @@ A gdb run and a daemon are costly, so one process goes through many cases.
 """
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -86,12 +87,25 @@ def moved_to(copy, original, backtraces, **changes):
     ]
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_frames_that_stay_in_the_kernel(both_ways):
     assert_equals_gdb(both_ways, [any_code(), *COMMON, *LARGE, *ASSEMBLY, *SWITCHED])
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_frames_that_need_the_full_cfi(both_ways):
     assert_equals_gdb(both_ways, [any_code(), *FULL_CFI], handed_over=len(FULL_CFI))
+
+
+@pytest.mark.arm64
+@pytest.mark.arm64_only
+def test_signed_return_addresses(both_ways):
+    assert " paca " in Path("/proc/cpuinfo").read_text()
+    program = any_code("-mbranch-protection=standard")
+    assert "paciasp" in machine.run(["objdump", "--disassemble=ordinary", program]).stdout
+    assert_equals_gdb(both_ways, [program, *COMMON, *LARGE, *ASSEMBLY, *SWITCHED])
 
 
 @pytest.mark.host_only
@@ -110,6 +124,8 @@ def test_more_stack_than_a_snapshot_holds(both_ways):
     [[], pytest.param(["-static"], marks=pytest.mark.host_only)],
     ids=["dynamic", "static"],
 )
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_makecontext_stacks_end_at_their_start(both_ways, flags):
     program = any_code(*flags)
     argv = [program, "coroutine", "deep_coroutine"]
@@ -124,6 +140,8 @@ def test_makecontext_stacks_end_at_their_start(both_ways, flags):
             assert stack.functions[-1] in (name, None)
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_vdso(both_ways, client):
     argv = [any_code(), "in_vdso"]
     [expected] = gdb.backtraces(argv, EVENT)
@@ -248,6 +266,8 @@ def test_dynamic_loader(both_ways):
         assert constructor.frames[-1].module == binding.frames[1].module
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_pending_uretprobes(both_ways, client):
     program = workloads.build("pending_returns.c")
     below = gdb.backtraces([program], EVENT)

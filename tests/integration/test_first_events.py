@@ -8,6 +8,7 @@ from harness import elf, machine, workloads
 from native_support import EVENT, assert_whole, paused, start_held
 
 
+@pytest.mark.arm64
 def test_short_processes_of_unseen_binaries(client, spawn, scratch):
     count = 40 if machine.GUEST else 1000
     template = workloads.build("life.c", flags=["-g0", "-Dleaf=leaf_0000"])

@@ -9,6 +9,7 @@ import pytest
 from harness import machine
 from harness.probes import perf_event, syscall
 from jit_support import (
+    FUNCTION_SIZE,
     MAP,
     RETURN_OFFSET,
     TinyJit,
@@ -45,10 +46,12 @@ def assert_native(stack):
 
 
 @pytest.mark.every_kernel
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_frames_lie_between_native_ones_in_a_container(client, spawn):
     jit = TinyJit(client, spawn, "--pid", "--fork")
     assert jit.pid == 1
-    jit.append(entry(0, "outer") + f"0x{address(1):X} 0xF LazyCompile:*a b (c.js:1)\r\n")
+    jit.append(entry(0, "outer") + f"0x{address(1):X} 0x{FUNCTION_SIZE:X} LazyCompile:*a b (c.js:1)\r\n")
 
     for stack in jit.stack(0, 1), jit.settle(0, 1):
         assert stack.functions[1:6] == [
@@ -263,6 +266,8 @@ def test_stalled_tmp_holds_up_nobody_else(client, spawn, scratch, cleanup, jit):
 
 
 @pytest.mark.every_kernel
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_samples_in_prologues_keep_their_callers(make_client, spawn):
     client = make_client()
     client.load(syscall("getpgid"), perf_event())

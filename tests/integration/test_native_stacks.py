@@ -94,6 +94,8 @@ def test_stock_stripped_programs(client, argv):
     assert_equals_gdb(client, argv, syscall("write"))
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_leaf_is_the_probed_function_or_on_return_its_caller(client):
     program = workloads.build("chain.c")
     on_entry, on_return = uprobe(workloads.LIBC, "getpgid"), uretprobe(program, "leaf")

@@ -25,11 +25,13 @@ PYTHON = Path("/usr/bin/python3").resolve()
 
 
 @pytest.mark.every_kernel
+@pytest.mark.arm64
 def test_frames_equal_tracebacks(client):
     stacks = check_scenes(client, PYTHON)
     pairs = [pair for stack in stacks for pair in zip(stack.frames, stack.frames[1:])]
     callers = {it.function for frame, it in pairs if frame.kind == "python" != it.kind}
-    assert callers - {EVAL}, "no scene ran in the eval function's cold part"
+    if machine.ARCHITECTURE == "x86_64":  # gcc splits no function for arm64
+        assert callers - {EVAL}, "no scene ran in the eval function's cold part"
 
 
 def test_shared_build(client):
@@ -42,6 +44,8 @@ def test_threads_are_found_without_the_key(client):
 
 
 @pytest.mark.every_kernel
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_samples_are_complete(client):
     check_samples(client, PYTHON, 200 if machine.GUEST else 3000)
 

@@ -53,7 +53,7 @@ def is_outermost(frame):
 @pytest.mark.parametrize(
     "name",
     [
-        name if name == "sqlite3" else pytest.param(name, marks=pytest.mark.host_only)
+        pytest.param(name, marks=pytest.mark.arm64 if name == "sqlite3" else pytest.mark.host_only)
         for name in COMMANDS
     ],
 )

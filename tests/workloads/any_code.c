@@ -107,7 +107,7 @@ FRAME static void run_pending(void)
 FRAME static void handler(int number, siginfo_t *info, void *context)
 {
 	(void)info;
-	tag = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+	tag = CONTEXT_PC((ucontext_t *)context);
 	if (number == SIGUSR2)
 		(void)raise(SIGUSR1);
 	else

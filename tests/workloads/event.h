@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
-#include "syscall.h"
+#include "machine.h"
 #include "workload.h"
 
 /* Calls getpgid() from the frame that this is in. The test sees `tag` as the call's argument. */

@@ -22,6 +22,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "machine.h"
 #include "workload.h"
 
 #define CODE ((uint8_t *)0x70000000)
@@ -71,20 +72,11 @@ static void map_memory(void)
 static void emit(void)
 {
 	long slot = number();
-	const uint8_t code[] = {
-		0x55, /* push %rbp */
-		0x48, 0x89,
-		0xe5,			 /* mov %rsp, %rbp */
-		0xb0, (uint8_t)number(), /* mov $variant, %al */
-		0x48, 0x83,
-		0xc7, 0x08, /* add $8, %rdi */
-		0xff, 0x57,
-		0xf8, /* call *-8(%rdi), which returns to offset 13 */
-		0x5d, /* pop %rbp */
-		0xc3, /* ret */
-	};
+	uint8_t variant = number();
+	char *code = (char *)CODE + slot * SLOT_SIZE;
 
-	memcpy(writable + slot * SLOT_SIZE, code, sizeof(code));
+	memcpy(writable + slot * SLOT_SIZE, LINK_CODE(variant), sizeof(LINK_CODE(0)));
+	__builtin___clear_cache(code, code + SLOT_SIZE);
 }
 
 FRAME static void leaf(void *rest __attribute__((unused)))

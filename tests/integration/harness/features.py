@@ -62,6 +62,7 @@ ABSENT_IN_GUEST = {
         "hardware_counters",
     },
     "6.12": {"hardware_counters"},
+    "arm64": set(),
 }
 
 
