@@ -9,31 +9,44 @@
 /* So that a long backlog doesn't keep the event loop to itself. */
 #define BLOCKS_A_TURN 16
 
-struct held_id {
+/* Ids are given out in order, so neighbours share the cost of an entry in the table. */
+#define GROUP_IDS 8
+
+struct held_group {
 	UT_hash_handle hh;
-	uint32_t id;
-	__u64 hash[2];
+	uint32_t number;  /* its ids, divided by GROUP_IDS */
+	uint32_t members; /* a bit for each that is held */
 	struct passing_frame *passing;
+	__u64 hashes[GROUP_IDS][2];
 };
 
 struct passing_frame {
 	struct passing_frame *prev, *next; /* in the ledger */
-	struct passing_frame *sibling;
-	const struct held_id *held;
+	struct passing_frame *sibling;	   /* in the group */
+	const __u64 *hash;
 	uint64_t address;
+	uint32_t id;
 };
 
-static void held_free(struct ledger *ledger, struct held_id *held)
+static uint32_t member_bit(uint32_t id)
 {
-	while (held->passing) {
-		struct passing_frame *frame = held->passing;
+	return 1U << id % GROUP_IDS;
+}
 
-		held->passing = frame->sibling;
+static void drop_passing(struct ledger *ledger, struct held_group *group, uint32_t members)
+{
+	struct passing_frame **link = &group->passing, *frame;
+
+	while ((frame = *link)) {
+		if (!(members & member_bit(frame->id))) {
+			link = &frame->sibling;
+			continue;
+		}
+		*link = frame->sibling;
 		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
 		DL_DELETE(ledger->passing, frame);
 		free(frame);
 	}
-	free(held);
 }
 
 static void flush(struct ledger *ledger)
@@ -91,14 +104,15 @@ int ledger_init(struct ledger *ledger, sd_event *event, struct channel *channel,
 
 void ledger_release(struct ledger *ledger)
 {
-	struct held_id *held = ledger->held;
+	struct held_group *group = ledger->held;
 
 	HASH_CLEAR(hh, ledger->held);
-	while (held) {
-		struct held_id *next = held->hh.next;
+	while (group) {
+		struct held_group *next = group->hh.next;
 
-		held_free(ledger, held);
-		held = next;
+		drop_passing(ledger, group, group->members);
+		free(group);
+		group = next;
 	}
 	backlog_release(&ledger->backlog);
 	timer_release(&ledger->soon);
@@ -128,38 +142,51 @@ static int post_loss(struct ledger *ledger, enum stackd_loss_kind kind,
 	return post(ledger, &loss.header);
 }
 
-static struct held_id *find_held(const struct ledger *ledger, uint32_t id)
+static struct held_group *find_group(const struct ledger *ledger, uint32_t id)
 {
-	struct held_id *held;
+	uint32_t number = id / GROUP_IDS;
+	struct held_group *group;
 
-	HASH_FIND(hh, ledger->held, &id, sizeof(id), held);
-	return held;
+	HASH_FIND(hh, ledger->held, &number, sizeof(number), group);
+	return group;
+}
+
+/* The group of an id that is held, or NULL. */
+static struct held_group *find_held(const struct ledger *ledger, uint32_t id)
+{
+	struct held_group *group = find_group(ledger, id);
+
+	return group && (group->members & member_bit(id)) ? group : NULL;
 }
 
 /* Out of memory, the id merely can't be given back. */
-static struct held_id *hold(struct ledger *ledger, uint32_t id)
+static void hold(struct ledger *ledger, uint32_t id, const __u64 hash[2])
 {
-	struct held_id *held = calloc(1, sizeof(*held));
+	struct held_group *group = find_group(ledger, id);
 
-	if (held) {
-		held->id = id;
-		HASH_ADD(hh, ledger->held, id, sizeof(held->id), held);
+	if (!group) {
+		group = calloc(1, sizeof(*group));
+		if (!group)
+			return;
+		group->number = id / GROUP_IDS;
+		HASH_ADD(hh, ledger->held, number, sizeof(group->number), group);
 	}
-	return held;
+	/* An id that comes twice counts twice, so that rewinding the counter overdraws too. */
+	ledger->held_count++;
+	group->members |= member_bit(id);
+	memcpy(group->hashes[id % GROUP_IDS], hash, sizeof(group->hashes[0]));
 }
 
 bool ledger_is_overdrawn(const struct ledger *ledger)
 {
-	return HASH_COUNT(ledger->held) > ledger->channel->entry.max_stacks;
+	return ledger->held_count > ledger->channel->entry.max_stacks;
 }
 
 uint32_t ledger_enter(struct ledger *ledger, uint32_t id, const __u64 hash[2], bool walked_here)
 {
 	uint32_t canonical = channel_find_id(ledger->channel, hash);
-	struct held_id *held = hold(ledger, id);
 
-	if (held)
-		memcpy(held->hash, hash, sizeof(held->hash));
+	hold(ledger, id, hash);
 	if (canonical)
 		return canonical;
 	/* From now on the kernel side gives this id too, once it can walk the stack itself. */
@@ -170,13 +197,16 @@ uint32_t ledger_enter(struct ledger *ledger, uint32_t id, const __u64 hash[2], b
 
 void ledger_note_passing_code(struct ledger *ledger, uint32_t id, uint64_t address)
 {
-	struct held_id *held = find_held(ledger, id);
-	struct passing_frame *frame = held ? malloc(sizeof(*frame)) : NULL;
+	struct held_group *group = find_held(ledger, id);
+	struct passing_frame *frame = group ? malloc(sizeof(*frame)) : NULL;
 
 	if (!frame)
 		return;
-	*frame = (struct passing_frame){.sibling = held->passing, .held = held, .address = address};
-	held->passing = frame;
+	*frame = (struct passing_frame){.sibling = group->passing,
+					.hash = group->hashes[id % GROUP_IDS],
+					.address = address,
+					.id = id};
+	group->passing = frame;
 	DL_APPEND(ledger->passing, frame);
 }
 
@@ -186,7 +216,7 @@ void ledger_code_removed(struct ledger *ledger, uint64_t start, uint64_t end)
 
 	DL_FOREACH(ledger->passing, frame) {
 		if (start <= frame->address && frame->address < end)
-			channel_forget_id(ledger->channel, frame->held->hash, frame->held->id);
+			channel_forget_id(ledger->channel, frame->hash, frame->id);
 	}
 }
 
@@ -202,27 +232,32 @@ void ledger_resolve(struct ledger *ledger, const struct record_stack *record)
 
 void ledger_lose(struct ledger *ledger, uint32_t id)
 {
-	const struct held_id *held = find_held(ledger, id);
+	const struct held_group *group = find_held(ledger, id);
 
-	if (held)
-		channel_forget_id(ledger->channel, held->hash, id);
+	if (group)
+		channel_forget_id(ledger->channel, group->hashes[id % GROUP_IDS], id);
 	else
-		hold(ledger, id);
+		hold(ledger, id, (const __u64[2]){0});
 	ledger->lost_stacks++;
 	post_loss(ledger, STACKD_LOST_STACKS, STACKD_LOSS_DAEMON_MEMORY, id, 1);
 }
 
 void ledger_forget(struct ledger *ledger, uint32_t id)
 {
-	struct held_id *held = find_held(ledger, id);
+	struct held_group *group = find_held(ledger, id);
 
 	/* A client that gives ids back unread must not make the backlog grow for ever. */
-	if (!held || ledger->backlog.records > 2 * (size_t)ledger->channel->entry.max_stacks)
+	if (!group || ledger->backlog.records > 2 * (size_t)ledger->channel->entry.max_stacks)
 		return;
-	channel_forget_id(ledger->channel, held->hash, id);
+	channel_forget_id(ledger->channel, group->hashes[id % GROUP_IDS], id);
 	channel_release_id(ledger->channel);
-	HASH_DEL(ledger->held, held);
-	held_free(ledger, held);
+	drop_passing(ledger, group, member_bit(id));
+	ledger->held_count--;
+	group->members &= ~member_bit(id);
+	if (group->members)
+		return;
+	HASH_DEL(ledger->held, group);
+	free(group);
 }
 
 void ledger_report_lost_events(struct ledger *ledger)

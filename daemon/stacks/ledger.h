@@ -16,7 +16,8 @@
 struct ledger {
 	struct channel *channel;
 	bool lines;
-	struct held_id *held;
+	struct held_group *held;
+	size_t held_count;
 	struct passing_frame *passing;
 	struct backlog backlog;
 	struct timer soon, retry;
