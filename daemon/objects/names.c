@@ -13,6 +13,9 @@
 	(sizeof(struct worker_names) + \
 	 SYMBOLIZER_MAX_INLINES * (sizeof(struct worker_symbol) + 2 * SYMBOLIZER_MAX_NAME))
 
+/* The kind of an entry that has a function's name, at its start, for its addresses to share. */
+#define FUNCTION_NAME NAMES_KINDS
+
 struct name_key {
 	uint64_t address;
 	uint64_t kind;
@@ -31,6 +34,26 @@ struct names_task {
 	enum names_kind kind;
 	struct name_entry *batch;
 };
+
+static struct name_entry *entry_find(const struct names_part *part, struct name_key key)
+{
+	struct name_entry *entry;
+
+	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it misreads uthash */
+	HASH_FIND(hh, part->entries, &key, sizeof(key), entry);
+	return entry;
+}
+
+static struct name_entry *entry_new(struct names_part *part, struct name_key key)
+{
+	struct name_entry *entry = calloc(1, sizeof(*entry));
+
+	if (entry) {
+		entry->key = key;
+		HASH_ADD(hh, part->entries, key, sizeof(key), entry);
+	}
+	return entry;
+}
 
 static void entry_free(struct names_part *part, struct name_entry *entry)
 {
@@ -69,6 +92,37 @@ static void fail_queue(struct object *object, enum names_kind kind, int error)
 	queue->waiting = NULL;
 }
 
+static bool is_only_a_function(const struct object_names *names)
+{
+	return names->count == 1 && names->symbols->function && !names->symbols->file &&
+	       !names->symbols->line && !names->kind && !names->glue;
+}
+
+/* Without lines a function's addresses have equal names. Returns the bytes that `entry` adds. */
+static size_t share_names(struct names_part *part, struct name_entry *entry)
+{
+	const struct object_names *names = entry->names;
+	const struct name_key key = {names->function_start, FUNCTION_NAME};
+	size_t size = sizeof(*entry) + object_names_size(names);
+	struct name_entry *function;
+
+	if (!is_only_a_function(names))
+		return size;
+	function = entry_find(part, key);
+	if (!function) {
+		function = entry_new(part, key);
+		if (!function)
+			return size;
+		function->names = object_names_ref(names);
+		return size + sizeof(*function);
+	}
+	if (strcmp(function->names->symbols->function, names->symbols->function) != 0)
+		return size;
+	entry->names = object_names_ref(function->names);
+	object_names_unref(names);
+	return sizeof(*entry);
+}
+
 /* Takes the entries that it could fill out of the batch. */
 static int fill_batch(struct names_task *own, struct bytes payload)
 {
@@ -82,8 +136,8 @@ static int fill_batch(struct names_task *own, struct bytes payload)
 			return r;
 		DL_DELETE(own->batch, entry);
 		part->item.evict = evict;
-		budget_deliver(&own->object->objects->budget, &part->item,
-			       sizeof(*entry) + object_names_size(entry->names), &part->history);
+		budget_deliver(&own->object->objects->budget, &part->item, share_names(part, entry),
+			       &part->history);
 	}
 	return 0;
 }
@@ -200,10 +254,8 @@ static int get(struct object *object, uint64_t address, enum names_kind kind,
 {
 	struct names_part *part = &object->names;
 	const struct name_key key = {address, kind};
-	struct name_entry *entry;
+	struct name_entry *entry = entry_find(part, key);
 
-	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it misreads uthash */
-	HASH_FIND(hh, part->entries, &key, sizeof(key), entry);
 	if (entry && entry->names) {
 		budget_touch(&object->objects->budget, &part->item);
 		*out = object_names_ref(entry->names);
@@ -214,11 +266,9 @@ static int get(struct object *object, uint64_t address, enum names_kind kind,
 	if (failure_error(&part->queues[kind].failure))
 		return part->queues[kind].failure.error;
 
-	entry = calloc(1, sizeof(*entry));
+	entry = entry_new(part, key);
 	if (!entry)
 		return -ENOMEM;
-	entry->key = key;
-	HASH_ADD(hh, part->entries, key, sizeof(key), entry);
 	DL_APPEND(part->queues[kind].waiting, entry);
 	names_schedule(object);
 	return -EINPROGRESS;

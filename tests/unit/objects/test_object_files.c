@@ -88,6 +88,20 @@ static void test_addresses_of_one_turn_go_together(void **state)
 	object_names_unref(names);
 }
 
+static void test_addresses_of_one_function_share_its_name(void **state)
+{
+	struct object *object = open_ok(mapped(ALPHA));
+	const struct object_names *names[2];
+
+	(void)state;
+	for (int i = 0; i < 2; i++)
+		RUN_UNTIL(object_names(object, sample_address() + i, false, &names[i]) == 0);
+	assert_string_equal(names[0]->symbols[0].function, "alpha");
+	assert_ptr_equal(names[0], names[1]);
+	for (int i = 0; i < 2; i++)
+		object_names_unref(names[i]);
+}
+
 static void test_a_replaced_file_is_reached_through_the_process(void **state)
 {
 	struct object_locator locator;
@@ -365,6 +379,7 @@ int main(void)
 		RIG_TEST(test_a_library_gives_its_id_bias_tables_and_lines),
 		RIG_TEST(test_a_known_file_needs_no_worker),
 		RIG_TEST(test_addresses_of_one_turn_go_together),
+		RIG_TEST(test_addresses_of_one_function_share_its_name),
 		RIG_TEST(test_a_replaced_file_is_reached_through_the_process),
 		RIG_TEST(test_a_memfd_is_reached_through_the_process),
 		RIG_TEST(test_the_vdso_is_our_own),
