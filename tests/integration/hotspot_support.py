@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import os
 import re
 import subprocess
 import zipfile
@@ -23,6 +24,7 @@ COMMON = ["-XX:-UsePerfData"]
 SHOW_HIDDEN = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+ShowHiddenFrames"]
 # Code is compiled by the time that it has been warmed up.
 COMPILE_AT_ONCE = ["-Xbatch"]
+SERIAL = "-XX:+UseSerialGC"
 
 CARRIER = "jdk.internal.vm.Continuation.enterSpecial"
 
@@ -76,8 +78,11 @@ def is_reported(call):
     return 0 <= call.argument < 1 << 31
 
 
-def run_scenes(client, java, scenes, *flags, rounds=WARM_ROUNDS, prepare=None):
-    """`prepare(process)` is called in place of watching it. Only reported probes are returned."""
+def run_scenes(client, java, scenes, *flags, rounds=WARM_ROUNDS, prepare=None, paced=False):
+    """`prepare(process)` is called in place of watching it. Only reported probes are returned.
+
+    A `paced` scene gets a line of input once each of its stacks has been named.
+    """
     with started(java, *flags, "Scenes", library(), rounds, *scenes) as process:
         client.follow(process.pid)
         if prepare:
@@ -90,6 +95,10 @@ def run_scenes(client, java, scenes, *flags, rounds=WARM_ROUNDS, prepare=None):
         while (line := process.stdout.readline()) != "done\n":
             assert line, "the VM ended early"
             reports.append(parse_report(line))
+            if paced:
+                client.wait_for_calls(len(reports))
+                client.sync()
+                print(file=process.stdin, flush=True)
         stacks = [it for call, it in zip(client.calls(), client.stacks()) if is_reported(call)]
     assert len(stacks) == len(reports) >= len(scenes)
     return [Probed(*report, stack) for report, stack in zip(reports, stacks)]
@@ -127,6 +136,13 @@ def check_scenes(client, java, *flags, scenes=SCENES, rounds=WARM_ROUNDS):
             assert inlined == (title == "warm calls"), stack
 
 
+def check_moved_lines(client, java):
+    results = run_scenes(client, java, ["Copies$Moved"], *SHOW_HIDDEN, SERIAL, rounds=0, paced=True)
+    assert len({tuple(probed.expected) for probed in results}) == 12
+    for probed in results:
+        assert_equal_to_trace(probed)
+
+
 def sample(client, cgroup, process, count):
     """Samples a VM `count` times, or to its end, and returns the stacks."""
     client.follow_cgroup(cgroup)
@@ -158,6 +174,36 @@ def assert_complete_and_named(stacks, function):
 def check_server(client, cgroup, java, count):
     with started(java, "Server", cgroup=cgroup) as process:
         assert_complete_and_named(sample(client, cgroup, process, count), "Server.handle")
+
+
+# The instructions at which a compiled frame is not whole, by their first bytes.
+EDGES = {
+    "prologue": re.compile(rb"\x89\x84\x24|\x55|\x48[\x81\x83]\xec|\x48\x89\x6c\x24"),
+    "epilogue": re.compile(rb"\x5d|\xc3|\x49\x3b[\x67\xa7]|\x41\x85\x02|\x4d\x8b[\x57\x97]"),
+}
+
+
+def check_edges(client, cgroup, java, *flags):
+    """The VM's list of its code says which method a sample is in, and the code there which part."""
+    commands = ["quiet", "compileonly,Edges::*", "dontinline,Edges::edge*"]
+    flags = [*flags, *(f"-XX:CompileCommand={it}" for it in commands)]
+    with started(java, *flags, *COMPILE_AT_ONCE, SERIAL, "Edges", cgroup=cgroup) as process:
+        listed = process.stdout.readline().replace("\t", "\n")
+        stacks = sample(client, cgroup, process, 500)
+        ips = [call.ip for call in client.calls() if call.result > 0]
+        with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
+            code = {ip: os.pread(memory.fileno(), 4, ip) for ip in set(ips)}
+    seen = collections.Counter()
+    for depth, start, end in re.findall(r"Edges\.edge(\d).*, (\w+) - (\w+)\]", listed):
+        edges = [f"Edges.edge{it}" for it in range(int(depth), 0, -1)]
+        expected = [*edges, "Edges.loop", "Edges.main"]
+        for ip, stack in zip(ips, stacks):
+            if int(start, 16) <= ip < int(end, 16):
+                assert [name for name, _, _ in java_frames(stack)] == expected, stack
+                assert stack.end == "complete" and not any(it.guessed for it in stack.frames), stack
+                seen.update(part for part, pattern in EDGES.items() if pattern.match(code[ip]))
+    print(f"{dict(seen)} of {len(stacks)} samples")
+    assert seen.keys() == EDGES.keys()
 
 
 def check_javac(client, cgroup, java, scratch, package="java/util/concurrent"):

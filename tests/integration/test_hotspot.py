@@ -13,6 +13,8 @@ from hotspot_support import (
     SHOW_HIDDEN,
     assert_equal_to_trace,
     check_churn,
+    check_edges,
+    check_moved_lines,
     check_scenes,
     check_server,
     classes,
@@ -40,6 +42,7 @@ def test_frames_equal_stack_traces(client, java):
         check_scenes(client, java)
 
 
+@pytest.mark.runtimes
 def test_frames_of_the_first_compiler(client, java):
     check_scenes(client, java, "-XX:TieredStopAtLevel=1", rounds=1000)
 
@@ -54,6 +57,16 @@ def test_without_flags_only_hidden_frames_are_added(client, java):
 def test_repeated_stack_keeps_its_id(client, java):
     first, second = run_scenes(client, java, ["calls"], rounds=0)
     assert first.stack.canonical_id == second.stack.canonical_id
+
+
+def test_reloaded_class_has_its_own_lines_and_file(client, java):
+    check_moved_lines(client, java)
+
+
+def test_long_name_is_cut_and_marked(client, java):
+    results = run_scenes(client, java, ["Copies$LongName"], rounds=0)
+    names = [java_frames(probed.stack)[2][0] for probed in results]
+    assert names == [f"Copies$Original.{it}" for it in ("ö" * 512, "ö" * 510 + "...")]
 
 
 def test_deferred_stacks_have_java_frames(client, java, monkeypatch):
@@ -86,7 +99,7 @@ def test_unwatched_vm_is_not_ready_at_first(client, java):
 
 def test_unknown_version_gives_native_frames(client, java):
     libjvm = java.parents[1] / "lib" / "server" / "libjvm.so"
-    symbols = machine.run(["nm", libjvm]).stdout
+    symbols = machine.run(["nm", "--no-sort", libjvm]).stdout
     address = int(
         re.search(r"(\w+) . _ZN19Abstract_VM_Version17_vm_major_versionE", symbols)[1], 16
     )
@@ -112,9 +125,15 @@ def test_scribbling_hurts_only_its_own_stacks(client, java, monkeypatch):
     assert all(stack.functions[0] == "java_probe" for stack in client.stacks())
 
 
+def test_samples_in_prologues_and_epilogues(client, cgroup, java):
+    check_edges(client, cgroup, java)
+
+
+@pytest.mark.runtimes
 def test_samples_of_a_server_are_complete(client, cgroup, java):
     check_server(client, cgroup, java, 3000)
 
 
+@pytest.mark.runtimes
 def test_churn_gives_no_impossible_calls(client, cgroup, java, scratch):
     check_churn(client, cgroup, java, 3000, scratch)

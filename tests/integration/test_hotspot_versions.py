@@ -4,10 +4,15 @@ import pytest
 from harness import machine, runtimes
 from harness.probes import syscall
 from hotspot_support import (
+    COMPILE_AT_ONCE,
     SCENES,
+    SHOW_HIDDEN,
     SOURCES,
+    assert_equal_to_trace,
     check_churn,
+    check_edges,
     check_javac,
+    check_moved_lines,
     check_scenes,
     check_server,
     classes,
@@ -37,6 +42,15 @@ def java(version):
 def test_frames_equal_stack_traces(client, version, java, flags):
     scenes = SCENES + ["virtual"] * (version >= FIRST_WITH_VIRTUAL_THREADS)
     check_scenes(client, java, *flags, scenes=scenes)
+
+
+def test_reloaded_class_has_its_own_lines_and_file(client, java):
+    check_moved_lines(client, java)
+
+
+@pytest.mark.parametrize("flags", [[], ["-XX:TieredStopAtLevel=1"]], ids=["c2", "c1"])
+def test_samples_in_prologues_and_epilogues(client, cgroup, java, flags):
+    check_edges(client, cgroup, java, *flags)
 
 
 def test_samples_of_a_server_are_complete(client, cgroup, java):
@@ -76,6 +90,24 @@ def test_zgc_hides_the_frames_that_a_virtual_thread_has_on_the_heap(client):
     assert before.stack.end == "complete"
     assert after[0].stack.end == "runtime_unreadable"
     assert java_frames(after[0].stack)[:3] == after[0].expected[:3]
+
+
+@pytest.mark.parametrize("version", [21, 25])
+def test_stripped_vm_admits_that_frames_on_the_heap_are_missing(client, java, scratch):
+    """The launcher finds the VM by its own path, so those two are the only real files."""
+    home, copy = java.parents[1], scratch / "jdk"
+    machine.run(["cp", "--recursive", "--symbolic-link", home.resolve(), copy])
+    for name in "bin/java", "lib/libjli.so", "lib/server/libjvm.so":
+        (copy / name).unlink()
+        machine.run(["strip", "-o", copy / name, home / name])
+    flags = [*SHOW_HIDDEN, *COMPILE_AT_ONCE]
+    results = run_scenes(client, copy / "bin" / "java", ["virtual"], *flags)
+    assert results[0].stack.end == "complete"
+    assert results[1].stack.end == "runtime_unreadable"
+    for probed in results:
+        assert java_frames(probed.stack)[:3] == probed.expected[:3]
+        if probed.stack.end == "complete":
+            assert_equal_to_trace(probed)
 
 
 def test_older_version_is_unsupported(client):

@@ -55,7 +55,8 @@ struct hotspot_blob_layout {
 
 struct hotspot_method_layout {
 	__u64 symbol_mask; /* the bits of a Symbol's first word that never change */
-	__u16 const_method, pool, code_size, name_index, holder, class_name;
+	__u16 const_method, pool, words, code_size, name_index, holder, class_name;
+	__u16 file_index, file_is_in_pool;  /* else it is in the holder */
 	__u16 const_method_size, pool_size; /* the bytecode and the pool's entries follow */
 };
 

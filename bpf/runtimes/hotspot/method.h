@@ -2,42 +2,94 @@
  * From a Method to its names and its tag, for both BPF and the daemon. The includer defines
  *
  *	__u64 hotspot_peek(const void *memory, __u64 address)
+ *	void hotspot_hash_tables(const void *memory, struct hotspot_method *method)
  *
- * which gives 0 for a word that can't be read.
+ * The first gives 0 for a word that can't be read. The second hashes all the pieces of the tables.
  */
 #pragma once
 
 #include "layout.h"
 
+#define HOTSPOT_PIECE_WORDS 8
+#define HOTSPOT_MAX_PIECES 64
+
 struct hotspot_method {
 	__u64 const_method, pool, holder;
-	__u64 class_name, name; /* Symbols */
+	__u64 class_name, name, file; /* Symbols; a class need not have a file */
+	__u64 tables, tables_size;    /* after the bytecode, starting with the lines */
+	__u64 hash, piece[HOTSPOT_PIECE_WORDS];
 	__u32 code_size;
 	__u32 tag;
 };
 
+static void hotspot_hash_tables(const void *memory, struct hotspot_method *method);
+
+/* Clears `piece`, and returns how many bytes of the tables belong in it. 0 is their end. */
+WALK_INLINE __u64 hotspot_open_piece(struct hotspot_method *method, __u64 offset)
+{
+	__u64 left = method->tables_size - offset;
+
+	__builtin_memset(method->piece, 0, sizeof(method->piece));
+	if (offset >= method->tables_size)
+		return 0;
+	return left < sizeof(method->piece) ? left : sizeof(method->piece);
+}
+
+WALK_INLINE void hotspot_hash_piece(struct hotspot_method *method)
+{
+	for (int i = 0; i < HOTSPOT_PIECE_WORDS; i++)
+		method->hash = hotspot_mix(method->hash, method->piece[i]);
+}
+
+WALK_INLINE __u64 hotspot_hash_symbol(const void *memory,
+				      const struct hotspot_method_layout *layout, __u64 hash,
+				      __u64 symbol)
+{
+	return hotspot_mix(hotspot_mix(hash, symbol),
+			   hotspot_peek(memory, symbol) & layout->symbol_mask);
+}
+
+WALK_INLINE __u64 hotspot_pool_entry(const void *memory, const struct hotspot_method_layout *layout,
+				     __u64 pool, __u16 index)
+{
+	return hotspot_peek(memory, pool + layout->pool_size + index * sizeof(__u64));
+}
+
 /*
  * A class that is loaded in the place of an unloaded one can have all the same addresses. But each
- * Symbol starts with a random hash, so the tag covers those of the two names.
+ * Symbol starts with a random hash, so the tag covers those of the names and the file. It also
+ * covers the lines, which may be all that has changed.
  */
 WALK_INLINE bool hotspot_read_method(const void *memory, const struct hotspot_method_layout *layout,
 				     __u64 address, struct hotspot_method *out)
 {
-	__u64 hash, index;
+	__u64 word, end;
+	__u16 index;
 
 	out->const_method = hotspot_peek(memory, address + layout->const_method);
 	out->pool = hotspot_peek(memory, out->const_method + layout->pool);
-	/* The name's index is in the same word as the size. */
-	hash = hotspot_peek(memory, out->const_method + layout->code_size);
-	out->code_size = (__u16)hash;
-	index = (__u16)(hash >> ((layout->name_index - layout->code_size) * 8 & 63));
 	out->holder = hotspot_peek(memory, out->pool + layout->holder);
 	out->class_name = hotspot_peek(memory, out->holder + layout->class_name);
-	out->name = hotspot_peek(memory, out->pool + layout->pool_size + index * sizeof(__u64));
+	/* The name's index is in the same word as the size. */
+	word = hotspot_peek(memory, out->const_method + layout->code_size);
+	out->code_size = (__u16)word;
+	index = word >> ((layout->name_index - layout->code_size) * 8 & 63);
+	out->name = hotspot_pool_entry(memory, layout, out->pool, index);
+	if (!out->class_name || !out->name || address >> HOTSPOT_INDEX_SHIFT)
+		return false;
+	index = hotspot_peek(memory, (layout->file_is_in_pool ? out->pool : out->holder) +
+					     layout->file_index);
+	out->file = index ? hotspot_pool_entry(memory, layout, out->pool, index) : 0;
+	out->tables = out->const_method + layout->const_method_size + out->code_size;
+	end = out->const_method +
+	      (__u32)hotspot_peek(memory, out->const_method + layout->words) * sizeof(__u64);
+	out->tables_size = end > out->tables ? end - out->tables : 0;
 
-	hash = hotspot_mix(hotspot_mix(out->code_size, out->class_name), out->name);
-	hash = hotspot_mix(hash, hotspot_peek(memory, out->class_name) & layout->symbol_mask);
-	hash = hotspot_mix(hash, hotspot_peek(memory, out->name) & layout->symbol_mask);
-	out->tag = hotspot_tag(hotspot_mix(hash, out->const_method));
-	return out->class_name && out->name && !(address >> HOTSPOT_INDEX_SHIFT);
+	out->hash = hotspot_hash_symbol(memory, layout, out->tables, out->class_name);
+	out->hash = hotspot_hash_symbol(memory, layout, out->hash, out->name);
+	if (out->file)
+		out->hash = hotspot_hash_symbol(memory, layout, out->hash, out->file);
+	hotspot_hash_tables(memory, out);
+	out->tag = hotspot_tag(hotspot_mix(out->hash, out->const_method));
+	return true;
 }

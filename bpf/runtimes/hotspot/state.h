@@ -14,6 +14,25 @@ static __always_inline __u64 hotspot_peek(const void *memory __attribute__((unus
 
 #include "method.h"
 
+static long hotspot_take_piece(__u32 index, void *data)
+{
+	struct hotspot_method *method = *(struct hotspot_method **)data;
+	__u64 offset = index * sizeof(method->piece), size = hotspot_open_piece(method, offset);
+
+	barrier_var(size);
+	if (!size || size > sizeof(method->piece) ||
+	    bpf_probe_read_user(method->piece, size, (void *)(method->tables + offset)))
+		return 1;
+	hotspot_hash_piece(method);
+	return 0;
+}
+
+static __always_inline void hotspot_hash_tables(const void *memory __attribute__((unused)),
+						struct hotspot_method *method)
+{
+	bpf_loop(HOTSPOT_MAX_PIECES, hotspot_take_piece, &method, 0);
+}
+
 struct hotspot_blob {
 	__u64 address, code, name;
 	__u64 frame_size; /* in bytes, with the return address; 0 if it has no fixed one */

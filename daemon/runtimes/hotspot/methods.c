@@ -12,8 +12,21 @@ static uint64_t hotspot_peek(const void *memory, uint64_t address)
 #include "bpf/runtimes/hotspot/method.h"
 
 #define MAX_TEXT 1024 /* anything longer is cut */
+#define CUT_MARK "..."
 #define MAX_LINE_TABLE (64 * KIB)
 #define HAS_LINE_TABLE 1
+
+static void hotspot_hash_tables(const void *memory, struct hotspot_method *method)
+{
+	for (size_t i = 0; i < HOTSPOT_MAX_PIECES; i++) {
+		size_t offset = i * sizeof(method->piece),
+		       size = hotspot_open_piece(method, offset);
+
+		if (!size || !memory_read(memory, method->tables + offset, method->piece, size))
+			return;
+		hotspot_hash_piece(method);
+	}
+}
 
 /* Class files spell a character beyond U+FFFF as two surrogates, of three bytes each. */
 static void join_surrogates(char *text)
@@ -38,15 +51,27 @@ static void join_surrogates(char *text)
 	*out = '\0';
 }
 
+/* The mark replaces whole characters. */
+static void mark_cut(char text[MAX_TEXT + 1])
+{
+	size_t end = strlen(text);
+
+	end = MIN(end, MAX_TEXT - strlen(CUT_MARK));
+	while (end && (text[end] & 0xc0) == 0x80)
+		end--;
+	memcpy(text + end, CUT_MARK, sizeof(CUT_MARK));
+}
+
 static bool read_symbol(const struct jvm *jvm, uint64_t symbol, char out[MAX_TEXT + 1])
 {
-	uint64_t length = jvm_read(jvm, symbol, VM_SYMBOL_LENGTH);
+	uint64_t whole = jvm_read(jvm, symbol, VM_SYMBOL_LENGTH), length = MIN(whole, MAX_TEXT);
 
-	length = MIN(length, MAX_TEXT);
 	if (!length ||
 	    !memory_read(jvm->memory, symbol + jvm_place(jvm, VM_SYMBOL_BODY), out, length))
 		return false;
 	out[length] = '\0';
+	if (whole > length)
+		mark_cut(out);
 	join_surrogates(out);
 	return true;
 }
@@ -74,32 +99,22 @@ static char *find_function(const struct jvm *jvm, const struct hotspot_method *m
 
 static char *find_file(const struct jvm *jvm, const struct hotspot_method *method)
 {
-	uint64_t index = vm_has(&jvm->tables, VM_POOL_FILE)
-				 ? jvm_read(jvm, method->pool, VM_POOL_FILE)
-				 : jvm_read(jvm, method->holder, VM_CLASS_FILE);
-	uint64_t entry = method->pool + jvm->facts.method.pool_size + index * sizeof(uint64_t);
 	char file[MAX_TEXT + 1];
 
-	return index && read_symbol(jvm, memory_word(jvm->memory, entry), file) ? strdup(file)
-										: NULL;
+	return method->file && read_symbol(jvm, method->file, file) ? strdup(file) : NULL;
 }
 
-/* The table follows the bytecode. */
 static uint32_t find_line(const struct jvm *jvm, const struct hotspot_method *method,
 			  uint32_t index)
 {
-	uint64_t start = (uint64_t)jvm->facts.method.const_method_size + method->code_size, size;
+	size_t size = MIN(method->tables_size, MAX_LINE_TABLE);
 	CLEANUP(freep) uint8_t *table = NULL;
 
-	if (index >= method->code_size ||
+	if (index >= method->code_size || !size ||
 	    !(jvm_read(jvm, method->const_method, VM_METHOD_FLAGS) & HAS_LINE_TABLE))
 		return 0;
-	size = jvm_read(jvm, method->const_method, VM_METHOD_WORDS) * sizeof(uint64_t);
-	if (size <= start)
-		return 0;
-	size = MIN(size - start, MAX_LINE_TABLE);
 	table = malloc(size);
-	if (!table || !memory_read(jvm->memory, method->const_method + start, table, size))
+	if (!table || !memory_read(jvm->memory, method->tables, table, size))
 		return 0;
 	return stream_find_line((struct bytes){table, size}, jvm->major, index);
 }

@@ -121,6 +121,7 @@ static bool describe_methods(struct jvm *jvm)
 {
 	/* Where the count shares a field with the hash, it has the lower half. */
 	uint64_t count = jvm_place(jvm, VM_SYMBOL_COUNT);
+	bool file_is_in_pool = vm_has(&jvm->tables, VM_POOL_FILE);
 
 	if (count > 6 || jvm_place(jvm, VM_NAME_INDEX) - jvm_place(jvm, VM_CODE_SIZE) > 6)
 		return false;
@@ -128,10 +129,13 @@ static bool describe_methods(struct jvm *jvm)
 		.symbol_mask = ~(0xffffULL << count * 8),
 		.const_method = jvm_place(jvm, VM_CONST_METHOD),
 		.pool = jvm_place(jvm, VM_POOL),
+		.words = jvm_place(jvm, VM_METHOD_WORDS),
 		.code_size = jvm_place(jvm, VM_CODE_SIZE),
 		.name_index = jvm_place(jvm, VM_NAME_INDEX),
 		.holder = jvm_place(jvm, VM_HOLDER),
 		.class_name = jvm_place(jvm, VM_CLASS_NAME),
+		.file_index = jvm_place(jvm, file_is_in_pool ? VM_POOL_FILE : VM_CLASS_FILE),
+		.file_is_in_pool = file_is_in_pool,
 		.const_method_size = jvm->tables.sizes[VM_TYPE_ConstMethod],
 		.pool_size = jvm->tables.sizes[VM_TYPE_ConstantPool],
 	};

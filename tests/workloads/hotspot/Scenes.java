@@ -67,7 +67,7 @@ public class Scenes {
         return reports++;
     }
 
-    static void inner() {
+    public static void inner() {
         sum++;
         probe();
     }

@@ -6,6 +6,7 @@
 /* The first eight bytes of names. */
 #define HOTSPOT_NAME_ADAPTERS 0x204932432f433249ULL	  /* "I2C/C2I " */
 #define HOTSPOT_NAME_METHOD_HANDLES 0x6148646f6874654dULL /* "MethodHa" */
+#define HOTSPOT_NAME_ROUTINES 0x74756f5262757453ULL	  /* "StubRout" */
 #define HOTSPOT_NAME_UPCALL 0x735f6c6c61637075ULL	  /* "upcall_s" */
 
 /* How far the code that calls Java reaches to each side of its return address. */
@@ -70,6 +71,13 @@ static __always_inline bool hotspot_leave_stub(struct scratch *work, struct hots
 {
 	if (name == HOTSPOT_NAME_ADAPTERS || name == HOTSPOT_NAME_METHOD_HANDLES)
 		return hotspot_leave_adapter(work, step, vm);
+	/*
+	 * Only a virtual thread's return barrier is returned to without having made a call. It
+	 * comes here if libjvm's symbols are missing, and then its frames on the heap are too.
+	 */
+	if (name == HOTSPOT_NAME_ROUTINES && !step->interrupted &&
+	    !hotspot_is_return(vm, work->walk.pc))
+		return false;
 	if (hotspot_leave_by_sp(work, step, vm) || hotspot_leave_by_fp(work, step, vm, name))
 		return true;
 	/* The VM calls some stubs itself, to flush the instruction cache for instance. */
