@@ -2,7 +2,6 @@
 """What a sampled JVM costs the daemon in memory: hotspot.py [VERSION...], from conda-forge."""
 
 import contextlib
-import itertools
 import sys
 import tempfile
 import threading
@@ -18,9 +17,9 @@ MOST_MIB = 10
 
 
 def sizes_of(daemon):
-    """Its own memory in MiB, and the part of that which holds native tables and names."""
+    """Its own memory in MiB, and the parts of that which hold native names and tables."""
     total, gauges = rig.own_memory(daemon.pid), daemon.status()["gauges"]
-    return total / 2**20, (gauges["symbol_bytes"] + gauges["full_table_bytes"]) / 2**20
+    return [size / 2**20 for size in (total, gauges["symbol_bytes"], gauges["full_table_bytes"])]
 
 
 @contextlib.contextmanager
@@ -40,19 +39,17 @@ def watch_memory(daemon):
 
 
 def measure(title, check):
-    """The most that the rest of its memory grows while `check(client, cgroup)` runs."""
+    """The most that its memory grows while `check(client, cgroup)` runs."""
     with rig.daemon() as daemon, contextlib.closing(Client()) as client, Cgroup() as cgroup:
         client.connect(daemon.socket)
         client.load(perf_event())  # for that the daemon briefly holds the kernel's BTF
         with watch_memory(daemon) as sizes:
             check(client, cgroup)
-    totals, natives = zip(*sizes)
-    # Names are dropped when the process exits, but their memory stays resident.
-    rest = [total - native for total, native in zip(totals, itertools.accumulate(natives, max))]
-    total, beyond = max(totals) - totals[0], max(rest) - rest[0]
-    print(f"native tables and names: {max(natives):.1f} MiB at most, {natives[-1]:.1f} at the end")
-    print(f"{title}: {beyond:.1f} MiB beyond native tables and names, {total:.1f} MiB with them")
-    return beyond
+        held = client.counters()["new_stacks"]
+    total, names, tables = (max(column) - column[0] for column in zip(*sizes))
+    print(f"{title}: {total:.1f} MiB for {held} distinct stacks")
+    print(f"  of that, native names {names:.1f} MiB and native tables {tables:.1f} MiB")
+    return total
 
 
 def measure_version(version):
