@@ -4,7 +4,10 @@
 
 #include "daemon/cfi/cursor.h"
 
-#define MAX_OPERATIONS (4 << 20) /* for all the calls together */
+/* Calls can share operations. These limit the bytes that are read for all of them together. */
+#define MAX_BUDGET (4 * MIB)
+#define BUDGET_PER_BYTE 128 /* of the tables */
+
 #define MAX_CALLS_SIZE MIB
 #define MAX_FUNCTION 4095
 #define MAX_BYTECODE_OFFSET ((1 << 18) - 1)
@@ -39,20 +42,23 @@ static int64_t signed_operand(uint64_t operand)
 	return operand & 1 ? -(int64_t)(operand >> 1) : (int64_t)(operand >> 1);
 }
 
-static struct operation read_operation(const struct v8_facts *facts, struct cursor *cursor)
+static struct operation read_operation(struct translation *translation, struct cursor *cursor)
 {
+	const struct v8_facts *facts = translation->facts;
+	size_t left = cursor->left;
 	struct operation operation = {.opcode = cursor_u8(cursor) >>
 						facts->layout.plain_translations};
 	size_t count = operation.opcode < facts->opcode_count
 			       ? facts->operand_counts[operation.opcode]
 			       : 0;
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count && !cursor->failed; i++) {
 		uint64_t operand = cursor_uleb(cursor);
 
 		if (i < ARRAY_SIZE(operation.operands))
 			operation.operands[i] = operand;
 	}
+	translation->budget -= MIN(translation->budget, MAX(left - cursor->left, 1));
 	return operation;
 }
 
@@ -60,11 +66,10 @@ static struct operation read_operation(const struct v8_facts *facts, struct curs
 static bool next_operation(struct translation *translation, struct operation *out)
 {
 	const struct v8_facts *facts = translation->facts;
-	size_t left = translation->own.left + translation->basis.left;
-	struct operation in_basis = read_operation(facts, &translation->basis);
+	struct operation in_basis = read_operation(translation, &translation->basis);
 
 	if (!translation->repeats) {
-		*out = read_operation(facts, &translation->own);
+		*out = read_operation(translation, &translation->own);
 		if (facts->layout.plain_translations)
 			translation->repeats = 0;
 		else if (out->opcode >= facts->opcode_count)
@@ -72,8 +77,6 @@ static bool next_operation(struct translation *translation, struct operation *ou
 		else if (out->opcode == facts->opcode_count - 1)
 			translation->repeats = out->operands[0];
 	}
-	left -= translation->own.left + translation->basis.left;
-	translation->budget -= MIN(translation->budget, left + 1);
 	if (!translation->repeats)
 		return translation->budget && !translation->own.failed;
 	translation->repeats--;
@@ -92,10 +95,10 @@ static int64_t begin(struct translation *translation, struct bytes all, uint64_t
 	uint64_t distance;
 
 	translation->own = cursor_from(all, start);
-	first = read_operation(translation->facts, &translation->own);
+	first = read_operation(translation, &translation->own);
 	distance = plain ? 0 : first.operands[0];
 	translation->basis = cursor_from(all, distance ? start - distance : all.size);
-	read_operation(translation->facts, &translation->basis);
+	read_operation(translation, &translation->basis);
 	translation->repeats = 0;
 	translation->has_builtin = false;
 	return signed_operand(first.operands[plain ? 1 : 2]);
@@ -130,14 +133,18 @@ static bool list_frames(struct translation *translation, int64_t frames, uint32_
 	return !frames;
 }
 
-static struct translation prepare(const struct v8_facts *facts, bool maglev)
+static struct translation prepare(const struct v8_facts *facts,
+				  const struct bytes fields[V8_FIELDS], bool maglev)
 {
+	size_t size =
+		fields[V8_SAFEPOINTS].size + fields[V8_EXITS].size + fields[V8_TRANSLATIONS].size;
+	uint64_t budget = MIN(size * BUDGET_PER_BYTE, MAX_BUDGET);
 	uint8_t first = 0;
 
 	while (first < facts->opcode_count && facts->operand_counts[first] < FRAME_OPERANDS)
 		first++;
 	return (struct translation){.facts = facts,
-				    .budget = first < facts->opcode_count ? MAX_OPERATIONS : 0,
+				    .budget = first < facts->opcode_count ? budget : 0,
 				    .maglev = maglev,
 				    .first_frame = first,
 				    .first_builtin = first + 2 - facts->layout.plain_translations};
@@ -150,7 +157,7 @@ void v8_list_calls(const struct v8_facts *facts, const struct bytes fields[V8_FI
 	struct v8_safepoints table = v8_safepoints_of(
 		&facts->layout, cursor_unsigned(&header, sizeof(uint64_t)), maglev);
 	struct cursor entries = cursor_from(fields[V8_SAFEPOINTS], table.header_size);
-	struct translation translation = prepare(facts, maglev);
+	struct translation translation = prepare(facts, fields, maglev);
 
 	while (entries.left && table.entry_size && translation.budget) {
 		struct cursor entry = cursor_over(cursor_take(&entries, table.entry_size));

@@ -82,14 +82,14 @@ static size_t name_call(const struct v8_notes *notes, const struct v8_item *code
 	struct object_symbol all[V8_MAX_SYMBOLS];
 	struct bytes calls = code->fields[V8_CALLS];
 	bool unmapped = code->kind == V8_UNMAPPED;
-	size_t count = 0, scripted = 0;
+	size_t count = 0, scripted = 0, listed = 0;
 	struct v8_call call;
 
 	for (size_t i = calls.size / sizeof(call); i--;) {
 		memcpy(&call, calls.data + i * sizeof(call), sizeof(call));
 		if (call.return_offset != return_offset)
 			continue;
-		if (count == V8_MAX_SYMBOLS)
+		if (listed++ == V8_MAX_SYMBOLS)
 			return symbol_count;
 		if (call.is_builtin) {
 			all[count] = symbol_at(notes, builtin_tag(code, call.function), -1);

@@ -2,15 +2,25 @@
  * V8 in the daemon. Frames are named from notes, so the collector may have moved their objects and
  * the process may be gone. Its memory is read only for sources that BPF could not send.
  */
+#include <sys/param.h>
+
 #include "daemon/runtimes/inspector.h"
 #include "daemon/runtimes/v8/names.h"
+
+/* They come from a worker, which a file may have taken over. */
+static void take_facts(struct v8_facts *facts, const void *data)
+{
+	memcpy(facts, data, sizeof(*facts));
+	facts->opcode_count = MIN(facts->opcode_count, ARRAY_SIZE(facts->operand_counts));
+	facts->layout.plain_translations = facts->layout.plain_translations != 0;
+}
 
 static void *open_process(const struct inspected_process *process)
 {
 	struct v8_notes *notes = calloc(1, sizeof(*notes));
 
 	if (notes)
-		memcpy(&notes->facts, process->facts->data, sizeof(notes->facts));
+		take_facts(&notes->facts, process->facts->data);
 	return notes;
 }
 
