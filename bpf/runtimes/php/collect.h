@@ -160,18 +160,18 @@ static __always_inline __u64 php_held_instruction(const struct collection *colle
 	return call ? call->walk.start.regs[PHP_REG_INSTRUCTION] : 0;
 }
 
-WALK_FUNCTION int php_collect(struct collection *collection, const struct attachment *attachment)
+/*
+ * Returns whether the globals can be read. As a function of its own, it takes no stack from the
+ * loop's chain of calls.
+ */
+WALK_FUNCTION int php_find_first_frame(struct collection *collection, struct php_work *work,
+				       const struct attachment *attachment)
 {
-	struct php_loop loop = {.collection = collection, .attachment = attachment};
 	const struct php_facts *facts;
-	struct php_work *work;
 
-	if (!collection || !attachment)
-		return 0;
+	if (!collection || !work || !attachment)
+		return false;
 	facts = (const struct php_facts *)attachment->facts.data;
-	work = loop.work = interpreter_begin(collection, facts->key, true);
-	if (!work)
-		return 0;
 	*php_words_of(collect_part(collection)) = (struct php_words){
 		.text = attachment->bias + facts->text,
 		.text_size = facts->text_size,
@@ -184,8 +184,21 @@ WALK_FUNCTION int php_collect(struct collection *collection, const struct attach
 				 offsetof(struct php_work, globals));
 	work->globals = attachment->bias + facts->globals;
 	work->held_instruction = php_held_instruction(collection, attachment);
-	if (bpf_probe_read_user(&work->frame, sizeof(work->frame),
-				(void *)(work->globals + facts->layout.globals_frame)))
+	return !bpf_probe_read_user(&work->frame, sizeof(work->frame),
+				    (void *)(work->globals + facts->layout.globals_frame));
+}
+
+WALK_FUNCTION int php_collect(struct collection *collection, const struct attachment *attachment)
+{
+	struct php_loop loop = {.collection = collection, .attachment = attachment};
+	const struct php_facts *facts;
+	struct php_work *work;
+
+	if (!collection || !attachment)
+		return 0;
+	facts = (const struct php_facts *)attachment->facts.data;
+	work = loop.work = interpreter_begin(collection, facts->key, true);
+	if (!work || !php_find_first_frame(collection, work, attachment))
 		return 0;
 	bpf_loop(INTERPRETER_MAX_STEPS, php_follow_step, &loop, 0);
 	interpreter_finish(collection, &work->shared);
