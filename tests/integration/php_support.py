@@ -134,6 +134,13 @@ def check_scenes(client, php, mode, scenes=SCENES):
     assert any(ran_generated_code(stack) for stack, _ in results) == mode.endswith("jit")
 
 
+def check_command_line_code(client, php):
+    """`php -r` runs no script. One of these generators has a frame but no call of execute_ex()."""
+    *command, script = php.command("scenes.php")
+    argv = [*command, "-r", f"require '{script}';", "generators"]
+    check_results(interpreters.run_reporting(client, argv, php.probe))
+
+
 def check_derived_layout(client, php, folder):
     """8.4 is not in the table, so the offsets have to come from the binary's code."""
     header = b"By: PHP/" + php.version[:3].encode()

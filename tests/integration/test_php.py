@@ -6,10 +6,13 @@ from php_support import (
     MODES,
     Php,
     assert_sample_in_order,
+    check_command_line_code,
     check_derived_layout,
+    check_results,
     check_samples,
     check_scenes,
     php_frames,
+    ran_generated_code,
     run_scenes,
 )
 
@@ -62,6 +65,23 @@ def test_other_generated_code_does_not_pass_for_the_jits(client):
     [(stack, expected)] = run_scenes(client, PHP, ["generated"])
     assert stack.functions[:3] == ["php_probe", None, "zif_native_generated"]
     assert (php_frames(stack), stack.end) == (expected, "complete")
+
+
+def test_jits_code_does_not_pass_for_a_patterns(client):
+    results = run_scenes(client, PHP, ["after_match"], "function_jit")
+    check_results(results)
+    [(stack, _)] = results
+    assert ran_generated_code(stack) and not any(frame.guessed for frame in stack.frames), stack
+
+
+def test_search_that_is_misled_is_not_complete(client):
+    [(stack, _)] = run_scenes(client, PHP, ["generated_after_match"])
+    assert stack.functions[2].startswith("pcre2_jit_match") and stack.frames[2].guessed, stack
+    assert stack.end == "no_unwind_info", stack
+
+
+def test_code_on_the_command_line_keeps_its_outermost_frames(client):
+    check_command_line_code(client, PHP)
 
 
 def test_unwatched_script_is_not_ready_at_first(client):

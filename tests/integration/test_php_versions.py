@@ -1,10 +1,16 @@
-"""PHP's versions from conda-forge."""
+"""PHP's versions from conda-forge, and the installations that $STACKD_PHPS names.
+
+The variable is a list like PATH, of the installations' bin/php-config.
+"""
+
+import os
 
 import pytest
 from harness import interpreters, runtimes
 from php_support import (
     MODES,
     Php,
+    check_command_line_code,
     check_derived_layout,
     check_samples,
     check_scenes,
@@ -16,15 +22,16 @@ pytestmark = pytest.mark.runtimes
 
 RUNTIMES = ["php"]
 VERSIONS = ["8.5.4", "8.5.9"]
+PATHS = [path for path in os.environ.get("STACKD_PHPS", "").split(":") if path]
 
 
 def install(version):
     return Php(runtimes.install(f"php={version}") / "bin" / "php-config")
 
 
-@pytest.fixture(params=VERSIONS)
+@pytest.fixture(params=VERSIONS + PATHS)
 def php(request):
-    return install(request.param)
+    return install(request.param) if request.param in VERSIONS else Php(request.param)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -37,8 +44,12 @@ def test_samples_are_complete(client, php, mode):
     check_samples(client, php, mode, 3000)
 
 
-def test_layout_is_derived_from_the_code(client, php, scratch):
-    check_derived_layout(client, php, scratch)
+def test_code_on_the_command_line_keeps_its_outermost_frames(client, php):
+    check_command_line_code(client, php)
+
+
+def test_layout_is_derived_from_the_code(client, scratch):
+    check_derived_layout(client, install(VERSIONS[-1]), scratch)
 
 
 def test_scribbling_hurts_only_its_own_stacks(client, php):

@@ -1,5 +1,6 @@
 /* A PHP extension. Tests probe php_probe(). */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <php.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -14,6 +15,12 @@ NOINLINE void php_probe(long number)
 static long number_argument(zend_execute_data *execute_data, int place)
 {
 	return zval_get_long(ZEND_CALL_ARG(execute_data, place));
+}
+
+/* What a match leaves behind on the stack. */
+static const char *address_in_matcher(void)
+{
+	return (char *)dlsym(RTLD_DEFAULT, "pcre2_jit_match_8") + 256;
 }
 
 PHP_FUNCTION(native_probe)
@@ -32,6 +39,16 @@ PHP_FUNCTION(native_relay)
 	RETURN_COPY_VALUE(&result);
 }
 
+/* Calls its argument from a frame that still has the return address of an earlier match. */
+PHP_FUNCTION(native_relay_after_match)
+{
+	const char *volatile left_over = address_in_matcher();
+	zval result;
+
+	call_user_function(NULL, NULL, ZEND_CALL_ARG(execute_data, 1), &result, 0, NULL);
+	RETURN_BOOL(left_over);
+}
+
 /* Replaces a word of the caller's frame (0) or function (1) for the length of one probe. */
 PHP_FUNCTION(native_scribble)
 {
@@ -46,17 +63,21 @@ PHP_FUNCTION(native_scribble)
 	words[index] = kept;
 }
 
-/* Probes from generated code that is not PHP's, and has a frame pointer. */
+/*
+ * Probes from generated code that is not PHP's, and has a frame pointer. With a second argument,
+ * this frame has the return address of an earlier match, and zeros after it.
+ */
 PHP_FUNCTION(native_generated)
 {
 	/* push %rbp; mov %rsp,%rbp; call *%rsi; pop %rbp; ret */
 	static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd6, 0x5d, 0xc3};
+	const char *volatile left_over[64] = {ZEND_NUM_ARGS() > 1 ? address_in_matcher() : NULL};
 	void *page = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	memcpy(page, code, sizeof(code));
 	((void (*)(long, void (*)(long)))page)(number_argument(execute_data, 1), php_probe);
-	RETURN_NULL();
+	RETURN_BOOL(left_over[0]);
 }
 
 PHP_FUNCTION(wait_for_test)
@@ -72,6 +93,7 @@ ZEND_END_ARG_INFO()
 static const zend_function_entry functions[] = {
 	PHP_FE(native_probe, anything)
 	PHP_FE(native_relay, anything)
+	PHP_FE(native_relay_after_match, anything)
 	PHP_FE(native_scribble, anything)
 	PHP_FE(native_generated, anything)
 	PHP_FE(wait_for_test, anything)

@@ -4,6 +4,9 @@
  * That of opcache's JIT is jumped to from execute_ex(), and keeps that function's frame. So the
  * walk goes on as if it were there, once it has seen that this leads to a caller. That of PCRE has
  * a frame of unknown size, which is searched for the address that leads back to the library.
+ *
+ * Earlier matches leave that address behind in the frames further out. A pattern's code hardly ever
+ * calls out, so a caller is searched only once it has turned out not to be the JIT's.
  */
 #pragma once
 
@@ -17,9 +20,29 @@
 #define PHP_IS_FOREIGN 0x200
 #define PHP_SEARCHED_SHIFT 32 /* from here on, the count of words */
 
+/* From a pattern's frame to the next call of execute_ex(): the walk has a flaw of ours. */
+#define PHP_IN_DOUBT 0x400
+
 #define PHP_MATCHER_SIZE 1024
 #define PHP_SEARCH_WORDS 512
 #define PHP_WORDS_A_STEP 16
+
+/* What the search finds may be stale. Only reaching execute_ex() from there shows that it is not.
+ */
+WALK_INLINE void php_begin_doubt(struct walk *walk, struct capture_part *part)
+{
+	if (walk->flaw != STACKD_END_COMPLETE)
+		return;
+	walk->flaw = STACKD_END_NO_UNWIND_INFO;
+	part->state |= PHP_IN_DOUBT;
+}
+
+WALK_INLINE void php_end_doubt(struct walk *walk, struct capture_part *part)
+{
+	if (part->state & PHP_IN_DOUBT)
+		walk->flaw = STACKD_END_COMPLETE;
+	part->state &= ~PHP_IN_DOUBT;
+}
 
 /* Returns whether it has left the frame, or has to be called again. */
 WALK_INLINE bool php_leave_pattern(struct walk *walk, struct capture_part *part)
@@ -34,7 +57,8 @@ WALK_INLINE bool php_leave_pattern(struct walk *walk, struct capture_part *part)
 		if (!walk_read(walk, slot, &word))
 			return false;
 		if (word - php_words_of(part)->matcher - 1 < PHP_MATCHER_SIZE) {
-			part->state = (__u32)part->state;
+			part->state = (__u32)part->state & ~PHP_IS_FOREIGN;
+			php_begin_doubt(walk, part);
 			walk_push(walk, walk->pc, walk->module, walk->flags);
 			walk_advance(walk, word, slot - ARCH_RA_OFFSET,
 				     FRAME_RETURN | FRAME_GUESSED);
@@ -50,17 +74,19 @@ WALK_FUNCTION int php_leave_generated(WALK_HOLDER *holder, struct capture_part *
 {
 	struct walk *walk = (struct walk *)holder;
 	struct php_words *words;
+	bool is_foreign;
 
 	if (!walk || !part)
 		return false;
-	if (part->state & PHP_IS_FOREIGN) {
-		part->state &= ~PHP_IS_FOREIGN;
+	words = php_words_of(part);
+	is_foreign = part->state & PHP_IS_FOREIGN;
+	if (words->matcher && !(part->state & INTERPRETER_PAST_FIRST_CALL) &&
+	    is_foreign == !!(walk->flags & FRAME_RETURN) && php_leave_pattern(walk, part))
+		return true;
+	if (is_foreign) {
+		part->state = (__u32)part->state & ~PHP_IS_FOREIGN;
 		return false;
 	}
-	words = php_words_of(part);
-	if (words->matcher && !(part->state & INTERPRETER_PAST_FIRST_CALL) &&
-	    php_leave_pattern(walk, part))
-		return true;
 	part->state = (__u32)part->state | PHP_FROM_GENERATED;
 	words->generated_pc = walk->pc;
 	walk->pc = words->text + words->dispatch + (walk->flags & FRAME_RETURN ? 1 : 0);

@@ -21,6 +21,7 @@ enum php_role {
 	PHP_ROLE_ROOT,	     /* no PHP code is further out */
 	PHP_ROLE_FIBER_ROOT, /* where a fiber's native stack begins */
 	PHP_ROLE_GENERATED,
+	PHP_ROLE_START, /* the root of code that is in no script, as with `php -r` */
 };
 
 /* The traits of code. */

@@ -209,6 +209,18 @@ function generated()
     native_generated(report('native_generated'));
 }
 
+function generated_after_match()
+{
+    preg_match('/a+/', 'a');
+    native_generated(report('native_generated'), true);
+}
+
+function after_match()
+{
+    preg_match('/a+/', 'a');
+    native_relay_after_match(fn () => probe());
+}
+
 function scribble()
 {
     probe();

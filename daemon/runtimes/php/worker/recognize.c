@@ -11,11 +11,15 @@
 
 #define PROLOGUE_SIZE 256
 
+/* Enough for the call in _start, whose symbol has no size in some builds. */
+#define START_SIZE 64
+
 enum {
 	VM_KIND,
 	EVAL,
 	GLOBALS, /* a thread-safe build has none */
 	MAKE_CONTEXT,
+	START,
 	FIRST_ROOT,
 	SCRIPT = FIRST_ROOT,
 	SCRIPT_SINCE_8_3,
@@ -27,7 +31,7 @@ static const char *const symbol_names[SYMBOLS] = {
 	[VM_KIND] = "zend_vm_kind",	     [EVAL] = "execute_ex",
 	[GLOBALS] = "executor_globals",	     [MAKE_CONTEXT] = "make_fcontext",
 	[SCRIPT] = "php_execute_script",     [SCRIPT_SINCE_8_3] = "php_execute_script_ex",
-	[SHUTDOWN] = "php_request_shutdown",
+	[SHUTDOWN] = "php_request_shutdown", [START] = "_start",
 };
 
 static bool find_layout(const struct elf_file *file, uint32_t version, struct php_layout *out)
@@ -88,6 +92,8 @@ static bool recognize(const struct elf_file *file, struct runtime_facts *facts)
 	if (!facts->supported)
 		return true;
 	add_range(facts, &symbols[MAKE_CONTEXT], PHP_ROLE_FIBER_ROOT);
+	symbols[START].st_size = symbols[START].st_size ?: START_SIZE;
+	add_range(facts, &symbols[START], PHP_ROLE_START);
 	for (int i = FIRST_ROOT; i < SYMBOLS; i++)
 		add_range(facts, &symbols[i], PHP_ROLE_ROOT);
 	describe_code(file, &symbols[EVAL], &php);
