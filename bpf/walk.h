@@ -48,11 +48,14 @@ WALK_INLINE void walk_begin(struct walk *walk)
 	walk->frame_count = 0;
 	walk->switches = 0;
 	walk->flaw = STACKD_END_COMPLETE;
+	walk->debts = 0;
 	hash_begin(walk->hash, walk->limits.key);
 }
 
 WALK_INLINE void walk_finish(struct walk *walk)
 {
+	if (walk->debts && walk->flaw == STACKD_END_COMPLETE)
+		walk->flaw = STACKD_END_RUNTIME_UNREADABLE;
 	if (walk->end == WALK_RUNNING)
 		walk->end = STACKD_END_MAX_DEPTH;
 	else if (walk->end == STACKD_END_COMPLETE || (walk->end == STACKD_END_NO_UNWIND_INFO &&

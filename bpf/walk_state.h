@@ -72,6 +72,7 @@ struct walk {
 	__u32 switches; /* steps that went to a lower stack address */
 	__u32 role;	/* see runtime_role_at() */
 	__u32 flaw;	/* the enum stackd_end that stands in for STACKD_END_COMPLETE */
+	__u64 debts;	/* see walk_owe() */
 
 	struct walk_limits limits;
 	struct walk_start start;

@@ -21,6 +21,15 @@ WALK_INLINE void walk_flaw(struct walk *walk, enum stackd_end reason)
 		walk->flaw = reason;
 }
 
+/*
+ * Says whether the stack would lack frames of a runtime if the walk met no more of its code. Unlike
+ * a flaw, a later step can take that back. A walk that ends in debt counts as unreadable.
+ */
+WALK_INLINE void walk_owe(struct walk *walk, __u32 runtime, bool owes)
+{
+	walk->debts = (walk->debts & ~(1ULL << runtime)) | (__u64)owes << runtime;
+}
+
 #include "runtimes_with_step.h"
 
 /* The part for the code at the pc. An owner's serves both its file and the process's own code. */
