@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import elf, machine, workloads
+from harness.probes import uprobe
 from perl_support import (
     SCENES,
     assert_equal_to_caller,
@@ -19,6 +20,7 @@ from perl_support import (
 
 RUNTIMES = ["perl"]
 PERL = Path("/usr/bin/perl")
+OWN_LOOP = ["awkward.pl", "own_loop", "plain"]
 
 
 def assert_native_only(results, end):
@@ -61,9 +63,38 @@ def test_too_deep_a_stack_keeps_its_innermost_frames(client):
     assert len(frames) > 1000
 
 
-def test_unwatched_script_is_not_ready_at_first(client):
-    results = run_script(client, PERL, "once.pl", watch=False)
+@pytest.mark.parametrize("script", [["once.pl"], OWN_LOOP], ids=["standard", "own_loop"])
+def test_unwatched_script_is_not_ready_at_first(client, script):
+    results = run_script(client, PERL, *script, watch=False)
     assert_native_only(results, "runtime_not_ready")
+
+
+def test_own_loop_is_complete_only_with_its_frames(client):
+    (stack, report), *lacking = run_script(client, PERL, *OWN_LOOP, "damaged", "in_thread")
+    assert (stack.end, perl_frames(stack)) == ("complete", report["frames"])
+    assert "own_loop" in stack.functions
+    assert [stack.end for stack, _ in lacking] == ["runtime_unreadable"] * 2
+
+
+@pytest.mark.parametrize("scenes", ["own_loop begin", "own_loop clone", "clone", "clone_in_thread"])
+def test_stack_that_lacks_frames_is_not_complete(client, scenes):
+    [(stack, _)] = run_script(client, PERL, "awkward.pl", *scenes.split())
+    assert stack.end == "runtime_unreadable", stack
+
+
+def test_unreadable_op_costs_one_stack_its_line(client):
+    (spoiled, _), later = run_script(client, PERL, "awkward.pl", "lost_op")
+    assert_equal_to_caller([later])
+    name, _, line = perl_frames(spoiled)[1]
+    assert name == "main::lost_op" and not line
+
+
+def test_thread_that_waits_in_join_has_its_frames(client):
+    source = "use threads; sub waits {\n $_[0]->join }\n waits(threads->create(sub { }))"
+    probe = uprobe(workloads.LIBC, "pthread_join")
+    [stack] = client.trace([PERL, "-e", source], probe, watch=True, loaded=True)
+    assert perl_frames(stack) == [["main::waits", "-e", 2], ["(main)", "-e", 3]]
+    assert stack.end == "complete"
 
 
 @pytest.mark.parametrize(
@@ -81,7 +112,8 @@ def test_unknown_build_gives_native_frames(client, scratch, symbol, content):
     image[slice(at, at + len(content))] = content
     (scratch / "other").write_bytes(image)
     (scratch / "other").chmod(0o755)
-    results = run_script(client, PERL, "once.pl", program=scratch / "other")
+    script = ["once.pl"] if symbol == "PL_version" else OWN_LOOP
+    results = run_script(client, PERL, *script, program=scratch / "other")
     assert_native_only(results, "runtime_unsupported")
 
 

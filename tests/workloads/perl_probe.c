@@ -110,6 +110,22 @@ XS_EXTERNAL(perl_call)
 	XSRETURN_IV(((int (*)(int))SvUV(ST(0)))(SvIV(ST(1))));
 }
 
+static int own_loop(pTHX)
+{
+	while ((PL_op = PL_op->op_ppaddr(aTHX)))
+		continue;
+	return 0;
+}
+
+/* As a profiler does. It holds for the loops that start from now on. */
+XS_EXTERNAL(perl_replace_loop)
+{
+	dXSARGS;
+
+	PL_runops = own_loop;
+	XSRETURN_EMPTY;
+}
+
 XS_EXTERNAL(boot_Probe)
 {
 	dXSARGS;
@@ -119,6 +135,7 @@ XS_EXTERNAL(boot_Probe)
 	newXS("Probe::structures", perl_structures, __FILE__);
 	newXS("Probe::call", perl_call, __FILE__);
 	newXS("Probe::evaluate", perl_evaluate, __FILE__);
+	newXS("Probe::replace_loop", perl_replace_loop, __FILE__);
 	newXS("Probe::repeat", perl_repeat, __FILE__);
 	CvXSUBANY(newXS("Probe::relay", perl_relay, __FILE__)).any_i32 = 0;
 	CvXSUBANY(newXS("Probe::guard", perl_relay, __FILE__)).any_i32 = G_EVAL;

@@ -48,8 +48,10 @@ static long perl_search_step(__u32 index __attribute__((unused)), void *data)
 	__u64 sibling = 0, child = 0;
 
 	work->searched++;
-	if (!perl_copy(work, work->op))
+	if (!perl_copy(work, work->op)) {
+		work->line = 0;
 		return 1;
+	}
 	/* The root's siblings are other statements. */
 	if (!work->at_root) {
 		sibling = perl_op_sibling(work, layout);
@@ -120,7 +122,8 @@ WALK_FUNCTION int perl_find_line(struct collection *collection, struct perl_work
 		work->depth = 0;
 		work->at_root = true;
 		bpf_loop(PERL_MAX_SEARCH, perl_search_step, &loop, 0);
-		if (work->line <= PERL_LINE_MASK)
+		/* An op that could not be read may be back for the next search. */
+		if (work->line && work->line <= PERL_LINE_MASK)
 			*known = (hash & ~PERL_LINE_MASK) | work->line;
 	}
 	return 0;

@@ -5,6 +5,9 @@
  * runs. An eval in a callback starts a further loop, which outlives it. From 5.40 native code calls
  * even an XSUB through a loop. So each loop is judged by its caller, and takes the groups up to the
  * first one that began in that way. perl_run() takes what is left.
+ *
+ * A module can bring a loop of its own, which the walk doesn't know. Where there is no perl_run(),
+ * as in a thread, its groups are never taken. So the walk is in debt while any are left.
  */
 #pragma once
 
@@ -17,6 +20,7 @@
 #define PERL_BEGUN 0x10
 #define PERL_PAST_CALLER 0x20
 #define PERL_PAST_CATCH 0x40 /* the last loop had a JMPENV beside it, and got no group */
+#define PERL_STARVED 0x80    /* a sub's loop got no group, and the interpreter may be another's */
 #define PERL_WANTED_SHIFT 8  /* the enum perl_entry that the current frame has yet to get */
 #define PERL_WANTED (PERL_ENTRY_MASK << PERL_WANTED_SHIFT)
 
@@ -81,6 +85,29 @@ WALK_INLINE void perl_drop_group(const struct capture *capture, struct capture_p
 		part->next_frame++;
 }
 
+/* Whether the next JMPENV is just above an address. That shows the interpreter to be the stack's.
+ */
+WALK_INLINE bool perl_is_jump_near(const struct capture_part *part, __u64 address)
+{
+	return part->words[PERL_WORD_JUMP] - address < PERL_LOCAL_REACH;
+}
+
+/* For a frame of perl_run(). While a thread is made or freed, the interpreter is that thread's. */
+WALK_INLINE void perl_check_main(struct walk *walk, struct capture_part *part, __u64 sp)
+{
+	part->state &= ~PERL_STARVED;
+	if (perl_is_jump_near(part, sp))
+		return;
+	walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
+	part->next_frame = part->frame_limit;
+}
+
+/* The main program's group is always captured, but counts only under perl_run(). */
+WALK_INLINE bool perl_is_callback(const struct walk_frame *marker)
+{
+	return marker && (marker->ip & PERL_ENTRY_MASK) != PERL_ENTRY_MAIN;
+}
+
 /* Returns the enum perl_entry that a loop is to get, given the one that its caller implies. */
 WALK_FUNCTION int perl_judge_loop(struct walk *walk, const struct capture *capture,
 				  struct capture_part *part, __u64 entry)
@@ -92,15 +119,11 @@ WALK_FUNCTION int perl_judge_loop(struct walk *walk, const struct capture *captu
 	if (!walk || !capture || !part)
 		return PERL_ENTRY_NONE;
 	frame_end = perl_frame_end(walk);
-	if (part->words[INTERPRETER_WORD_END] == STACKD_END_RUNTIME_UNREADABLE)
-		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
-	/* While a thread is made or joined, the current interpreter is that thread's. */
-	if (entry == PERL_ENTRY_MAIN &&
-	    part->words[PERL_WORD_JUMP] - frame_end >= PERL_LOCAL_REACH) {
-		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
-		part->next_frame = part->frame_limit;
-	}
+	if (entry == PERL_ENTRY_MAIN)
+		perl_check_main(walk, part, frame_end);
 	marker = capture_peek(capture, part);
+	if (perl_is_jump_near(part, frame_end))
+		part->state &= ~PERL_STARVED;
 	if (!marker || entry == PERL_ENTRY_NONE)
 		return entry;
 	op = marker->ip & ~PERL_ENTRY_MASK;
@@ -113,6 +136,9 @@ WALK_FUNCTION int perl_judge_loop(struct walk *walk, const struct capture *captu
 	if (has_ended && walk->context != WALK_CONTEXT_NONE)
 		return entry == PERL_ENTRY_CALL || entry == PERL_ENTRY_EVAL ? PERL_ENTRY_NONE
 									    : entry;
+	if (entry == PERL_ENTRY_CALL && !perl_is_callback(marker) &&
+	    !perl_is_jump_near(part, frame_end))
+		part->state |= PERL_STARVED;
 	if ((marker->ip & PERL_ENTRY_MASK) == PERL_ENTRY_BARE_BLOCK &&
 	    (has_ended || entry != PERL_ENTRY_BLOCK))
 		perl_drop_group(capture, part);
@@ -144,8 +170,10 @@ WALK_INLINE __u64 perl_judge_frame(struct walk *walk, const struct capture *capt
 	__u64 entry;
 
 	part->state &= ~PERL_PAST_CATCH;
-	if (role == PERL_ROLE_MAIN)
+	if (role == PERL_ROLE_MAIN) {
+		perl_check_main(walk, part, walk->sp);
 		return PERL_ENTRY_MAIN;
+	}
 	/* From 5.42 a defer block's loop looks like docatch()'s, but no other loop follows it. */
 	if (role == PERL_ROLE_CLEANUP)
 		return is_past_catch ? PERL_ENTRY_BLOCK : PERL_ENTRY_NONE;
@@ -159,15 +187,15 @@ WALK_INLINE __u64 perl_judge_frame(struct walk *walk, const struct capture *capt
 	return perl_judge_loop(walk, capture, part, entry);
 }
 
-WALK_INLINE bool perl_step(struct walk *walk, struct capture *capture, struct capture_part *part,
-			   __u32 role)
+WALK_INLINE bool perl_give_groups(struct walk *walk, struct capture *capture,
+				  struct capture_part *part, __u32 role)
 {
-	if (!part)
-		return role == PERL_ROLE_LOOP && interpreter_step(walk, capture, part);
 	if (!(part->state & (INTERPRETER_IN_GROUP | PERL_WANTED))) {
 		__u64 wanted;
 
-		if (role == PERL_ROLE_LOOP && perl_pass_jump(walk, part, perl_frame_end(walk)))
+		if ((role == PERL_ROLE_LOOP || role == PERL_ROLE_MAIN) &&
+		    perl_pass_jump(walk, part,
+				   role == PERL_ROLE_LOOP ? perl_frame_end(walk) : walk->sp))
 			return true;
 		wanted = perl_judge_frame(walk, capture, part, role);
 		if (wanted == PERL_ENTRY_NONE)
@@ -178,4 +206,30 @@ WALK_INLINE bool perl_step(struct walk *walk, struct capture *capture, struct ca
 		return false;
 	part->state |= INTERPRETER_IN_GROUP;
 	return interpreter_step(walk, capture, part) || (part->state & PERL_WANTED);
+}
+
+/* For a frame that has got its groups. Scopes are also left where no Perl code runs. */
+WALK_FUNCTION int perl_take_stock(struct walk *walk, const struct capture *capture,
+				  const struct capture_part *part)
+{
+	if (!walk || !capture || (walk->role & 0xffff) == PERL_ROLE_CLEANUP)
+		return 0;
+	if (!part)
+		walk_flaw(walk, STACKD_END_RUNTIME_NOT_READY);
+	else if (part->words[INTERPRETER_WORD_END] == STACKD_END_RUNTIME_UNREADABLE)
+		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
+	else
+		walk_owe(walk, RUNTIME_NUMBER_perl,
+			 (part->state & PERL_STARVED) ||
+				 perl_is_callback(capture_peek(capture, part)));
+	return 0;
+}
+
+WALK_INLINE bool perl_step(struct walk *walk, struct capture *capture, struct capture_part *part,
+			   __u32 role)
+{
+	if (part && perl_give_groups(walk, capture, part, role))
+		return true;
+	perl_take_stock(walk, capture, part);
+	return false;
 }

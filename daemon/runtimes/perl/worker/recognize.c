@@ -123,7 +123,7 @@ static bool find_callers(struct binary *binary)
 	return true;
 }
 
-static void add_range(struct runtime_facts *facts, const Elf64_Sym *symbol, enum perl_role role)
+static void add_range(struct runtime_facts *facts, const Elf64_Sym *symbol, uint32_t role)
 {
 	facts->ranges[facts->range_count++] =
 		(struct runtime_range){symbol->st_value, symbol->st_size, role};
@@ -152,6 +152,11 @@ static bool recognize(const struct elf_file *file, struct runtime_facts *facts)
 			   find_callers(&binary) && interpreter_draw_key(binary.perl.key);
 	if (facts->supported)
 		describe(&binary, facts);
+	/* A module's own run loop has only these around it. */
+	for (int i = 0; !facts->supported && i < PERL_CALLERS; i++) {
+		if (binary.symbols[CALLERS + i].st_size)
+			add_range(facts, &binary.symbols[CALLERS + i], RUNTIME_ROLE_UNSUPPORTED);
+	}
 	for (int i = LOOP; i <= DEBUG_LOOP; i++) {
 		if (binary.symbols[i].st_value)
 			interpreter_find_eval_parts(file, &binary.symbols[i],
