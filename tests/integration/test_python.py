@@ -101,6 +101,12 @@ def test_scribbling_hurts_only_its_own_stacks(client):
     assert all(stack.functions[0] == "python_probe" for stack, _ in scribbled)
 
 
+def test_read_that_failed_is_tried_again(client):
+    _, (hidden, _), *later = run_script(client, PYTHON, "hostile.py", "hide_lines")
+    assert python_frames(hidden)[0][:2] == ["<module>", "long.py"]
+    assert_equal_to_traceback(later)
+
+
 def resident_mib(pid):
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split("RssAnon:")[1].split()[0]) / 1024

@@ -86,7 +86,13 @@ static __always_inline __u64 interpreter_tag(const struct interpreter_work *work
 	return (name * key[0] + file * key[1] + lines * key[2] + rest * key[3]) ?: 1;
 }
 
-/* Sends as much of the field as can be read. Returns false if the ring had no room. */
+enum interpreter_sending {
+	INTERPRETER_SENT,
+	INTERPRETER_TABLE_CUT, /* by a read that failed */
+	INTERPRETER_NOT_SENT,  /* a text can't be read, or the ring has no room */
+};
+
+/* Sends as much of the field as can be read. Returns an enum interpreter_sending. */
 WALK_FUNCTION int interpreter_send_field(struct collection *collection,
 					 const struct interpreter_work *work, __u64 field)
 {
@@ -95,11 +101,13 @@ WALK_FUNCTION int interpreter_send_field(struct collection *collection,
 	struct interpreter_note *note;
 
 	if (!collection || !work || field >= INTERPRETER_FIELDS)
-		return false;
-	text = &work->texts[field];
+		return INTERPRETER_NOT_SENT;
+	/* For Linux 6.1, as above. */
+	barrier_var(field);
+	text = &work->texts[field % INTERPRETER_KINDS];
 	/* The note of the name opens the entry, so that one is always sent. */
 	if (text->encoding == INTERPRETER_ABSENT && field != INTERPRETER_NAME)
-		return true;
+		return INTERPRETER_SENT;
 	note = (struct interpreter_note *)collection->note.data;
 	*note = (struct interpreter_note){.tag = work->tag,
 					  .first_line = work->first_line,
@@ -115,17 +123,21 @@ WALK_FUNCTION int interpreter_send_field(struct collection *collection,
 		barrier_var(size);
 		if (size > INTERPRETER_PIECE_SIZE ||
 		    bpf_probe_read_user(note + 1, size, (void *)(text->data + note->offset)))
-			break;
+			return field >= INTERPRETER_LINES ? INTERPRETER_TABLE_CUT
+							  : INTERPRETER_NOT_SENT;
 		if (!collect_send_note(collection, sizeof(*note) + size))
-			return false;
+			return INTERPRETER_NOT_SENT;
 		note->offset += size;
 		if (note->offset >= text->size || note->offset >= limit)
 			break;
 	}
-	return true;
+	return INTERPRETER_SENT;
 }
 
-/* Sees to it that the daemon knows `tag`. Returns whether it will. */
+/*
+ * Sees to it that the daemon knows `tag`. Returns whether it will. Only what was sent whole gets a
+ * receipt, so a read that has failed is tried again.
+ */
 static __always_inline bool interpreter_announce(struct collection *collection,
 						 const struct interpreter_work *work,
 						 const struct attachment *attachment)
@@ -142,8 +154,10 @@ static __always_inline bool interpreter_announce(struct collection *collection,
 			return true;
 	}
 	for (int field = 0; field < INTERPRETER_FIELDS; field++) {
-		if (!interpreter_send_field(collection, work, field))
-			return false;
+		int result = interpreter_send_field(collection, work, field);
+
+		if (result != INTERPRETER_SENT)
+			return result == INTERPRETER_TABLE_CUT;
 	}
 	sent->way[bpf_get_prandom_u32() % INTERPRETER_SENT_WAYS] = receipt;
 	return true;

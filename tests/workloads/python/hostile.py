@@ -1,6 +1,7 @@
 """Probes with its interpreter's structures overwritten, or with code objects without end."""
 
 import ctypes
+import mmap
 import random
 import sys
 
@@ -39,6 +40,20 @@ def flood():
             code = call.replace(co_qualname=name, co_linetable=b"\xff" * 250_000)
             type(flood)(code, globals())()
         wait_for_test()
+
+
+def hide_lines():
+    """A page of a table of lines can't be read at the first probe, and can at the second."""
+    source = "x = 0\n" * 20_000 + "library.python_probe(-1)\nprotect(mmap.PROT_READ)\nprobe()"
+    code = compile(source, "long.py", "exec")
+    page = (id(code.co_linetable) // mmap.PAGESIZE + 2) * mmap.PAGESIZE
+
+    def protect(access):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(page), mmap.PAGESIZE, access) == 0
+
+    protect(0)
+    exec(code, {**globals(), "protect": protect})
+    protect(mmap.PROT_READ | mmap.PROT_WRITE)
 
 
 wait_for_test()
