@@ -86,6 +86,7 @@ struct task_struct {
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	__u64 start_time;
+	__u64 self_exec_id;
 	struct files_struct *files;
 	unsigned long sas_ss_sp;
 	unsigned long sas_ss_size;

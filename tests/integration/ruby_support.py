@@ -8,7 +8,7 @@ from harness.probes import uprobe
 
 SCRIPTS = workloads.SOURCES / "ruby"
 SCENES = ["classes", "calls", "clauses", "evals", "threads", "fibers", "names", "long_code"]
-SCENES += ["reuse", "forks", "passes", "recursion", "ractors"]
+SCENES += ["reuse", "repeats", "forks", "passes", "recursion", "ractors"]
 YJIT = ["--yjit", "--yjit-call-threshold=1"]
 ENVIRONMENT = {"LANG": "C.UTF-8"}
 
@@ -70,6 +70,17 @@ def assert_passes_alternate(stack):
     assert order == [steps[2], steps[3], steps[0], steps[1]] * 100 + [steps[2]], stack
 
 
+def assert_classes_are_current(stacks):
+    """Of the scene `repeats`. Before 3.4 a backtrace does not tell."""
+    names = [name for it in stacks if "Object#repeats" in it.functions for name in it.functions]
+    names = [name for name in names if re.search(r"\b(shared|made\d+)$", name or "")]
+    expected = ["shared", "Named#shared"]
+    for number in range(12):
+        expected += [f"Borrower{number}#shared"] * (number < 10)
+        expected += [f"Made{number}#made{number}"] * 2
+    assert names == expected
+
+
 def check_scenes(client, ruby, scenes=SCENES, **options):
     results = run_script(client, ruby, "scenes.rb", *scenes, **options)
     assert_equal_to_backtrace(ruby, results)
@@ -79,10 +90,22 @@ def check_scenes(client, ruby, scenes=SCENES, **options):
     if scenes[0] == "classes":
         names = [name for name, _, _ in ruby_frames(stacks[0]) if name != "Class#new"]
         assert names[: len(CLASSES)] == CLASSES
+    if "repeats" in scenes:
+        assert_classes_are_current(stacks)
     if "passes" in scenes:
         [deep] = [stack for stack in stacks if "Object#passes" in stack.functions]
         assert_passes_alternate(deep)
     return stacks
+
+
+def check_generated_code(client, ruby, flags=()):
+    """Only a frame pointer leads through another library's code."""
+    framed, (frameless, _) = run_script(client, ruby, "scenes.rb", "generated", flags=flags)
+    assert_equal_to_backtrace(ruby, [framed])
+    assert framed[0].functions[:3] == ["ruby_probe", None, "ruby_call_generated"]
+    assert frameless.functions[:2] == ["ruby_probe", None], frameless
+    callers = [frame for frame in frameless.frames[2:] if frame.kind != "ruby"]
+    assert frameless.end != "complete" or callers[0].guessed, frameless
 
 
 def count_in_order(stack):
@@ -103,6 +126,7 @@ def check_samples(client, ruby, count, flags=()):
     complete = interpreters.assert_complete_and_named(stacks, "ruby")
     lines = [line for stack in stacks for _, _, line in ruby_frames(stack)]
     print(f"{sum(map(bool, lines))} have a line")
+    assert sum(map(bool, lines)) >= 0.99 * len(lines)
     assert sum(1 for stack in stacks if ruby_frames(stack)) >= 0.9 * len(stacks)
     assert sum(map(count_in_order, complete)) or (flags and describe(ruby)[0] >= (3, 4))
 

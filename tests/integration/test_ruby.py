@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import pytest
-from harness import workloads
+from harness import interpreters, workloads
 from harness.probes import uprobe
 from ruby_support import (
     YJIT,
     assert_equal_to_backtrace,
+    check_generated_code,
     check_samples,
     check_scenes,
     check_scribbling,
@@ -36,6 +37,11 @@ def test_samples_are_complete(client, flags):
     check_samples(client, RUBY, 2000, flags)
 
 
+@pytest.mark.parametrize("flags", [[], YJIT], ids=["interpreted", "yjit"])
+def test_other_generated_code_is_not_taken_for_yjit(client, flags):
+    check_generated_code(client, RUBY, flags)
+
+
 def test_repeats_and_forked_workers_share_a_stack(client):
     run_script(client, RUBY, "scenes.rb", "forks")
     first, second = client.stacks()
@@ -49,10 +55,12 @@ def test_stack_beyond_the_capture_keeps_its_inner_frames(client):
     assert [it[1:] for it in frames] == [it[1:] for it in expected[: len(frames)]]
 
 
-def test_watched_script_has_frames_in_its_first_event(client):
+def test_watched_script_has_frames_in_its_first_event(daemon, client):
     argv = [RUBY, "--disable-gems", "-r", extension(RUBY), "-e"]
-    argv.append("def Probe.report(_) = 0\nsleep 0.05\nProbe.hit")
-    [stack] = client.trace(argv, uprobe(extension(RUBY), "ruby_probe"), watch=True)
+    argv.append("def Probe.report(_) = 0\nProcess.kill(:STOP, $$)\nProbe.hit")
+    [stack] = interpreters.trace_watched(
+        daemon, client, argv, uprobe(extension(RUBY), "ruby_probe")
+    )
     assert ruby_frames(stack) == [["Probe.hit", "-e", 3], ["<main>", "-e", 3]]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import machine, runtimes
-from ruby_support import YJIT, check_samples, check_scenes, check_scribbling
+from ruby_support import YJIT, check_generated_code, check_samples, check_scenes, check_scribbling
 
 pytestmark = pytest.mark.runtimes
 
@@ -37,6 +37,11 @@ def test_frames_of_yjit(client, ruby):
 @with_yjit
 def test_yjit_with_frame_pointers(client, ruby):
     check_scenes(client, ruby, ["classes", "passes"], flags=[*YJIT, "--yjit-perf=fp"])
+
+
+@with_yjit
+def test_other_generated_code_is_not_taken_for_yjit(client, ruby):
+    check_generated_code(client, ruby, YJIT)
 
 
 @with_yjit

@@ -1,6 +1,7 @@
 /* A C extension for Ruby. Tests probe ruby_probe(). */
 #include <ruby.h>
 #include <ruby/thread.h>
+#include <sys/mman.h>
 
 #define KEPT __attribute__((noinline))
 
@@ -47,6 +48,42 @@ KEPT VALUE ruby_relay(VALUE self)
 	return Qnil;
 }
 
+/* Copies of these two stand for another library's generated code. */
+#define ROUTINE_SIZE 64
+
+static void frameless_routine(void (*callee)(long), long number)
+{
+	callee(number);
+	KEEP_FRAME();
+}
+
+static void framed_routine(void (*callee)(long), long number)
+{
+	callee(number);
+	__asm__ volatile("" : : "r"(__builtin_frame_address(0)) : "memory");
+}
+
+static __typeof__(framed_routine) *routine;
+
+static VALUE generate(VALUE self, VALUE framed)
+{
+	char *code = mmap(NULL, ROUTINE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (code == MAP_FAILED)
+		rb_sys_fail("mmap");
+	memcpy(code, RTEST(framed) ? framed_routine : frameless_routine, ROUTINE_SIZE);
+	__builtin___clear_cache(code, code + ROUTINE_SIZE);
+	routine = (__typeof__(routine))code;
+	return self;
+}
+
+KEPT VALUE ruby_call_generated(VALUE self)
+{
+	routine(ruby_probe, report(self));
+	return Qnil;
+}
+
 /* Probes while a word is overwritten. Ruby itself never sees the bad one. */
 static VALUE scribbled(VALUE self, VALUE address, VALUE word)
 {
@@ -77,6 +114,8 @@ void Init_probe(void)
 	rb_define_singleton_method(module, "hit", hit, 0);
 	rb_define_singleton_method(module, "hit_unlocked", hit_unlocked, 0);
 	rb_define_singleton_method(module, "relay", ruby_relay, 0);
+	rb_define_singleton_method(module, "generate", generate, 1);
+	rb_define_singleton_method(module, "call_generated", ruby_call_generated, 0);
 	rb_define_singleton_method(module, "scribbled", scribbled, 2);
 	rb_define_singleton_method(module, "peek", peek, 1);
 	rb_define_singleton_method(module, "address_of", address_of, 1);

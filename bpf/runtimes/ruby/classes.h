@@ -7,13 +7,6 @@
 #define RUBY_MAX_VARIABLES 128
 #define RUBY_MAX_TRIES 8192
 
-/* A frame's `env` points to the last of these. */
-struct ruby_env {
-	__u64 method; /* or something else */
-	__u64 outer;  /* with flags in the low two bits */
-	__u64 flags;
-};
-
 /* A hash table's size, and an entry as st.c has it. */
 #define RUBY_TABLE_SIZE 56
 
@@ -36,8 +29,10 @@ WALK_FUNCTION int ruby_try_env(struct ruby_work *work, const struct ruby_facts *
 	if (!work || !facts)
 		return false;
 	env = (struct ruby_env *)work->copy;
-	if (bpf_probe_read_user(env, sizeof(*env),
-				(void *)(work->cursor - offsetof(struct ruby_env, flags))))
+	if (work->cursor == work->frame.env)
+		*env = work->frame.env_copy;
+	else if (bpf_probe_read_user(env, sizeof(*env),
+				     (void *)(work->cursor - offsetof(struct ruby_env, flags))))
 		return false;
 	object = env->method;
 	is_local = env->flags & RUBY_ENV_LOCAL;

@@ -2,15 +2,16 @@
  * Copies the running fiber's frames into the capture, as caller_locations shows them. There a C
  * function has the file and line of the nearest Ruby code that led to it, which is its *site*.
  *
- *	from 3.4	a rescue or ensure clause stands for its method's frame too, and some
- *methods that are written in Ruby pass for C functions from 4.0	all of Ruby's own do, and
- *what they call does not show, up to the next site
+ * From 3.4 a rescue or ensure clause stands for its method's frame too, and some methods that are
+ * written in Ruby pass for C functions. From 4.0 all of Ruby's own do, and what they call does not
+ * show, up to the next site.
  */
 #pragma once
 
-#include "arch/x86_64/tls.h"
-#include "classes.h"
+#include "known.h"
 #include "tags.h"
+
+#include ARCH_FILE(tls.h)
 
 static __always_inline bool ruby_is_since(const struct ruby_facts *facts, int major, int minor)
 {
@@ -56,6 +57,7 @@ static __always_inline bool ruby_try_site(struct ruby_work *work, const struct r
 	} else if (!work->code.like_c) {
 		work->site = address;
 		work->line = ruby_find_line(work, facts);
+		work->site_lasts = ruby_lasts(work, facts);
 	}
 	return true;
 }
@@ -101,17 +103,46 @@ static __always_inline bool ruby_is_shown(struct ruby_work *work, const struct r
 	return shown && work->frame.address >= work->last_internal;
 }
 
+/* Gives the line of the frame at `next` and sets its tag, if it is known. Otherwise gives 0. */
+static __always_inline __u32 ruby_look_up(struct ruby_work *work, const struct ruby_facts *facts)
+{
+	if (work->keyed == work->next)
+		return 0;
+	work->keyed = work->next;
+	work->keyed_site = work->follows_rescue ? 0 : ruby_make_key(work, facts);
+	return work->keyed_site ? ruby_recall(work) : 0;
+}
+
+/* Adds the frame at `next`, which is in `frame`, if it is shown. Then moves on to its caller. */
+static __always_inline __u32 ruby_pass(const struct ruby_loop *loop, bool shown, __u32 line)
+{
+	struct ruby_work *work = loop->work;
+
+	if (shown &&
+	    !interpreter_add_frame(loop->collection, &work->shared, RUNTIME_NUMBER_ruby, line))
+		return STACKD_END_MAX_DEPTH;
+	if (work->frame.ends_group)
+		ruby_end_group(work);
+	work->next += loop->facts->layout.frame_size;
+	return WALK_RUNNING;
+}
+
 /* Returns WALK_RUNNING, or the enum stackd_end that says why the frames end. */
 static __always_inline __u32 ruby_follow(const struct ruby_loop *loop)
 {
 	const struct ruby_facts *facts = loop->facts;
 	struct ruby_work *work = loop->work;
+	__u32 line;
 
 	if (work->next >= work->bottom && work->surplus >= 0)
 		return STACKD_END_COMPLETE;
 	if (!work->shared.in_group)
 		return ruby_begin_group(loop->collection, work, facts) ? WALK_RUNNING
 								       : STACKD_END_MAX_DEPTH;
+	line = ruby_look_up(work, facts);
+	if (line)
+		return ruby_read_frame(work, facts, work->next) ? ruby_pass(loop, true, line)
+								: STACKD_END_RUNTIME_UNREADABLE;
 	if (work->site < work->next && !ruby_try_site(work, facts))
 		return STACKD_END_RUNTIME_UNREADABLE;
 	if (work->site < work->next)
@@ -119,17 +150,12 @@ static __always_inline __u32 ruby_follow(const struct ruby_loop *loop)
 	if (!ruby_read_frame(work, facts, work->next) ||
 	    (work->frame.kind == RUBY_FRAME_IS_CODE && !ruby_read_code(work, facts)))
 		return STACKD_END_RUNTIME_UNREADABLE;
-	if (ruby_is_shown(work, facts)) {
-		ruby_describe(work, facts);
-		interpreter_identify(loop->collection, &work->shared, loop->attachment);
-		if (!interpreter_add_frame(loop->collection, &work->shared, RUNTIME_NUMBER_ruby,
-					   work->line))
-			return STACKD_END_MAX_DEPTH;
-	}
-	if (work->frame.ends_group)
-		ruby_end_group(work);
-	work->next += facts->layout.frame_size;
-	return WALK_RUNNING;
+	if (!ruby_is_shown(work, facts))
+		return ruby_pass(loop, false, 0);
+	ruby_describe(work, facts);
+	interpreter_identify(loop->collection, &work->shared, loop->attachment);
+	ruby_remember(work);
+	return ruby_pass(loop, true, work->line);
 }
 
 static long ruby_follow_step(__u32 index __attribute__((unused)), void *data)
@@ -162,6 +188,24 @@ static __always_inline bool ruby_read_context(struct ruby_work *work,
 	return work->next - stack <= size;
 }
 
+/*
+ * YJIT reserves one range for all its code, and first writes the exit to the interpreter: in 3.1
+ * at the start, and later 8 KiB in. An option sets the size, which is kept in no known place, so
+ * this takes the series' least default.
+ */
+static __always_inline void ruby_locate_jit(struct capture_part *part,
+					    const struct ruby_facts *facts, __u64 exit)
+{
+	__u64 before = 0, size = 256 << 20;
+
+	if (ruby_is_since(facts, 3, 2)) {
+		before = 8 << 10;
+		size = ruby_is_since(facts, 3, 4) ? 128 << 20 : 48 << 20;
+	}
+	part->words[RUBY_WORD_JIT_START] = exit - exit % WALK_PAGE_SIZE - before;
+	part->words[RUBY_WORD_JIT_SIZE] = exit ? size : 0;
+}
+
 WALK_FUNCTION int ruby_collect(struct collection *collection, const struct attachment *attachment)
 {
 	struct ruby_loop loop = {.collection = collection, .attachment = attachment};
@@ -181,6 +225,8 @@ WALK_FUNCTION int ruby_collect(struct collection *collection, const struct attac
 	part->words[RUBY_WORD_TEXT_SIZE] = loop.facts->text_size;
 	if (!ruby_read_context(loop.work, loop.facts) || !ruby_count_groups(&loop))
 		return 0;
+	ruby_locate_jit(part, loop.facts, loop.work->jit_exit);
+	ruby_begin_keys(loop.work, attachment);
 	bpf_loop(RUBY_MAX_FRAMES, ruby_follow_step, &loop, 0);
 	if (loop.work->shared.end == WALK_RUNNING)
 		loop.work->shared.end = STACKD_END_MAX_DEPTH;

@@ -29,6 +29,7 @@
 
 /* The types of an iseq. */
 #define RUBY_CODE_METHOD 1
+#define RUBY_CODE_BLOCK 2
 #define RUBY_CODE_RESCUE 4
 #define RUBY_CODE_ENSURE 5
 #define RUBY_CODE_EVAL 6

@@ -31,11 +31,15 @@ WALK_FUNCTION int ruby_read_frame(struct ruby_work *work, const struct ruby_fact
 	*frame = (struct ruby_frame){
 		.pc = INTERPRETER_FIELD(__u64, view, facts->layout.frame_pc),
 		.iseq = INTERPRETER_FIELD(__u64, view, facts->layout.frame_iseq),
-		.env = INTERPRETER_FIELD(__u64, view, facts->layout.frame_env)};
-	view = interpreter_view(&work->shared, RUBY_KIND_ENV, frame->env, sizeof(flags));
+		.env = INTERPRETER_FIELD(__u64, view, facts->layout.frame_env),
+		.jit_return = INTERPRETER_FIELD(__u64, view, facts->layout.frame_jit_return)};
+	view = interpreter_view(&work->shared, RUBY_KIND_ENV,
+				frame->env - offsetof(struct ruby_env, flags),
+				sizeof(struct ruby_env));
 	if (!view)
 		return false;
-	flags = INTERPRETER_FIELD(__u64, view, 0);
+	frame->env_copy = INTERPRETER_FIELD(struct ruby_env, view, 0);
+	flags = frame->env_copy.flags;
 	type = flags & RUBY_FRAME_MASK;
 	/* The flags pass for a small integer, which the collector of garbage leaves alone. */
 	if (!(flags & 1))
@@ -99,6 +103,13 @@ static __always_inline bool ruby_is_clause(__u32 type)
 	return type == RUBY_CODE_RESCUE || type == RUBY_CODE_ENSURE;
 }
 
+/* Moves from an iseq's body to that of the code around it. Gives that one's type. */
+static __always_inline __u32 ruby_read_parent(const struct ruby_layout *layout, __u64 *body)
+{
+	*body = interpreter_read(interpreter_read(*body + layout->body_parent) + layout->iseq_body);
+	return interpreter_read(*body + layout->body_type);
+}
+
 /* Gives a clause or an eval in `code` the label of what it is in. */
 WALK_FUNCTION int ruby_inherit_label(struct ruby_work *work, const struct ruby_facts *facts)
 {
@@ -112,11 +123,8 @@ WALK_FUNCTION int ruby_inherit_label(struct ruby_work *work, const struct ruby_f
 	type = work->code.type;
 	body = work->code.body;
 	for (int i = 0; i < RUBY_MAX_NESTING && (ruby_is_clause(type) || type == RUBY_CODE_EVAL);
-	     i++) {
-		body = interpreter_read(interpreter_read(body + layout->body_parent) +
-					layout->iseq_body);
-		type = interpreter_read(body + layout->body_type);
-	}
+	     i++)
+		type = ruby_read_parent(layout, &body);
 	if (body && body != work->code.body)
 		work->code.label = interpreter_read(body + layout->body_label);
 	return 0;

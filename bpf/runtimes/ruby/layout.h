@@ -18,7 +18,7 @@
 
 #define RUBY_ROLE_EXEC 1      /* rb_vm_exec() */
 #define RUBY_ROLE_LIBRARY 2   /* the rest of the file */
-#define RUBY_ROLE_GENERATED 3 /* YJIT's code */
+#define RUBY_ROLE_GENERATED 3 /* YJIT's code, or another library's */
 
 #define RUBY_VERSION_OF(major, minor, teeny) ((major)*10000 + (minor)*100 + (teeny))
 
@@ -27,13 +27,14 @@ struct ruby_layout {
 	__u32 version; /* the first that it is right for */
 	__u32 context_stack, context_stack_size, context_frame, context_tag;
 	__u32 tag_previous, tag_resume;
-	__u32 frame_size, frame_pc, frame_iseq, frame_env;
+	__u32 frame_size, frame_pc, frame_iseq, frame_env, frame_jit_return;
 	__u32 iseq_body;
 	__u32 body_type, body_size, body_code, body_path, body_label, body_parent, body_local;
 	__u32 body_infos, body_info_count, body_info_index, info_size;
 	__u32 body_attributes, attribute_like_c; /* the second is a mask */
 	__u32 svar_method, method_owner, method_definition, definition_id;
-	__u32 last_operator; /* an ID */
+	__u32 definition_serial, definition_shared; /* the second is a mask */
+	__u32 last_operator;			    /* an ID */
 
 	__u32 string_length, string_pointer, string_embedded;
 	__u32 string_length_mask, string_length_shift; /* 3.1: of an embedded one, in its flags */
@@ -71,11 +72,15 @@ struct ruby_facts {
 
 _Static_assert(sizeof(struct ruby_facts) <= RUNTIME_DATA_SIZE, "the facts fit");
 
-/* Words of the capture's part, for where the file's code is. Ruby's step needs none to retry. */
+/* Words of the capture's part, for where the file's code is, and YJIT's. */
 enum {
-	RUBY_WORD_TEXT_START = CAPTURE_WORDS - 2,
+	RUBY_WORD_TEXT_START = INTERPRETER_WORD_OWN,
 	RUBY_WORD_TEXT_SIZE,
+	RUBY_WORD_JIT_START,
+	RUBY_WORD_JIT_SIZE, /* 0 if YJIT has run none of the frames */
 };
+
+_Static_assert(RUBY_WORD_JIT_SIZE < CAPTURE_WORDS, "the words fit");
 
 /* The traits of a piece of code. */
 #define RUBY_SINGLETON 1 /* the method is the scope's own, not its instances' */

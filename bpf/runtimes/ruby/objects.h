@@ -10,8 +10,16 @@ enum ruby_frame_kind {
 	RUBY_FRAME_IS_CODE,
 };
 
+/* A frame's `env` points to the last of these. */
+struct ruby_env {
+	__u64 method; /* or something else */
+	__u64 outer;  /* with flags in the low two bits */
+	__u64 flags;
+};
+
 struct ruby_frame {
-	__u64 address, pc, iseq, env;
+	__u64 address, pc, iseq, env, jit_return;
+	struct ruby_env env_copy;
 	__u32 kind;
 	__u32 ends_group;
 };
@@ -36,7 +44,8 @@ struct ruby_work {
 	__u64 bias;
 	__u64 next, bottom; /* control frames; the one at the bottom is a dummy */
 	__u64 tag, outermost_tag;
-	__s64 surplus; /* of groups over tags */
+	__s64 surplus;	/* of groups over tags */
+	__u64 jit_exit; /* where the outermost frame that YJIT has run returns to, or 0 */
 	struct ruby_frame frame;
 	struct ruby_code code;
 
@@ -44,9 +53,13 @@ struct ruby_work {
 	__u64 site, ahead;
 	__u64 last_internal;
 	__u32 line;
+	__u32 site_lasts;
 	__u32 file_is_internal;
 	__u32 follows_rescue;
 	__u32 is_singleton;
+
+	/* See known.h. `key` and `keyed_site` are those of the frame at `keyed`. */
+	__u64 process_key[2], key[2], keyed, keyed_site;
 
 	__u64 method, owner, scope; /* a method's entry, its class, and that one's name */
 	__u64 id, id_name;

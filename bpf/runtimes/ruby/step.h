@@ -4,9 +4,10 @@
  */
 #pragma once
 
-#include "arch/x86_64/yjit.h"
 #include "bpf/runtimes/interpreter/step.h"
 #include "layout.h"
+
+#include ARCH_FILE(yjit.h)
 
 /* A bit of the part's `state`: the next call of rb_vm_exec() has had its group. */
 #define RUBY_GROUP_IS_DONE 0x100
@@ -41,6 +42,20 @@ WALK_INLINE bool ruby_is_fiber_start(struct walk *walk)
 	return end && walk_read(walk, end + ARCH_RA_OFFSET, &address) && !address;
 }
 
+/* Other libraries generate code too. YJIT's marks a frame before it calls anything. */
+WALK_INLINE bool ruby_may_be_jit(const struct walk *walk, const struct capture_part *part)
+{
+	return part->words[RUBY_WORD_JIT_SIZE] || walk->context != WALK_CONTEXT_NONE;
+}
+
+/* Code that only looks like YJIT's keeps its frame, and its caller is a guess. */
+WALK_INLINE void ruby_guess_jit(struct walk *walk)
+{
+	walk_push(walk, walk->pc, walk->module, walk->flags);
+	if (walk->end == WALK_RUNNING)
+		walk_return(walk, ruby_frame_end(walk), FRAME_RETURN | FRAME_GUESSED);
+}
+
 WALK_INLINE bool ruby_step(struct walk *walk, struct capture *capture, struct capture_part *part,
 			   __u32 role)
 {
@@ -51,11 +66,17 @@ WALK_INLINE bool ruby_step(struct walk *walk, struct capture *capture, struct ca
 	}
 	if (part->words[INTERPRETER_WORD_END] == STACKD_END_RUNTIME_UNREADABLE)
 		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
-	/* Other libraries generate code too. */
-	if (role == RUBY_ROLE_GENERATED &&
-	    !ruby_find_jit_rule(walk, part->words[RUBY_WORD_TEXT_START],
-				part->words[RUBY_WORD_TEXT_SIZE]))
-		return false;
+	if (role == RUBY_ROLE_GENERATED) {
+		if (!ruby_may_be_jit(walk, part) ||
+		    !ruby_find_jit_rule(walk, part->words[RUBY_WORD_TEXT_START],
+					part->words[RUBY_WORD_TEXT_SIZE]))
+			return false;
+		if (walk->pc - part->words[RUBY_WORD_JIT_START] >=
+		    part->words[RUBY_WORD_JIT_SIZE]) {
+			ruby_guess_jit(walk);
+			return true;
+		}
+	}
 	if (ruby_group_is_due(walk, capture, part, role)) {
 		part->state |= INTERPRETER_IN_GROUP;
 		part->next_frame++;

@@ -41,11 +41,12 @@ static long ruby_count_step(__u32 index __attribute__((unused)), void *data)
 	if (work->ahead >= work->bottom || !ruby_read_frame(work, loop->facts, work->ahead))
 		return 1;
 	work->surplus += work->frame.ends_group != 0;
+	work->jit_exit = work->frame.jit_return ?: work->jit_exit;
 	work->ahead += loop->facts->layout.frame_size;
 	return 0;
 }
 
-/* Sets `surplus` and `outermost_tag`. Returns false if a frame can't be read. */
+/* Sets `surplus`, `outermost_tag` and `jit_exit`. Returns false if a frame can't be read. */
 static __always_inline bool ruby_count_groups(struct ruby_loop *loop)
 {
 	struct ruby_work *work = loop->work;

@@ -3,6 +3,7 @@ require_relative "probe"
 
 class Victim
   def run(address, word) = [1].each { Probe.scribbled(address, word) }
+  alias again run # so that its frames are read each time, and not remembered
 end
 
 # The wrapper of an iseq points to it, and that to its body.

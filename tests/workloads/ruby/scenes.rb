@@ -127,6 +127,43 @@ def reuse
   end
 end
 
+def evaluate(number) = eval("[1].each { Probe.hit }", nil, "text#{number}.rb", number + 1)
+
+def redefine(number)
+  Object.class_eval("def redefined = Probe.hit", "text#{number}.rb", number + 1)
+  Object.instance_method(:redefined).bind_call(self)
+  Object.remove_method(:redefined)
+end
+
+def make(number)
+  eval("class Made#{number}; def made#{number} = Probe.hit; end", TOPLEVEL_BINDING, "#{number}.rb")
+  2.times { Object.const_get("Made#{number}").new.send("made#{number}") }
+  Object.send(:remove_const, "Made#{number}")
+end
+
+# Frames that have been met before, and others that take their addresses or their definitions.
+def repeats
+  unnamed = Class.new { def shared = Probe.hit }
+  unnamed.new.shared
+  Object.const_set(:Named, unnamed).new.shared
+  lender = Module.new { def shared = Probe.hit }
+  10.times do |number|
+    borrower = Object.const_set("Borrower#{number}", Class.new)
+    borrower.define_method(:shared, lender.instance_method(:shared))
+    borrower.new.shared
+    Object.send(:remove_const, borrower.name)
+    make(number)
+    GC.start
+  end
+  40.times { |number| evaluate(number) && GC.start }
+  40.times { |number| redefine(number) && GC.start }
+  [10, 11].each { |number| Process.wait(fork { make(number) }) }
+end
+
+def generated
+  [true, false].each { |framed| Probe.generate(framed).call_generated }
+end
+
 def forks
   2.times { Process.wait(fork { classes }) }
 end

@@ -19,18 +19,19 @@ WALK_INLINE bool ruby_follows_call(__u64 address)
 	       (first & 0xffff) == 0x15ff;
 }
 
-/* Sets the rule by the nearest return address into Ruby's own code. Returns whether there is one.
- */
+/* Sets the rule by the nearest return address into Ruby's own code. Returns false for none. */
 WALK_INLINE bool ruby_find_jit_rule(struct walk *walk, __u64 text_start, __u64 text_size)
 {
-	/* Calls are made with the stack aligned to 16 bytes, so only every other word can be one.
-	 */
+	/* Calls are made with the stack aligned to 16 bytes, so it is in every other word. */
 	__u64 first = (walk->sp + (walk->context == WALK_CONTEXT_NONE ? RUBY_JIT_SAVED : 0)) | 8;
 
 	for (__u64 offset = 0; offset < RUBY_JIT_MAX_FRAME - RUBY_JIT_SAVED; offset += 16) {
 		__u64 slot = first + offset, address;
 
 		if (!walk_read(walk, slot, &address))
+			return false;
+		/* A frame pointer into the frame shows other code's record, which is nearer. */
+		if (walk->fp >= walk->sp && walk->fp < slot - 8)
 			return false;
 		if (address - text_start >= text_size || !ruby_follows_call(address))
 			continue;
