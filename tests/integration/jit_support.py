@@ -63,7 +63,9 @@ class TinyJit:
     """A running tiny_jit with functions in its first four slots. `pid` is the one that it sees."""
 
     def __init__(self, client, spawn, *unshare_flags, memory="anonymous", wrapper=with_own_tmp):
-        argv = wrapper([workloads.build("tiny_jit.c")], *unshare_flags)
+        # On arm64 a guess can't come back to a caller that has no frame record.
+        flags = ["-fno-omit-frame-pointer"] if machine.ARCHITECTURE == "aarch64" else []
+        argv = wrapper([workloads.build("tiny_jit.c", flags=flags)], *unshare_flags)
         self.client = client
         self.process = spawn(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         client.follow(self.process.pid)

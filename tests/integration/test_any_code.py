@@ -17,6 +17,8 @@ LARGE = ["huge_frame", "signal_stack", "disarmed_signal_stack", "thread_on_own_s
 ASSEMBLY = ["cfa_on_stack", "remembered_state", "leaf_cfa_in_r10", "leaf_return_in_rdx"]
 SWITCHED = ["switched_stack", "thread_on_switched_stack"]
 FULL_CFI = ["cfa_in_rbx", "cfa_computed", "return_in_r12", "return_by_expression"]
+# Of ASSEMBLY, arm64 has no compact rule for a CFA on the stack, or in a leaf's other register.
+ODD_CFAS = 2 if machine.ARCHITECTURE == "aarch64" else 0
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 SHARED = ["-shared", "-fPIC"]
 CALLS_LAZY = "void lazy(void); int main(void) { lazy(); return 0; }"
@@ -90,7 +92,9 @@ def moved_to(copy, original, backtraces, **changes):
 @pytest.mark.arm64
 @pytest.mark.slow
 def test_frames_that_stay_in_the_kernel(both_ways):
-    assert_equals_gdb(both_ways, [any_code(), *COMMON, *LARGE, *ASSEMBLY, *SWITCHED])
+    assert_equals_gdb(
+        both_ways, [any_code(), *COMMON, *LARGE, *ASSEMBLY, *SWITCHED], handed_over=ODD_CFAS
+    )
 
 
 @pytest.mark.arm64
@@ -105,7 +109,9 @@ def test_signed_return_addresses(both_ways):
     assert " paca " in Path("/proc/cpuinfo").read_text()
     program = any_code("-mbranch-protection=standard")
     assert "paciasp" in machine.run(["objdump", "--disassemble=ordinary", program]).stdout
-    assert_equals_gdb(both_ways, [program, *COMMON, *LARGE, *ASSEMBLY, *SWITCHED])
+    assert_equals_gdb(
+        both_ways, [program, *COMMON, *LARGE, *ASSEMBLY, *SWITCHED], handed_over=ODD_CFAS
+    )
 
 
 @pytest.mark.host_only
@@ -145,7 +151,8 @@ def test_makecontext_stacks_end_at_their_start(both_ways, flags):
 def test_vdso(both_ways, client):
     argv = [any_code(), "in_vdso"]
     [expected] = gdb.backtraces(argv, EVENT)
-    index = [frame.module for frame in expected].index("[vdso]")
+    # On arm64 the signal trampoline is in there too.
+    index = max(at for at, frame in enumerate(expected) if frame.module == "[vdso]")
 
     for [stack] in both_ways(argv):
         # gdb's answer may come from another kernel. The handler says where the fault was.

@@ -63,7 +63,7 @@ WALK_INLINE void interpreter_go_back(struct walk *walk, struct capture_part *par
 /* Whether an address on the C stack is known to belong to a caller of the current frame. */
 WALK_INLINE bool interpreter_is_callers(const struct walk *walk, __u64 address)
 {
-	if (walk->rule.kind == RULE_SP)
+	if (walk->rule.kind == RULE_SP || walk->rule.kind == RULE_RA_REG)
 		return address >= walk->sp + walk->rule.cfa_offset;
 	return walk->rule.kind == RULE_FP && address >= walk->fp + walk->rule.cfa_offset;
 }

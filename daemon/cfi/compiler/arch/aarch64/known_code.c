@@ -19,6 +19,7 @@
 
 #define MOV_X8_SIGRETURN 0xd2801168
 #define MOV_X0_X19 0xaa1303e0
+#define CBNZ_X0 0xb5000000
 #define CLEAR_FP 0xd280001d
 
 enum knowledge {
@@ -178,13 +179,18 @@ static void follow_all(const struct bare_code *code, size_t starts, size_t end)
 			report(code, at, at + 1, frame_rule(follower->places[at].frame));
 }
 
+/* makecontext() makes the start of glibc's __startcontext a return address. */
+static bool is_start_context(struct bytes code, size_t at)
+{
+	at += a64_at(code, at) == A64_NOP || a64_at(code, at) == A64_BTI_C;
+	return a64_at(code, at) == MOV_X0_X19 && (a64_at(code, at + 1) & 0xff00001f) == CBNZ_X0;
+}
+
 void arch_scan(const struct bare_code *code, size_t size)
 {
 	size_t count = size / A64_SIZE;
 
-	/* makecontext() makes the start of glibc's __startcontext a return address. */
-	if (count && a64_at(code->bytes, count) == MOV_X0_X19 &&
-	    (a64_at(code->bytes, count + 1) & 0xff00001f) == 0xb5000000)
+	if (count && is_start_context(code->bytes, count))
 		report(code, count - 1, count, (struct unwind_rule){.kind = RULE_END});
 	else if (!arch_is_padding((struct bytes){code->bytes.data, size}))
 		follow_all(code, count, count);
