@@ -187,7 +187,11 @@ static void every_format_escapes_every_field(void **state)
 			   {.address = 2, .module = name}},
 		.label = {name, name},
 	};
-	const struct sample sample = {&event, &hostile.stack, {1, 1}, 10, name};
+	const struct sample sample = {.event = &event,
+				      .stack = &hostile.stack,
+				      .values = {1, 1},
+				      .pid = 10,
+				      .comm = name};
 
 	(void)state;
 	for (const struct format *const *format = event_formats; *format; format++) {
