@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from dotnet_support import ENVIRONMENT, PACKAGES, build, compiler, root
-from harness import interpreters, machine
+from harness import interpreters, machine, runtimes
 from harness.interpreters import assert_equal_to_reports, frames_of
 from harness.probes import perf_event, uprobe
 
@@ -132,7 +132,35 @@ def test_ready_code_has_lines(client):
 
 @every_version
 def test_assembly_without_a_file(client, major):
-    check(client, major, "FromMemory", "WaitForTest", between=until_named(client))
+    [stack] = check(client, major, "FromMemory", between=until_named(client))
+    assert stack.functions[2] == "Stage.Left.Scenes.CallBack"
+
+
+@every_version
+def test_assemblies_with_equal_headers_keep_their_names(client, major):
+    def pace(process):
+        for _ in range(8):
+            until_named(client)(process)
+
+    stacks = check(client, major, "Reloaded", between=pace)
+    names = [f"Stage.Left.Scenes.{letter}allBack" for letter in "ABCDEFGH"]
+    assert [stack.functions[2] for stack in stacks] == names
+
+
+@every_version
+def test_scribbling_hurts_only_its_own_stacks(client, major):
+    env = {**ENVIRONMENT, "DOTNET_EnableWriteXorExecute": "0"}
+    results = run(client, major, "Calls", "Scribble", "Calls", env=env)
+    assert_equal_to_reports([result for result in results if result[1]], "dotnet")
+    intact, *scribbled = [stack for stack, expected in results if not expected]
+    assert (intact.end, intact.functions[2]) == ("complete", "victim")
+    assert "runtime_unreadable" in {stack.end for stack in scribbled}
+    for stack in scribbled:
+        assert stack.functions[:2] == ["python_probe", "Scribbler.ProbeWith"]
+        if stack.end == "complete":
+            assert stack.functions[-1] == intact.functions[-1], stack
+            assert "Scribbler.Run" in stack.functions, stack
+            assert not any(frame.guessed for frame in stack.frames), stack
 
 
 def test_repeated_stack_keeps_its_id(client):
@@ -159,10 +187,19 @@ def test_files_of_another_build_give_no_wrong_names(client, scratch):
         assert stack.frames[1].module == str(folder / "scenes.dll")
 
 
-def test_unknown_version_gives_native_frames(client, scratch):
+def test_first_release_without_a_contract(client):
+    host = runtimes.install("dotnet-runtime=8.0.0") / "lib" / "dotnet" / "dotnet"
+    check(client, 8, *SCENES, "Dynamic", host=host)
+
+
+@pytest.mark.parametrize("version", ["7.0.425.16305", "9.1.425.16305", "9.0.24.47305"])
+def test_unknown_version_gives_native_frames(client, scratch, version):
+    """The last is a release candidate."""
     copy = shutil.copytree(root(9), scratch / "dotnet")
     [library] = copy.glob("shared/*/*/libcoreclr.so")
-    library.write_bytes(library.read_bytes().replace(b"@(#)Version 9.", b"@(#)Version 7."))
+    content, mark = library.read_bytes(), f"@(#)Version {version} ".encode()
+    at = content.index(b"@(#)Version ")
+    library.write_bytes(content.replace(content[at:][: len(mark)], mark))
     for stack, _ in run(client, 9, "Calls", host=copy / "dotnet"):
         assert (stack.end, frames_of(stack, "dotnet")) == ("runtime_unsupported", [])
         assert stack.functions[0] == "python_probe"

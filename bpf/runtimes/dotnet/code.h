@@ -29,9 +29,11 @@ enum {
 };
 
 /* The tree marks some pointers in their lowest bit. */
-static __always_inline __u64 dotnet_link(__u64 address)
+static __always_inline void dotnet_take_link(struct dotnet_work *work, __u64 offset)
 {
-	return dotnet_word(address) & ~1ULL;
+	work->is_broken = bpf_probe_read_user(&work->cursor, sizeof(work->cursor),
+					      (void *)(work->cursor + offset));
+	work->cursor &= ~1ULL;
 }
 
 WALK_FUNCTION int dotnet_try_fragment(struct dotnet_work *work, const struct dotnet_layout *layout)
@@ -44,7 +46,7 @@ WALK_FUNCTION int dotnet_try_fragment(struct dotnet_work *work, const struct dot
 		work->section_flags = dotnet_number(work->section + layout->section_flags, 4);
 		return DOTNET_FOUND;
 	}
-	work->cursor = dotnet_link(work->cursor + layout->fragment_next);
+	dotnet_take_link(work, layout->fragment_next);
 	return DOTNET_AGAIN;
 }
 
@@ -56,14 +58,16 @@ WALK_FUNCTION int dotnet_find_section(struct dotnet_work *work, const struct dot
 
 	if (!work)
 		return false;
+	work->is_broken = false;
 	work->cursor = dotnet_word(globals);
 	for (int level = DOTNET_TREE_LEVELS - 1; level >= 0 && work->cursor; level--) {
 		__u8 index = work->address >> (DOTNET_TREE_LOWEST_BIT + 8 * level);
 
-		work->cursor = dotnet_link(work->cursor + index * sizeof(__u64));
+		dotnet_take_link(work, index * sizeof(__u64));
 	}
 	for (int i = 0; i < DOTNET_MAX_FRAGMENTS && result == DOTNET_AGAIN; i++)
 		result = dotnet_try_fragment(work, layout);
+	work->is_broken |= result == DOTNET_AGAIN;
 	return result == DOTNET_FOUND;
 }
 

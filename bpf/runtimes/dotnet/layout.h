@@ -31,7 +31,7 @@ struct dotnet_layout {
 	__u32 header_debug_info, header_method, header_function_count, header_functions;
 	__u32 method_token, method_chunk_index, method_flags, method_name;
 	__u32 chunk_size, chunk_type, chunk_token;
-	__u32 type_module;
+	__u32 type_module, type_row;
 	__u32 patchpoint_size, patchpoint_local_count;
 	struct dotnet_chain module_image, module_path;
 };
@@ -71,15 +71,25 @@ enum dotnet_note_kind {
 struct dotnet_note {
 	__u64 start;
 	__u64 image; /* where the assembly starts */
-	__u64 stamp; /* dotnet_digest() of its first DOTNET_STAMPED_WORDS */
+	__u64 stamp; /* dotnet_digest() of its first DOTNET_STAMPED_WORDS, maybe plus its MVID's */
 	__u32 size;
 	__u32 tag;
 	__u32 kind;
 	__u32 row;
+	__u32 type_row; /* the low 16 bits, or DOTNET_ANY_TYPE */
+	__u32 unused;
 };
 
-/* These hold a PE file's sizes, and its time stamp, which compilers make a hash of the content. */
+/* What .NET 8 has for a row that does not fit. */
+#define DOTNET_ANY_TYPE 0xffff
+
+/*
+ * These hold a PE file's sizes and its time stamp. That is a hash of the content in a deterministic
+ * build, but counts seconds in what a program compiles for itself. So for code that can be unloaded
+ * the stamp includes the MVID, which is new in each build.
+ */
 #define DOTNET_STAMPED_WORDS 64
+#define DOTNET_MVID_WORDS 2
 
 WALK_INLINE __u64 dotnet_mix(__u64 digest, __u64 word)
 {
@@ -109,14 +119,21 @@ WALK_INLINE __u64 dotnet_assembly_identity(__u64 image, __u64 stamp)
 /* In a PE file. */
 #define PE_HEADER_POINTER 0x3c
 #define PE_OPTIONAL_HEADER 24 /* from where that points */
+#define PE_OPTIONAL_SIZE 20   /* likewise */
 #define PE_IMAGE_SIZE 56      /* in the optional header, as are the next two */
 #define PE_DIRECTORIES_32 96
 #define PE_DIRECTORIES_64 112
 #define PE_DIRECTORY_CLI 14
+#define PE_MAGIC_64 0x20b
+#define PE_SECTION_ADDRESS 12
+#define PE_SECTION_OFFSET 20
+#define CLI_METADATA 8
 #define CLI_NATIVE_HEADER 64
+#define METADATA_SIGNATURE 0x424a5342
 
 #define READY_TO_RUN_SIGNATURE 0x00525452
 #define READY_TO_RUN_FUNCTIONS 102
+#define READY_TO_RUN_DEBUG_INFO 105
 
 struct ready_to_run_header {
 	__u32 signature;

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "bpf/runtimes/steps.h"
 #include "code.h"
 #include "methods.h"
 
@@ -91,9 +92,10 @@ static __always_inline enum dotnet_code dotnet_look_in_heap(struct collection *c
 	__u64 header;
 
 	if (!dotnet_find_start(work, layout))
-		return DOTNET_CODE_STUB;
+		return DOTNET_CODE_MANAGED;
 	header = dotnet_word(work->note.start - sizeof(header));
-	if (header && header <= DOTNET_LAST_STUB_KIND)
+	/* No call returns to a stub. */
+	if (header && header <= DOTNET_LAST_STUB_KIND && work->pc == work->address)
 		return DOTNET_CODE_STUB;
 	if (!header || !dotnet_open_header(work, layout, header))
 		return DOTNET_CODE_MANAGED;
@@ -135,10 +137,11 @@ static __always_inline enum dotnet_code dotnet_look_up(struct scratch *scratch,
 	work->site = (struct dotnet_site){};
 	work->note = (struct dotnet_note){};
 	/* The runtime runs its write barrier from a copy that is in no section. */
-	if (!dotnet_find_section(work, &facts->layout, attachment->bias + facts->globals))
-		return find_mapping(&scratch->process, work->address, &work->mapping)
-			       ? DOTNET_CODE_STUB
-			       : DOTNET_CODE_FOREIGN;
+	if (!dotnet_find_section(work, &facts->layout, attachment->bias + facts->globals)) {
+		if (!find_mapping(&scratch->process, work->address, &work->mapping))
+			return DOTNET_CODE_FOREIGN;
+		return work->is_broken ? DOTNET_CODE_MANAGED : DOTNET_CODE_STUB;
+	}
 	work->is_lasting = !(work->section_flags & DOTNET_SECTION_COLLECTIBLE);
 	if (work->section_flags & DOTNET_SECTION_RANGE_LIST)
 		return DOTNET_CODE_STUB;
@@ -176,13 +179,16 @@ WALK_FUNCTION int dotnet_leave_frame(struct scratch *scratch, __u64 rule_bits, _
 		  walk->flags | frame_flags(RUNTIME_NUMBER_dotnet, tag));
 	if (walk->end != WALK_RUNNING)
 		return 0;
-	if (walk->rule.kind == RULE_NONE)
+	if (walk->rule.kind == RULE_NONE) {
+		/* The frame pointer passes over the methods that have none. */
+		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
 		walk_guess(walk);
-	else
+	} else {
 		walk_return(walk,
 			    (walk->rule.kind == RULE_FP ? walk->fp : walk->sp) +
 				    walk->rule.cfa_offset,
 			    FRAME_RETURN);
+	}
 	/* A thread starts in native code. */
 	if (walk->end == STACKD_END_COMPLETE)
 		walk->end = STACKD_END_BAD_FRAME;

@@ -44,6 +44,52 @@ WALK_FUNCTION int dotnet_receipt(__u64 audience, __u64 identity, __u32 make)
 	return make != 0;
 }
 
+/* Sets `cursor` to the metadata of the note's `image`, which lies as in its file or by sections. */
+WALK_FUNCTION int dotnet_find_metadata(struct dotnet_work *work)
+{
+	__u64 base, header, optional, section, cli;
+
+	if (!work)
+		return false;
+	base = work->note.image;
+	header = base + dotnet_number(base + PE_HEADER_POINTER, 4);
+	optional = header + PE_OPTIONAL_HEADER;
+	section = optional + dotnet_number(header + PE_OPTIONAL_SIZE, 2);
+	optional +=
+		dotnet_number(optional, 2) == PE_MAGIC_64 ? PE_DIRECTORIES_64 : PE_DIRECTORIES_32;
+	cli = dotnet_number(optional + PE_DIRECTORY_CLI * sizeof(__u64), 4);
+	for (int i = 0; i < 2; i++) {
+		work->cursor = base + dotnet_number(base + cli + CLI_METADATA, 4);
+		if (dotnet_number(work->cursor, 4) == METADATA_SIGNATURE)
+			return true;
+		base += dotnet_number(section + PE_SECTION_OFFSET, 4) -
+			dotnet_number(section + PE_SECTION_ADDRESS, 4);
+	}
+	return false;
+}
+
+/*
+ * `cursor` is at the metadata. The MVID starts its stream #GUID, and a stream's header is its
+ * offset, its size and its name.
+ */
+WALK_FUNCTION int dotnet_stamp_mvid(struct dotnet_work *work)
+{
+	const __u32 name = '#' | 'G' << 8 | 'U' << 16 | 'I' << 24, searched = 32;
+	__u64 offset = 0;
+
+	if (!work ||
+	    bpf_probe_read_user(work->halves, searched * sizeof(__u32), (void *)work->cursor))
+		return 0;
+	for (__u32 i = 2; i < searched && !offset; i++) {
+		if (work->halves[i] == name)
+			offset = work->halves[i - 2];
+	}
+	if (offset && !bpf_probe_read_user(work->words, DOTNET_MVID_WORDS * sizeof(__u64),
+					   (void *)(work->cursor + offset)))
+		work->note.stamp += dotnet_digest(work->words, DOTNET_MVID_WORDS);
+	return 0;
+}
+
 /* Sets the note's `image` and `stamp` from `module`. One that was emitted at run time has none. */
 WALK_FUNCTION int dotnet_read_assembly(struct dotnet_work *work, const struct dotnet_layout *layout)
 {
@@ -52,6 +98,8 @@ WALK_FUNCTION int dotnet_read_assembly(struct dotnet_work *work, const struct do
 		return false;
 	work->note.image = work->cursor;
 	work->note.stamp = dotnet_digest(work->words, DOTNET_STAMPED_WORDS);
+	if (!work->is_lasting && dotnet_find_metadata(work))
+		dotnet_stamp_mvid(work);
 	return true;
 }
 
@@ -71,7 +119,7 @@ WALK_FUNCTION int dotnet_read_method(struct dotnet_work *work, const struct dotn
 				     __u64 header)
 {
 	const __u64 mask = (1 << DOTNET_TOKEN_BITS) - 1;
-	__u64 method, chunk, what;
+	__u64 method, chunk, type, what;
 
 	if (!work || !layout)
 		return 0;
@@ -91,10 +139,12 @@ WALK_FUNCTION int dotnet_read_method(struct dotnet_work *work, const struct dotn
 					 << DOTNET_TOKEN_BITS |
 				 (dotnet_number(method + layout->method_token, 2) & mask);
 		work->debug_info = dotnet_word(header + layout->header_debug_info);
-		work->module =
-			dotnet_word(dotnet_word(chunk + layout->chunk_type) + layout->type_module);
+		type = dotnet_word(chunk + layout->chunk_type);
+		work->note.type_row = dotnet_number(type + layout->type_row, 2);
+		work->module = dotnet_word(type + layout->type_module);
+		what = (__u64)work->note.type_row << 32 | work->note.row;
 		what = dotnet_read_assembly(work, layout)
-			       ? dotnet_mix(work->note.stamp, work->note.row) + work->note.image
+			       ? dotnet_mix(work->note.stamp, what) + work->note.image
 			       : 0;
 	}
 	if (what)

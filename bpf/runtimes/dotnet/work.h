@@ -23,7 +23,8 @@ struct dotnet_work {
 	struct dotnet_site site;
 	__u32 is_lasting; /* no other code will ever be at that address */
 	__u32 section_flags;
-	__u64 cursor; /* of the loop that is running */
+	__u32 is_broken; /* the tree of sections could not be followed */
+	__u64 cursor;	 /* of the loop that is running */
 	__u64 section;
 
 	/* The table of functions, the part of it that may have the address, and the one that has.
@@ -38,6 +39,7 @@ struct dotnet_work {
 	struct mapping mapping;
 	union {
 		__u64 words[DOTNET_STAMPED_WORDS];
+		__u32 halves[2 * DOTNET_STAMPED_WORDS];
 		struct ready_to_run_section sections[DOTNET_MAX_IMAGE_SECTIONS];
 	};
 };

@@ -17,8 +17,25 @@ static bool copy_metadata(struct assembly *assembly)
 		return false;
 	metadata->tables.data = heaps->data;
 	metadata->strings.data = heaps->data + metadata->tables.size;
-	metadata->blobs = metadata->pdb = (struct bytes){0};
+	metadata->blobs = metadata->guids = metadata->pdb = (struct bytes){0};
 	return true;
+}
+
+/* Parts that overlap would make the copies several times as large as the file. */
+static bool parts_fit(const struct pe_file *pe, const struct metadata *metadata)
+{
+	return metadata->tables.size + metadata->strings.size + pe_embedded_pdb(pe).size +
+		       ready_to_run_section(pe, READY_TO_RUN_DEBUG_INFO).size <=
+	       pe->bytes.size;
+}
+
+static uint64_t mvid_digest(const struct metadata *metadata)
+{
+	__u64 mvid[DOTNET_MVID_WORDS] = {0};
+
+	if (metadata->guids.size >= sizeof(mvid))
+		memcpy(mvid, metadata->guids.data, sizeof(mvid));
+	return dotnet_digest(mvid, DOTNET_MVID_WORDS);
 }
 
 bool assembly_parse(struct bytes file, struct assembly *out)
@@ -29,12 +46,17 @@ bool assembly_parse(struct bytes file, struct assembly *out)
 
 	*out = (struct assembly){0};
 	if (file.size < sizeof(headers) || !pe_open(file, &pe) ||
-	    !metadata_open(pe_metadata(&pe), &out->metadata) || !copy_metadata(out)) {
+	    !metadata_open(pe_metadata(&pe), &out->metadata) || !parts_fit(&pe, &out->metadata)) {
 		assembly_release(out);
 		return false;
 	}
 	memcpy(headers, file.data, sizeof(headers));
 	out->stamp = dotnet_digest(headers, DOTNET_STAMPED_WORDS);
+	out->stamp_with_mvid = out->stamp + mvid_digest(&out->metadata);
+	if (!copy_metadata(out)) {
+		assembly_release(out);
+		return false;
+	}
 	out->has_pdb_id = pe_pdb_id(&pe, out->pdb_id);
 	embedded = pe_embedded_pdb(&pe);
 	buffer_append(&out->embedded_pdb, embedded.data, embedded.size);

@@ -6,6 +6,10 @@
 /* Of assemblies and PDBs. Past it they are all dropped, and loaded again on demand. */
 #define MAX_LOADED_BYTES (192 * MIB)
 
+/* Loading can fail for a while: for lack of descriptors, or because other processes fill the cap.
+ */
+#define RETRY_NS (5 * NS_PER_SEC)
+
 #define FIRST_WITH_PACKED_BOUNDS 10
 
 /* The runtime compiles these for marshalling and the like, and leaves them out of its traces. */
@@ -48,9 +52,8 @@ static void load_assembly(struct dotnet_process *process, const struct memory *m
 		dotnet_notes_unload(&process->notes);
 		process->loaded_bytes = 0;
 	}
-	if (owner->sought_assembly)
+	if (owner->assembly)
 		return;
-	owner->sought_assembly = true;
 	owner->assembly = assembly_load(&process->inspected, memory, &place);
 	process->loaded_bytes += owner->assembly ? assembly_size(owner->assembly) : 0;
 }
@@ -71,11 +74,25 @@ static void take_note(void *state, const struct memory *memory, struct bytes not
 	struct dotnet_process *process = state;
 	struct known_code *code = dotnet_notes_add(&process->notes, note);
 
-	if (!code || code->note.kind != DOTNET_NOTE_ASSEMBLY || code->size)
-		return;
-	load_assembly(process, memory, code);
-	/* A flood of notes shares one allowance of reads, so a frame may have better luck. */
-	code->sought_assembly = code->assembly;
+	if (code && code->note.kind == DOTNET_NOTE_ASSEMBLY && !code->size)
+		load_assembly(process, memory, code);
+}
+
+static bool has_forgotten(void *state)
+{
+	struct dotnet_process *process = state;
+	bool dropped = process->notes.has_dropped;
+
+	process->notes.has_dropped = false;
+	return dropped;
+}
+
+/* The runtime's structures and the metadata must agree on the type, which proves the layout. */
+static bool is_method_of(const struct assembly *assembly, const struct dotnet_note *note)
+{
+	return note->kind == DOTNET_NOTE_METHOD &&
+	       (note->type_row == DOTNET_ANY_TYPE ||
+		note->type_row == (uint16_t)metadata_method_type(&assembly->metadata, note->row));
 }
 
 static bool find_method(const struct dotnet_process *process, const struct known_code *code,
@@ -156,9 +173,12 @@ static int name_frame(void *state, const struct memory *memory, const struct run
 			      &(struct object_symbol){.function = *name ? name : NULL}, out);
 	}
 	owner = dotnet_notes_assembly(&process->notes, code);
-	if (owner)
+	if (owner && frame->time_ns >= owner->retry_ns) {
 		load_assembly(process, memory, owner);
-	if (!owner || !owner->assembly || (code != owner && code->note.kind != DOTNET_NOTE_METHOD))
+		owner->retry_ns = owner->assembly ? 0 : frame->time_ns + RETRY_NS;
+	}
+	if (!owner || !owner->assembly ||
+	    (code != owner && !is_method_of(owner->assembly, &code->note)))
 		return -ENOENT;
 	if (!find_method(process, code, address, &method))
 		return owner->assembly->code.count ? name_stub(frame, out) : -ENOENT;
@@ -176,6 +196,7 @@ static void close_process(void *state)
 static const struct inspector inspector = {
 	.open = open_process,
 	.take_note = take_note,
+	.has_forgotten = has_forgotten,
 	.name = name_frame,
 	.close = close_process,
 };

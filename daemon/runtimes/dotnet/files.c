@@ -39,7 +39,10 @@ static int open_path(void *ctx)
 	return r < 0 ? r : safe_reopen(path);
 }
 
-/* While it lives, a process can change its root and its user. */
+/*
+ * While it lives, a process can change its root, and root can become another user. Any other user
+ * could name a file and then run a setuid program, so it keeps the credentials that it had.
+ */
 static int open_as(const struct inspected_process *process, const char *path,
 		   struct file_facts *facts)
 {
@@ -50,11 +53,12 @@ static int open_as(const struct inspected_process *process, const char *path,
 
 	if (!view->credentials || *path != '/')
 		return -ENOENT;
-	if (root >= 0 && process_existed_at(process->pid, view->known_ns) &&
-	    credentials_read(folder, &present) == 0)
-		return credentials_call(&present, open_path, &(struct opening){root, path, facts});
-	return credentials_call(view->credentials, open_path,
-				&(struct opening){view->root, path, facts});
+	if (root < 0 || credentials_read(folder, &present) < 0 ||
+	    !process_existed_at(process->pid, view->known_ns))
+		return credentials_call(view->credentials, open_path,
+					&(struct opening){view->root, path, facts});
+	return credentials_call(view->credentials->uid ? view->credentials : &present, open_path,
+				&(struct opening){root, path, facts});
 }
 
 static bool read_file(int fd, const struct file_facts *facts, size_t limit, struct buffer *out)
@@ -133,7 +137,8 @@ static struct shared_assembly *load_file(const struct inspected_process *process
 
 static const struct assembly *if_stamped(struct shared_assembly *loaded, uint64_t stamp)
 {
-	if (loaded && loaded->assembly.stamp == stamp)
+	if (loaded &&
+	    (loaded->assembly.stamp == stamp || loaded->assembly.stamp_with_mvid == stamp))
 		return &loaded->assembly;
 	assembly_unload(loaded ? &loaded->assembly : NULL);
 	return NULL;

@@ -2,7 +2,8 @@
 
 #include <sys/param.h>
 
-#define METADATA_SIGNATURE 0x424a5342
+#include "bpf/runtimes/dotnet/layout.h"
+
 #define MAX_ROWS 0xffffff
 #define MAX_NAME 1024
 #define MAX_NESTING 16
@@ -153,6 +154,8 @@ bool metadata_open(struct bytes bytes, struct metadata *out)
 			out->strings = stream;
 		else if (is_named(name, "#Blob"))
 			out->blobs = stream;
+		else if (is_named(name, "#GUID"))
+			out->guids = stream;
 		else if (is_named(name, "#Pdb"))
 			out->pdb = stream;
 	}
@@ -248,9 +251,14 @@ static bool append_string(const struct metadata *metadata, uint32_t index, char 
 	       buffer_append(out, &after, 1) == 0;
 }
 
+uint32_t metadata_method_type(const struct metadata *metadata, uint32_t row)
+{
+	return last_row_up_to(metadata, TABLE_TYPE_DEF, TYPE_FIRST_METHOD, row);
+}
+
 bool metadata_method_name(const struct metadata *metadata, uint32_t row, struct buffer *out)
 {
-	uint32_t type = last_row_up_to(metadata, TABLE_TYPE_DEF, TYPE_FIRST_METHOD, row);
+	uint32_t type = metadata_method_type(metadata, row);
 	uint32_t types[MAX_NESTING];
 	size_t depth = 0;
 

@@ -18,7 +18,7 @@ enum metadata_table {
 
 /* It points into the bytes that it was opened on. */
 struct metadata {
-	struct bytes tables, strings, blobs, pdb;
+	struct bytes tables, strings, blobs, guids, pdb;
 	uint8_t wide_heaps;
 	uint32_t row_counts[TABLE_LIMIT];
 	uint32_t row_sizes[TABLE_LIMIT]; /* 0 for a table that can't be located */
@@ -36,6 +36,9 @@ struct bytes metadata_blob(const struct metadata *metadata, uint32_t index);
 /* The compressed numbers of signatures and blobs. */
 uint32_t metadata_unsigned(struct cursor *cursor);
 int32_t metadata_signed(struct cursor *cursor);
+
+/* The row of the type that a method belongs to, or 0. */
+uint32_t metadata_method_type(const struct metadata *metadata, uint32_t row);
 
 /* Appends Namespace.Outer+Inner.Method and a NUL, as reflection spells them. */
 bool metadata_method_name(const struct metadata *metadata, uint32_t row, struct buffer *out);

@@ -35,7 +35,8 @@ static void unload(struct known_code *code)
 {
 	assembly_unload(TAKE_PTR(code->assembly));
 	pdb_unload(TAKE_PTR(code->pdb));
-	code->sought_assembly = code->sought_pdb = false;
+	code->retry_ns = 0;
+	code->sought_pdb = false;
 }
 
 static void drop_oldest(struct dotnet_notes *notes)
@@ -93,8 +94,11 @@ struct known_code *dotnet_notes_add(struct dotnet_notes *notes, struct bytes byt
 		data.size = MIN(data.size, DOTNET_MAX_PATH);
 		data = (struct bytes){(uint8_t *)path, decode_path(data, path)};
 	}
-	while (notes->by_use && notes->size > DOTNET_NOTES_CAP)
-		drop_oldest(notes);
+	if (notes->size > DOTNET_NOTES_CAP) {
+		while (notes->by_use && notes->size > DOTNET_NOTES_CAP / 2)
+			drop_oldest(notes);
+		notes->has_dropped = true;
+	}
 	code = calloc(1, sizeof(*code) + data.size + 1);
 	if (!code)
 		return NULL;

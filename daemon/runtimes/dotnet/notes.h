@@ -1,6 +1,6 @@
 /*
- * The notes of one process. Past the cap those go that were used longest ago. By then their
- * receipts in the kernel have been overwritten, so code that is still running is announced again.
+ * The notes of one process. Past the cap the half goes that was used longest ago. The kernel may
+ * still have their receipts, so it must then be told to announce everything again.
  */
 #pragma once
 
@@ -17,7 +17,8 @@ struct known_code {
 	/* Only of an assembly. They are loaded on demand, and NULL if that has failed. */
 	const struct assembly *assembly;
 	struct loaded_pdb *pdb;
-	bool sought_assembly, sought_pdb;
+	uint64_t retry_ns; /* frames before this time do not look for the assembly again */
+	bool sought_pdb;
 
 	size_t size;
 	uint8_t data[]; /* debug info, or else a path or a name in UTF-8; a NUL follows */
@@ -27,6 +28,7 @@ struct dotnet_notes {
 	struct known_code *buckets[DOTNET_NOTE_BUCKETS];
 	struct known_code *by_use; /* the latest last */
 	size_t size;
+	bool has_dropped;
 };
 
 /* Returns NULL for what is no note. What was returned before may be gone afterwards. */

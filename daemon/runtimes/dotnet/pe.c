@@ -3,10 +3,8 @@
 #include "bpf/runtimes/dotnet/layout.h"
 
 #define PE_SIGNATURE 0x4550
-#define PE_MAGIC_64 0x20b
 #define PE_MAX_SECTIONS 96
 #define PE_DIRECTORY_DEBUG 6
-#define CLI_METADATA 8
 
 #define DEBUG_CODEVIEW 2
 #define DEBUG_EMBEDDED_PDB 17

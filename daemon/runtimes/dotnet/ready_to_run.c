@@ -9,7 +9,6 @@
 #include "daemon/runtimes/dotnet/metadata.h"
 
 #define SECTION_METHODS 103
-#define SECTION_DEBUG_INFO 105
 #define SECTION_INSTANCES 109
 #define SECTION_HOT_COLD 120
 
@@ -119,9 +118,14 @@ static struct cursor array_element(struct bytes array, uint32_t index)
 	return cursor;
 }
 
-static void skip_numbers(struct cursor *cursor)
+static void skip_numbers(struct signature *signature)
 {
-	for (uint32_t count = metadata_unsigned(cursor); count && !cursor->failed; count--)
+	struct cursor *cursor = &signature->cursor;
+	uint32_t count = metadata_unsigned(cursor);
+
+	if (count > *signature->allowance)
+		return cursor_fail(cursor);
+	for (*signature->allowance -= count; count && !cursor->failed; count--)
 		metadata_unsigned(cursor);
 }
 
@@ -157,8 +161,8 @@ static void skip_types(struct signature *signature, uint64_t count, unsigned dep
 		case ELEMENT_ARRAY: /* its rank, sizes and lower bounds follow */
 			skip_types(signature, 1, depth + 1);
 			metadata_unsigned(cursor);
-			skip_numbers(cursor);
-			skip_numbers(cursor);
+			skip_numbers(signature);
+			skip_numbers(signature);
 			break;
 		case ELEMENT_INSTANCE:
 			skip_types(signature, 1, depth + 1);
@@ -290,7 +294,7 @@ void ready_to_run_read(const struct pe_file *pe, struct ready_to_run *out)
 {
 	struct cursor header = cursor_over(pe_native_header(pe));
 	struct cursor table = cursor_over(ready_to_run_section(pe, READY_TO_RUN_FUNCTIONS));
-	struct bytes debug_info = ready_to_run_section(pe, SECTION_DEBUG_INFO);
+	struct bytes debug_info = ready_to_run_section(pe, READY_TO_RUN_DEBUG_INFO);
 	size_t count = table.left / sizeof(struct dotnet_function);
 	bool all_marked;
 

@@ -23,6 +23,7 @@ static void put_notes(void)
 	note.kind = DOTNET_NOTE_METHOD;
 	note.size = 32;
 	note.row = 1;
+	note.type_row = 2;
 	note.tag = DOTNET_FIRST_TAG;
 	put_note(note, sample_bounds);
 	note.tag++;

@@ -14,6 +14,7 @@ struct fake_process {
 	struct memory memory;
 	struct runtime_facts facts;
 	void *state;
+	uint64_t time_ns; /* of the frames */
 };
 
 static inline bool read_image(void *ctx, uint64_t address, void *out, size_t size)
@@ -46,6 +47,7 @@ static inline const struct object_names *fake_name(struct fake_process *process,
 						   uint32_t tag)
 {
 	struct runtime_frame frame = {.frame = {ip, 0, frame_flags(RUNTIME_NUMBER_dotnet, tag)},
+				      .time_ns = process->time_ns,
 				      .lines = true};
 	const struct object_names *names = NULL;
 

@@ -32,6 +32,7 @@ static struct dotnet_note code_note(enum dotnet_note_kind kind, uint32_t tag)
 	note.start = CODE_ADDRESS;
 	note.size = 0x40;
 	note.row = 1;
+	note.type_row = 2;
 	return note;
 }
 
@@ -74,6 +75,36 @@ TEST(test_another_assembly_at_the_address_gives_no_name)
 	assert_name(&process, IMAGE_ADDRESS + 0x3008, note.tag, NULL, 0);
 }
 
+TEST(test_method_of_another_type_gives_no_name)
+{
+	struct dotnet_note method = code_note(DOTNET_NOTE_METHOD, 7);
+	CLEANUP(fake_close) struct fake_process process;
+
+	method.row = 3;
+	fake_open(&process, sample_assembly(), (struct view_process){0});
+	send_note(&process, sample_note(IMAGE_ADDRESS), BYTES(0, 0));
+	send_note(&process, method, sample_bounds);
+	assert_name(&process, CODE_ADDRESS, 7, NULL, 0);
+	method.tag = 8;
+	method.type_row = 3;
+	send_note(&process, method, sample_bounds);
+	assert_name(&process, CODE_ADDRESS, 8, "Space.Outer+Inner.Last", 0);
+}
+
+TEST(test_failed_load_is_tried_again_later)
+{
+	struct dotnet_note note = sample_note(IMAGE_ADDRESS);
+	CLEANUP(fake_close) struct fake_process process;
+
+	fake_open(&process, (struct bytes){0}, (struct view_process){0});
+	send_note(&process, note, BYTES(0, 0));
+	assert_name(&process, IMAGE_ADDRESS + 0x3008, note.tag, NULL, 0);
+	process.image = sample_assembly();
+	assert_name(&process, IMAGE_ADDRESS + 0x3008, note.tag, NULL, 0);
+	process.time_ns = 60 * NS_PER_SEC;
+	assert_name(&process, IMAGE_ADDRESS + 0x3008, note.tag, "Space.Outer.First", 8);
+}
+
 TEST(test_file_is_found_in_the_process_root)
 {
 	static const uint16_t path[] = u"/\u00e9\U0001d518.dll\0and whatever follows";
@@ -111,6 +142,7 @@ TEST(test_past_the_cap_unused_notes_go)
 
 	fake_open(&process, (struct bytes){0}, (struct view_process){0});
 	send_note(&process, code_note(DOTNET_NOTE_DYNAMIC, 7), BYTES('u', 's', 'e', 'd'));
+	assert_false(dotnet_runtime.inspector->has_forgotten(process.state));
 	for (uint32_t tag = 10; tag <= last; tag++) {
 		send_note(&process, code_note(DOTNET_NOTE_DYNAMIC, tag),
 			  (struct bytes){long_name, sizeof(long_name)});
@@ -118,6 +150,8 @@ TEST(test_past_the_cap_unused_notes_go)
 	}
 	assert_name(&process, CODE_ADDRESS, 10, NULL, 0);
 	assert_name(&process, CODE_ADDRESS, last, "flood", 0);
+	assert_true(dotnet_runtime.inspector->has_forgotten(process.state));
+	assert_false(dotnet_runtime.inspector->has_forgotten(process.state));
 }
 
 int main(void)
@@ -125,6 +159,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_names_outlive_the_memory),
 		cmocka_unit_test(test_another_assembly_at_the_address_gives_no_name),
+		cmocka_unit_test(test_method_of_another_type_gives_no_name),
+		cmocka_unit_test(test_failed_load_is_tried_again_later),
 		cmocka_unit_test(test_file_is_found_in_the_process_root),
 		cmocka_unit_test(test_past_the_cap_unused_notes_go),
 	};

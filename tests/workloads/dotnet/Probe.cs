@@ -13,7 +13,7 @@ public static unsafe class Probe
     static long count;
 
     [DllImport(Library, EntryPoint = "python_probe")]
-    static extern void Hit(long number);
+    public static extern void Hit(long number);
 
     [DllImport(Library, EntryPoint = "python_relay")]
     public static extern void Relay(delegate* unmanaged<long, void> callback, long number);

@@ -200,9 +200,35 @@ public static class Scenes
     // A collectible copy of this assembly, which has no file.
     public static void FromMemory()
     {
-        var bytes = new MemoryStream(File.ReadAllBytes(typeof(Scenes).Assembly.Location));
-        Assembly copy = new AssemblyLoadContext(null, true).LoadFromStream(bytes);
-        copy.GetType(typeof(Scenes).FullName).GetMethod("CallBack").CreateDelegate<Action<Action>>()(Probe.Here);
+        RunCopy(File.ReadAllBytes(typeof(Scenes).Assembly.Location), nameof(CallBack));
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void RunCopy(byte[] bytes, string method)
+    {
+        var context = new AssemblyLoadContext(null, true);
+        Assembly copy = context.LoadFromStream(new MemoryStream(bytes));
+        copy.GetType(typeof(Scenes).FullName).GetMethod(method).CreateDelegate<Action<Action>>()(Probe.Here);
+        Probe.WaitForTest();
+        context.Unload();
+    }
+
+    // As if compiled within one second: the copies differ only in a name and in their MVID.
+    public static void Reloaded()
+    {
+        byte[] bytes = File.ReadAllBytes(typeof(Scenes).Assembly.Location);
+        int name = bytes.AsSpan().IndexOf(System.Text.Encoding.ASCII.GetBytes("CallBack\0"));
+        int mvid = bytes.AsSpan().IndexOf(typeof(Scenes).Module.ModuleVersionId.ToByteArray());
+        for (char letter = 'A'; letter < 'I'; letter++)
+        {
+            bytes[name] = bytes[mvid] = (byte)letter;
+            RunCopy(bytes, $"{letter}allBack");
+            for (int round = 0; round < 10; round++)
+            {
+                GC.Collect();
+                GC.WaitForPendingFinalizers();
+            }
+        }
     }
 
     // One of the few assemblies of the SDK that have both ready code and a PDB.
@@ -217,7 +243,11 @@ public static class Scenes
             .Invoke((object _, object _) => Probe.Here(), "sender", "arguments", "name");
     }
 
+    // Collectible code is optimised at once, and a tail call would leave it no frame.
+    [MethodImpl(MethodImplOptions.NoOptimization)]
     public static void CallBack(Action action) => action();
+
+    public static void Scribble() => Scribbler.Run();
 
     public static void WaitForTest() => Probe.WaitForTest();
 }

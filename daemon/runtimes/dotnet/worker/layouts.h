@@ -18,15 +18,25 @@
 	.chunk_size = 24, .chunk_type = 0, .chunk_token = 18, \
 	.type_module = 24
 
-static const struct dotnet_layout dotnet_layouts[] = {
-	{
+/* Layouts change between previews, and these differ from a release only in the date of the build. */
+static const struct dotnet_release {
+	unsigned long year, build; /* the last two numbers of the file version of MAJOR.0.0 */
+	struct dotnet_layout layout;
+} dotnet_releases[] = {
+	{23, 53103, {
 		.major = 8, UNCHANGED_SINCE_8, .patchpoint_size = 32, .patchpoint_local_count = 8,
-		.method_name = 24,
+		.method_name = 24, .type_row = 10,
 		/* Through the PEAssembly to the PEImage, and there the loaded layout or the path. */
 		.module_image = {{272, 8, 120, 8}}, .module_path = {{272, 8, 16}},
-	},
-	{.major = 9, UNCHANGED_SINCE_8, .patchpoint_size = 32, .patchpoint_local_count = 8},
-	{.major = 10, UNCHANGED_SINCE_8, .patchpoint_size = 40, .patchpoint_local_count = 16},
+	}},
+	{24, 52809, {
+		.major = 9, UNCHANGED_SINCE_8, .patchpoint_size = 32, .patchpoint_local_count = 8,
+		.type_row = 9,
+	}},
+	{25, 52411, {
+		.major = 10, UNCHANGED_SINCE_8, .patchpoint_size = 40, .patchpoint_local_count = 16,
+		.type_row = 9,
+	}},
 };
 /* clang-format on */
 

@@ -11,6 +11,10 @@
 #define MAX_SECTION_SIZE (16 * MIB)
 #define MAX_OFFSET 0xffff
 
+struct version {
+	unsigned long major, minor, patch, year, build;
+};
+
 DEFINE_CLEANUP(json_object *, json_object_put)
 
 /* The string that starts with `mark`, in any of the library's data. The caller frees it. */
@@ -33,22 +37,22 @@ static char *find_text(const struct elf_file *file, const char *mark)
 	return NULL;
 }
 
-/* The library has a file version, such as 8.0.1525.16413 for 8.0.15. Returns the major, or 0. */
-static unsigned long find_version(const struct elf_file *file, char *out, size_t size)
+/* The library has a file version, such as 8.0.1525.16413 for 8.0.15, built in 2025. */
+static bool find_version(const struct elf_file *file, struct version *out)
 {
 	CLEANUP(freep) char *text = find_text(file, VERSION_MARK);
-	unsigned long numbers[3] = {0};
 	char *at = text ? text + strlen(VERSION_MARK) : NULL;
+	unsigned long numbers[4];
 
-	for (size_t i = 0; at && i < ARRAY_SIZE(numbers); i++) {
-		numbers[i] = strtoul(at, &at, 10) % (MAX_OFFSET + 1);
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		if (!at)
+			return false;
+		numbers[i] = strtoul(at, &at, 10) % (UINT16_MAX + 1);
 		at = *at == '.' ? at + 1 : NULL;
 	}
-	if (at)
-		(void)snprintf(out, size, "%lu.%lu.%lu", numbers[0], numbers[1], numbers[2] / 100);
-	else
-		(void)snprintf(out, size, "unknown");
-	return at ? numbers[0] : 0;
+	*out = (struct version){numbers[0], numbers[1], numbers[2] / 100, numbers[2] % 100,
+				numbers[3]};
+	return true;
 }
 
 static json_object *member_of(const json_object *object, const char *name)
@@ -83,12 +87,20 @@ static bool apply_contract(const struct elf_file *file, struct dotnet_layout *la
 	return layout->method_name && layout->module_image.offsets[0];
 }
 
-static bool find_layout(const struct elf_file *file, unsigned long major, struct dotnet_layout *out)
+static bool is_of_release(const struct version *version, const struct dotnet_release *release)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(dotnet_layouts); i++) {
-		*out = dotnet_layouts[i];
-		if (out->major == major)
-			return major < DOTNET_FIRST_WITH_CONTRACT || apply_contract(file, out);
+	return version->major == release->layout.major && !version->minor &&
+	       (version->patch || version->year > release->year ||
+		(version->year == release->year && version->build >= release->build));
+}
+
+static bool find_layout(const struct elf_file *file, const struct version *version,
+			struct dotnet_layout *out)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(dotnet_releases); i++) {
+		*out = dotnet_releases[i].layout;
+		if (is_of_release(version, &dotnet_releases[i]))
+			return out->major < DOTNET_FIRST_WITH_CONTRACT || apply_contract(file, out);
 	}
 	return false;
 }
@@ -97,13 +109,18 @@ static bool recognize(const struct elf_file *file, struct runtime_facts *facts)
 {
 	static const char *const names[] = {"g_dacTable"};
 	struct dotnet_facts dotnet = {0};
+	struct version version = {0};
 	Elf64_Sym globals;
 
 	if (!symbols_find(file, names, ARRAY_SIZE(names), &globals))
 		return false;
 	dotnet.globals = globals.st_value;
-	facts->supported = find_layout(
-		file, find_version(file, facts->version, sizeof(facts->version)), &dotnet.layout);
+	if (find_version(file, &version))
+		(void)snprintf(facts->version, sizeof(facts->version), "%lu.%lu.%lu", version.major,
+			       version.minor, version.patch);
+	else
+		(void)snprintf(facts->version, sizeof(facts->version), "unknown");
+	facts->supported = find_layout(file, &version, &dotnet.layout);
 	facts->own_code_role = facts->supported ? DOTNET_ROLE_CODE : RUNTIME_ROLE_UNSUPPORTED;
 	memcpy(facts->data, &dotnet, sizeof(dotnet));
 	return true;
