@@ -68,7 +68,7 @@ WALK_INLINE bool ruby_step(struct walk *walk, struct capture *capture, struct ca
 		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
 	if (role == RUBY_ROLE_GENERATED) {
 		if (!ruby_may_be_jit(walk, part) ||
-		    !ruby_find_jit_rule(walk, part->words[RUBY_WORD_TEXT_START],
+		    !ruby_find_jit_rule((WALK_HOLDER *)walk, part->words[RUBY_WORD_TEXT_START],
 					part->words[RUBY_WORD_TEXT_SIZE]))
 			return false;
 		if (walk->pc - part->words[RUBY_WORD_JIT_START] >=

@@ -20,10 +20,15 @@ WALK_INLINE bool ruby_follows_call(__u64 address)
 }
 
 /* Sets the rule by the nearest return address into Ruby's own code. Returns false for none. */
-WALK_INLINE bool ruby_find_jit_rule(struct walk *walk, __u64 text_start, __u64 text_size)
+WALK_FUNCTION int ruby_find_jit_rule(WALK_HOLDER *holder, __u64 text_start, __u64 text_size)
 {
+	struct walk *walk = (struct walk *)holder;
+	__u64 first;
+
+	if (!walk)
+		return false;
 	/* Calls are made with the stack aligned to 16 bytes, so it is in every other word. */
-	__u64 first = (walk->sp + (walk->context == WALK_CONTEXT_NONE ? RUBY_JIT_SAVED : 0)) | 8;
+	first = (walk->sp + (walk->context == WALK_CONTEXT_NONE ? RUBY_JIT_SAVED : 0)) | 8;
 
 	for (__u64 offset = 0; offset < RUBY_JIT_MAX_FRAME - RUBY_JIT_SAVED; offset += 16) {
 		__u64 slot = first + offset, address;
