@@ -78,6 +78,27 @@ def test_what_the_daemon_has_forgotten_is_sent_again(client, node):
     interpreters.assert_equal_to_reports(results, "js")
 
 
+def test_a_function_that_cannot_be_read_flaws_the_stack(client, node):
+    flags = ["--expose-gc", "--single-threaded"]
+    (hidden, expected), shown = run_scenes(client, node, ["hidden"], flags)
+    assert len(js_frames(hidden)) < len(expected)
+    assert (hidden.end, hidden.functions[-1]) == ("runtime_unreadable", "_start")
+    interpreters.assert_equal_to_reports([shown], "js")
+
+
+def test_tables_that_are_too_long_flaw_the_stack(client, node):
+    flags = ["--allow-natives-syntax", "--max-optimized-bytecode-size=1000000"]
+    *unoptimised, (stack, _) = run_scenes(client, node, ["huge"], flags)
+    interpreters.assert_equal_to_reports(unoptimised, "js")
+    assert "huge" in stack.functions and stack.end == "runtime_unreadable"
+
+
+def test_a_script_that_a_debugger_edits_has_its_new_lines(client, node):
+    results = run_scenes(client, node, ["edited"])
+    assert [expected[1] for _, expected in results] == [["edited", "edited.js", n] for n in (1, 3)]
+    interpreters.assert_equal_to_reports(results, "js")
+
+
 def test_without_lines_frames_are_still_named(make_client, node):
     for stack, expected in run_scenes(make_client(), node, ["calls"]):
         assert [it[0] for it in js_frames(stack)] == [it[0] for it in expected]

@@ -53,6 +53,7 @@ struct v8_work {
 
 	/* What v8_identify() has found. */
 	__u64 shared, function_tag, script_tag;
+	__u64 unreadable;   /* why it failed: an object was not there */
 	__u64 bytecode_tag; /* see v8_tag_bytecode() */
 
 	struct v8_safepoints safepoints; /* of that code */
@@ -116,6 +117,16 @@ static __always_inline __u64 v8_field(__u64 object, __u64 offset)
 	return v8_read(object - V8_OBJECT_TAG + offset);
 }
 
+static __always_inline __u32 v8_string_length(__u64 string)
+{
+	return v8_field(string, V8_WORD) >> 32;
+}
+
+static __always_inline __u32 v8_array_length(__u64 array)
+{
+	return v8_field(array, V8_ARRAY_LENGTH) >> V8_SMALL_INTEGER_SHIFT;
+}
+
 /* A failed read is slow, so what can't be an address is not tried. */
 static __always_inline bool v8_is_object(__u64 word)
 {
@@ -175,14 +186,19 @@ static __always_inline bool v8_load_bytes(struct v8_work *v8, __u64 array)
 
 /*
  * Loads a SharedFunctionInfo and its script, and sets their tags. A builtin has no script, and is
- * known by its name. Returns false for a builtin without one, and for any other object.
+ * known by its name. Returns false for a builtin without one, for any other object, and for one
+ * that can't be read, which sets `unreadable`.
  */
 WALK_FUNCTION int v8_identify(struct v8_work *v8, __u64 shared)
 {
 	__u64 name;
 	int type;
 
-	if (!v8 || v8_load(v8, V8_VIEW_SHARED, shared) != v8->layout.shared_type)
+	if (!v8)
+		return false;
+	type = v8_load(v8, V8_VIEW_SHARED, shared);
+	v8->unreadable = type == V8_NO_OBJECT;
+	if (type != v8->layout.shared_type)
 		return false;
 	v8->shared = shared;
 	type = v8_load(v8, V8_VIEW_SCRIPT, v8_word(v8, V8_VIEW_SHARED, v8->layout.shared_script));
@@ -190,14 +206,24 @@ WALK_FUNCTION int v8_identify(struct v8_work *v8, __u64 shared)
 		type = v8_load(v8, V8_VIEW_SCRIPT,
 			       v8_word(v8, V8_VIEW_SCRIPT, V8_DEBUG_INFO_SCRIPT));
 	if (type == v8->layout.script_type) {
-		v8->script_tag = v8_mix(v8->thread,
-					v8_integer(v8, V8_VIEW_SCRIPT, v8->layout.script_number));
+		__u64 number = v8_integer(v8, V8_VIEW_SCRIPT, v8->layout.script_number);
+		__u64 source = v8_word(v8, V8_VIEW_SCRIPT, v8->layout.script_source);
+
+		/* A script that a debugger has edited keeps its number. */
+		v8->script_tag = v8_mix(v8->thread, number << 32 | v8_string_length(source));
 		v8->function_tag = v8_mix(v8->script_tag,
 					  v8_half(v8, V8_VIEW_SHARED, v8->layout.shared_number));
 		return true;
 	}
 	name = v8_word(v8, V8_VIEW_SHARED, v8->layout.shared_name);
-	if (v8_load(v8, V8_VIEW_OTHER, name) >= V8_FIRST_NONSTRING)
+	if (type != V8_NO_OBJECT) {
+		/* A builtin that has no name has a small integer in its place. */
+		if (!v8_is_object(name))
+			return false;
+		type = v8_load(v8, V8_VIEW_OTHER, name);
+	}
+	v8->unreadable = type == V8_NO_OBJECT;
+	if (type >= V8_FIRST_NONSTRING)
 		return false;
 	v8->script_tag = 0;
 	/* The word has the name's hash and length. */

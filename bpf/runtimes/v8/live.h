@@ -21,7 +21,8 @@
 enum v8_frame {
 	V8_NO_FRAME,
 	V8_STUB_FRAME,
-	V8_EXIT_FRAME, /* to a builtin in C++ */
+	V8_UNREADABLE_FRAME, /* of a function whose objects can't be read */
+	V8_EXIT_FRAME,	     /* to a builtin in C++ */
 	V8_BUILTIN_FRAME,
 	V8_COMPILED_FRAME,
 	V8_INTERPRETED_FRAME, /* or an optimised one, whose slots still hold what one has left */
@@ -56,9 +57,10 @@ WALK_FUNCTION int v8_classify_frame(struct v8_work *v8)
 		return V8_NO_FRAME;
 	exit = V8_SLOT(v8, V8_FRAME_CONTEXT) == v8->layout.builtin_exit * 2ULL;
 	function = exit ? V8_SLOT(v8, V8_FRAME_TARGET) : V8_SLOT(v8, V8_FRAME_FUNCTION);
-	if ((!exit && !v8_is_object(V8_SLOT(v8, V8_FRAME_CONTEXT))) || !v8_is_object(function) ||
-	    !v8_identify(v8, v8_field(function, v8->layout.function_shared)))
+	if ((!exit && !v8_is_object(V8_SLOT(v8, V8_FRAME_CONTEXT))) || !v8_is_object(function))
 		return V8_STUB_FRAME;
+	if (!v8_identify(v8, v8_field(function, v8->layout.function_shared)))
+		return v8->unreadable ? V8_UNREADABLE_FRAME : V8_STUB_FRAME;
 	if (exit)
 		return V8_EXIT_FRAME;
 	if (!v8->script_tag)
@@ -173,6 +175,8 @@ static __always_inline enum v8_kind v8_optimised_kind(struct walk *walk, struct 
 {
 	bool interrupted = walk->context != WALK_CONTEXT_NONE;
 
+	if (!v8_tables_fit(v8))
+		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
 	if (!interrupted && v8_is_in_exits(v8, v8->offset + 1))
 		v8_undo_exit(v8);
 	if (v8_is_in_exits(v8, v8->offset))
@@ -225,7 +229,7 @@ static __always_inline void v8_record_by_slots(struct scratch *work, struct v8_w
 	/* The search for a return address may have identified other functions since. */
 	if (frame == V8_COMPILED_FRAME || work->walk.context != WALK_CONTEXT_NONE)
 		v8_classify_frame(v8);
-	if (frame != V8_STUB_FRAME)
+	if (frame >= V8_EXIT_FRAME)
 		v8_record(work, v8, frame == V8_INTERPRETED_FRAME ? V8_BYTECODE : V8_FUNCTION);
 }
 
@@ -236,6 +240,7 @@ enum v8_place {
 	V8_IN_OPTIMISED,
 	V8_OUTSIDE_BASELINE_FRAME,
 	V8_OUTSIDE_OPTIMISED_FRAME,
+	V8_IN_OWNERLESS, /* optimised code whose function can't be read */
 	V8_IN_UNKNOWN,
 };
 
@@ -260,12 +265,29 @@ static __always_inline enum v8_place v8_find_place(struct scratch *work, struct 
 			       ? V8_IN_BASELINE
 			       : V8_OUTSIDE_BASELINE_FRAME;
 	if (!v8_identify_owner(v8))
-		return V8_IN_BUILTIN;
+		return V8_IN_OWNERLESS;
 	/* A frame that has no function yet is the one that is being built. */
 	return !interrupted || walk->sp > walk->fp + V8_FRAME_FUNCTION ||
 			       (frame >= V8_COMPILED_FRAME && v8->function_tag == v8->frame_tag)
 		       ? V8_IN_OPTIMISED
 		       : V8_OUTSIDE_OPTIMISED_FRAME;
+}
+
+/* For a frame that has made a call, and is known only by its slots. */
+static __always_inline bool v8_lacks_frames(const struct walk *walk, struct v8_work *v8,
+					    enum v8_frame frame, enum v8_place place)
+{
+	if (frame == V8_UNREADABLE_FRAME || place == V8_OUTSIDE_BASELINE_FRAME ||
+	    place == V8_IN_OWNERLESS)
+		return true;
+	if (frame != V8_COMPILED_FRAME)
+		return false;
+	/* Baseline code jumps to a builtin to return, and so leaves no address. It inlines nothing.
+	 */
+	return (walk->role & 0xffff) == V8_ROLE_GENERATED ||
+	       v8_load(v8, V8_VIEW_OTHER, v8->function_data) != v8->layout.code_type ||
+	       v8_load(v8, V8_VIEW_OTHER, V8_SLOT(v8, V8_FRAME_BYTECODE)) !=
+		       v8->layout.bytecode_type;
 }
 
 /*
@@ -291,9 +313,7 @@ static __always_inline void v8_step_frameless(struct scratch *work, struct v8_lo
 	if (v8->return_slot)
 		return;
 	v8_record_by_slots(work, v8, frame);
-	/* What has made a call from a compiled frame should have been found. */
-	if (!interrupted && (walk->role & 0xffff) == V8_ROLE_GENERATED &&
-	    (frame == V8_COMPILED_FRAME || place == V8_OUTSIDE_BASELINE_FRAME))
+	if (!interrupted && v8_lacks_frames(walk, v8, frame, place))
 		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
 }
 

@@ -74,7 +74,7 @@ static __always_inline void v8_add_builtins(struct v8_work *v8, bool translation
 
 	v8_begin_field(v8, V8_BUILTINS, 0);
 	v8->task.from = v8_integer(v8, V8_VIEW_DATA, v8->layout.data_inlined_count);
-	v8->task.literal_count = v8_field(literals, V8_ARRAY_LENGTH) >> V8_SMALL_INTEGER_SHIFT;
+	v8->task.literal_count = v8_array_length(literals);
 	v8->task.translated = translations_added;
 	if (v8->task.from < v8->task.literal_count && v8->task.literal_count <= V8_MAX_LITERALS)
 		v8_add_task(v8, V8_SEND_BUILTINS, literals);

@@ -114,15 +114,33 @@ WALK_FUNCTION int v8_add_memory(struct v8_work *v8, __u64 field, __u64 address, 
 	return v8_add_task(v8, V8_SEND_PIECES, 0);
 }
 
+static __always_inline __u64 v8_measure_safepoints(struct v8_work *v8)
+{
+	v8_find_safepoints(v8);
+	return v8->safepoints.header_size + v8->safepoints.count * v8->safepoints.entry_size;
+}
+
+/* Whether all that tells what the optimised code has inlined is short enough to be sent. */
+WALK_FUNCTION int v8_tables_fit(struct v8_work *v8)
+{
+	return v8 &&
+	       v8_integer(v8, V8_VIEW_DATA, v8->layout.data_inlined_count) <= V8_MAX_INLINED &&
+	       v8_integer(v8, V8_VIEW_DATA, V8_ARRAY_LENGTH) <= V8_MAX_TABLE / V8_WORD &&
+	       v8_array_length(v8_word(v8, V8_VIEW_CODE, v8->layout.code_positions)) <=
+		       V8_MAX_TABLE &&
+	       v8_array_length(v8_word(v8, V8_VIEW_DATA, v8->layout.data_inlinings)) <=
+		       V8_MAX_TABLE &&
+	       v8_array_length(v8_word(v8, V8_VIEW_DATA, V8_ARRAY_DATA)) <= V8_MAX_TABLE &&
+	       v8_measure_safepoints(v8) <= V8_MAX_TABLE;
+}
+
 /* For a ByteArray, a BytecodeArray, the entries of a DeoptimizationData, or code's safepoints. */
 static __always_inline void v8_open_bytes(struct v8_work *v8)
 {
 	__u64 field = v8->task.note.field, array = v8->task.object, start = V8_ARRAY_DATA, size;
 
 	if (field == V8_SAFEPOINTS) {
-		v8_find_safepoints(v8);
-		size = v8->safepoints.header_size +
-		       v8->safepoints.count * v8->safepoints.entry_size;
+		size = v8_measure_safepoints(v8);
 		v8_add_memory(v8, field, v8->safepoints_at, size);
 		return;
 	}
@@ -143,7 +161,7 @@ static __always_inline void v8_open_bytes(struct v8_work *v8)
 static __always_inline void v8_split_pair(struct v8_work *v8, __u64 first, __u64 second)
 {
 	struct v8_task *task = &v8->task;
-	__u32 length = v8_field(first, V8_WORD) >> 32, from = task->from, count = task->note.count;
+	__u32 length = v8_string_length(first), from = task->from, count = task->note.count;
 	__u32 in_first = from >= length ? 0 : length - from;
 
 	if (in_first < count) {

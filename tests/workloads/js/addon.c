@@ -1,8 +1,10 @@
 /* An add-on for Node.js. Tests probe js_probe(). Node-API is stable, so it needs no headers. */
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/mman.h>
 
 #define NOINLINE __attribute__((noinline))
+#define PAGE 4096
 
 typedef void *handle;
 
@@ -18,6 +20,7 @@ int napi_get_value_int64(handle env, handle value, int64_t *result);
 int napi_set_named_property(handle env, handle object, const char *name, handle value);
 
 static __thread int armed;
+static void *hidden; /* a page that can't be read during the probe, as if it were swapped out */
 
 NOINLINE void js_probe(int64_t number)
 {
@@ -45,7 +48,12 @@ NOINLINE handle js_hit(handle env, handle info)
 	napi_get_global(env, &global);
 	napi_get_named_property(env, global, "report", &report);
 	napi_get_value_int64(env, call(env, report), &number);
+	if (hidden)
+		mprotect(hidden, PAGE, PROT_NONE);
 	js_probe(number);
+	if (hidden)
+		mprotect(hidden, PAGE, PROT_READ | PROT_WRITE);
+	hidden = NULL;
 	return NULL;
 }
 
@@ -64,6 +72,17 @@ static handle toggle(handle env, handle info)
 	return NULL;
 }
 
+/* A handle points to the address of its object. */
+static handle hide(handle env, handle info)
+{
+	handle object;
+	size_t count = 1;
+
+	napi_get_cb_info(env, info, &count, &object, NULL, NULL);
+	hidden = (void *)(*(uintptr_t *)object / PAGE * PAGE);
+	return NULL;
+}
+
 static void add(handle env, handle exports, const char *name, handle (*callback)(handle, handle))
 {
 	handle function;
@@ -74,6 +93,7 @@ static void add(handle env, handle exports, const char *name, handle (*callback)
 
 handle napi_register_module_v1(handle env, handle exports)
 {
+	add(env, exports, "hide", hide);
 	add(env, exports, "hit", js_hit);
 	add(env, exports, "relay", js_relay);
 	add(env, exports, "toggle", toggle);

@@ -6,7 +6,7 @@ const vm = require("vm");
 const threads = require("worker_threads");
 
 const [addon, rounds, ...chosen] = threads.workerData || process.argv.slice(2);
-const { hit, relay, toggle } = require(addon);
+const { hide, hit, relay, toggle } = require(addon);
 let number = 1000 * threads.threadId;
 
 // Leaves out the add-on's own functions, and the callers that are only awaiting.
@@ -146,6 +146,41 @@ const scenes = {
       compile(`${"\n".repeat(200000 + i)}(f) => function flood() { f(1); }`, `flood-${i}.js`)();
       process.kill(process.pid, "SIGSTOP");
     }
+  },
+  // With --expose-gc, so that the function has come to rest, and --single-threaded.
+  hidden() {
+    gc(), gc();
+    hide(middle);
+    middle(1);
+  },
+  // With --allow-natives-syntax, and room to optimise it. Each call has an exit.
+  huge() {
+    const huge = compile(`(f) => function huge(g) { ${"g();".repeat(12000)} f(1); }`, "huge.js");
+    const run = compile(
+      `() => (f, g) => {
+         %PrepareFunctionForOptimization(f);
+         f(g[0]), f(g[1]);
+         %OptimizeFunctionOnNextCall(f);
+         f(g[0]);
+       }`,
+      "run.js"
+    );
+    run(huge, [() => 0, function other() {}]);
+  },
+  edited() {
+    const session = new (require("inspector").Session)();
+    const source = (gap) => `(f) => function edited() {${gap} f(1); }`;
+    let scriptId;
+    session.connect();
+    session.on("Debugger.scriptParsed", ({ params }) => {
+      if (params.url === "edited.js") scriptId = params.scriptId;
+    });
+    session.post("Debugger.enable");
+    const run = compile(source(""), "edited.js");
+    run();
+    session.post("Debugger.setScriptSource", { scriptId, scriptSource: source("\n\n") });
+    run();
+    session.disconnect();
   },
   async awaiting(n, armed) {
     if (armed) await null;
