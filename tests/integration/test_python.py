@@ -6,7 +6,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from harness import elf, machine
+from harness import elf, interpreters, machine
 from harness.probes import uprobe
 from python_support import (
     EVAL,
@@ -50,10 +50,12 @@ def test_samples_are_complete(client):
     check_samples(client, PYTHON, 200 if machine.GUEST else 3000)
 
 
-def test_watched_script_has_frames_in_its_first_event(client):
-    source = "import ctypes,sys,time\ntime.sleep(0.05)\nctypes.CDLL(sys.argv[1]).python_probe(0)"
+def test_watched_script_has_frames_in_its_first_event(daemon, client):
+    source = (
+        "import ctypes,os,sys\nos.kill(os.getpid(), 19)\nctypes.CDLL(sys.argv[1]).python_probe(0)"
+    )
     argv = [PYTHON, "-c", source, extension()]
-    [stack] = client.trace(argv, uprobe(extension(), "python_probe"), watch=True)
+    [stack] = interpreters.trace_watched(daemon, client, argv, uprobe(extension(), "python_probe"))
     assert (python_frames(stack), stack.end) == ([["<module>", "<string>", 3]], "complete")
 
 

@@ -1,5 +1,6 @@
 """What the runtimes cost the kernel's verifier. Run with -s for figures."""
 
+import contextlib
 import re
 import signal
 from pathlib import Path
@@ -17,7 +18,10 @@ pytestmark = pytest.mark.every_kernel
 
 def verified_instructions(daemon):
     """The kernel's count for the largest of the daemon's programs, which is an entry."""
-    infos = "".join(path.read_text() for path in Path(f"/proc/{daemon.pid}/fdinfo").iterdir())
+    infos = ""
+    for path in Path(f"/proc/{daemon.pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            infos += path.read_text()
     return max(map(int, re.findall(r"^verified_insns:\s*(\d+)", infos, re.M)))
 
 
