@@ -340,6 +340,7 @@ int inspection_name(struct inspection *inspection, const struct runtime_frame *f
 	struct question_key key = {frame->frame.ip, frame->frame.flags, frame->lines};
 	struct question *question;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it has no padding */
 	HASH_FIND(hh, inspection->questions, &key, sizeof(key), question);
 	if (question && !question->open) {
 		if (question->names)

@@ -51,7 +51,9 @@ def assert_native(stack):
 def test_frames_lie_between_native_ones_in_a_container(client, spawn):
     jit = TinyJit(client, spawn, "--pid", "--fork")
     assert jit.pid == 1
-    jit.append(entry(0, "outer") + f"0x{address(1):X} 0x{FUNCTION_SIZE:X} LazyCompile:*a b (c.js:1)\r\n")
+    jit.append(
+        entry(0, "outer") + f"0x{address(1):X} 0x{FUNCTION_SIZE:X} LazyCompile:*a b (c.js:1)\r\n"
+    )
 
     for stack in jit.stack(0, 1), jit.settle(0, 1):
         assert stack.functions[1:6] == [

@@ -12,8 +12,8 @@ class Daemon:
     """Runs `[*wrapper, program, --socket, socket, --pin-dir, pin_dir, *flags]`.
 
     `wrapper` is a command that execs its arguments, such as setpriv, and `env` adds to the
-    environment. If `runtimes` has any, only those are on. The attributes may be changed before the next start(). The log is shown when a
-    test fails.
+    environment. If `runtimes` has any, only those are on. The attributes may be changed
+    before the next start(). The log is shown when a test fails.
     """
 
     def __init__(
