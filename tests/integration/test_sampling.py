@@ -24,7 +24,7 @@ COMMANDS = {
         for name in [*CIPHERS.split(), "-evp aes-256-gcm", "-evp chacha20-poly1305"]
     )
     + "wait",
-    "gcc": lambda: f"gcc -O2 -g -c {SOURCE} -o out.o",
+    "gcc": lambda: f"gcc -O2 -g -iquote {workloads.ARCH_SOURCES} -c {SOURCE} -o out.o",
     "threads": lambda: workloads.build("busy_threads.cc"),
 }
 
