@@ -58,6 +58,10 @@ ON_EVERY_KERNEL = {
     "test_unbound",
 }
 
+# CI has time for one whole guest. In the one whose kernel lies between that and the host's, it runs
+# these modules, and what needs a feature.
+ON_6_12_IN_CI = {"test_call", "test_kinds", "test_verifier"}
+
 
 def pytest_addoption(parser):
     parser.addoption("--runtimes", action="store_true", help="run the runtimes' version matrices")
@@ -81,6 +85,9 @@ def _runs_here(item):
         return False
     if machine.GUEST == "arm64" or item.get_closest_marker("arm64_only"):
         return machine.GUEST == "arm64" and bool(item.get_closest_marker("arm64"))
+    if machine.CI and machine.GUEST == "6.12" and not machine.UNDER_SYSTEMD:
+        if item.path.stem not in ON_6_12_IN_CI and not item.get_closest_marker("needs"):
+            return False
     if item.get_closest_marker("guest_only"):
         return bool(machine.GUEST)
     if item.get_closest_marker("host_only"):

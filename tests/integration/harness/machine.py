@@ -6,6 +6,7 @@ guest it stays in the initial namespaces, so that both ways are tested.
 """
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -87,6 +88,8 @@ def prepare():
     """Keeps the caller's environment from changing what the tests see."""
     for name in ("STACKD_SOCKET", "DEBUGINFOD_URLS", "NOTIFY_SOCKET", "JOURNAL_STREAM"):
         os.environ.pop(name, None)
+    # A shell ignores this in its background jobs, and our children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ["STACKD_BUILD"] = str(BUILD)
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     os.environ["LC_ALL"] = "C.UTF-8"
