@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import machine
+from harness import machine, workloads
+from harness.probes import uprobe
 
 RUNTIMES = ["*"]
 BUDGET = 1_000_000  # BPF_COMPLEXITY_LIMIT_INSNS
@@ -44,6 +45,13 @@ def test_runtimes_take_under_half_the_budget_and_nothing_when_off(daemon, make_d
     assert units_loaded(bare) == set()
     # Linux 6.1 would verify a global function and only then remove it.
     assert with_none <= BUDGET / 10
+
+
+def test_a_sleepable_program_is_served_with_every_runtime_on(client):
+    """In the guests that is by an extension, which has limits of its own."""
+    program = workloads.build("chain.c")
+    [stack] = client.trace([program], uprobe(program, "leaf", "sleepable_uprobe"))
+    assert (stack.functions[:4], stack.end) == (["leaf", "middle", "outer", "main"], "complete")
 
 
 @pytest.mark.host_only
