@@ -23,6 +23,12 @@ JAVA_COMPILES = ["-Xcomp", "-XX:-Inline", "-XX:TieredStopAtLevel=1", "-XX:Compil
 
 
 @pytest.fixture
+def daemon(make_daemon):
+    """Not the guests' shared one, whose own runtimes would take Node and the JVM."""
+    return make_daemon()
+
+
+@pytest.fixture
 def client(make_client):
     return make_client(lines=True)
 
