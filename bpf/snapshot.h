@@ -87,13 +87,14 @@ WALK_FUNCTION int snapshot_range(struct scratch *work, __u32 range_index, __u64 
 	return 0;
 }
 
+/* A thread's stack ends at its thread pointer. Below a program's first thread's lie only others. */
 static __always_inline __u64 stack_limit(const struct task_struct *task, __u64 sp)
 {
 	__u64 thread = arch_thread_pointer(task), first = task->mm->start_stack;
 
 	if (first - sp < SNAPSHOT_MAX_STACK)
 		return first + sizeof(__u64);
-	if (thread - sp < SNAPSHOT_MAX_STACK)
+	if (thread - sp < SNAPSHOT_MAX_STACK && (task->flags & PF_FORKNOEXEC))
 		return thread;
 	return 0;
 }

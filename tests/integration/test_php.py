@@ -1,5 +1,7 @@
 """Debian's PHP on the command line: a stripped build, with opcache as a module."""
 
+import signal
+
 import pytest
 from harness import interpreters
 from php_support import (
@@ -23,6 +25,20 @@ PHP = Php("/usr/bin/php-config8.2")
 @pytest.mark.parametrize("mode", MODES)
 def test_frames_equal_backtraces(client, mode):
     check_scenes(client, PHP, mode)
+
+
+def test_a_fibers_snapshot_leaves_the_heap_above_it_out(daemon, client):
+    """With the heap and the libraries, two of these would take all the room that a process has."""
+
+    def outrun_the_daemon(process):
+        daemon.signal(signal.SIGSTOP)
+        process.release()
+        process.wait_stopped()
+        daemon.signal(signal.SIGCONT)
+
+    scenes = ["calls", "fibers", "fibers", "pause"]
+    check_results(run_scenes(client, PHP, scenes, "eager_jit", between=outrun_the_daemon))
+    assert client.counters()["deferred"] == len(client.calls())
 
 
 @pytest.mark.every_kernel
