@@ -83,8 +83,11 @@ def _runs_here(item):
         return False
     if bool(item.get_closest_marker("systemd")) != machine.UNDER_SYSTEMD:
         return False
-    if machine.GUEST == "arm64" or item.get_closest_marker("arm64_only"):
-        return machine.GUEST == "arm64" and bool(item.get_closest_marker("arm64"))
+    if machine.ARCHITECTURE == "aarch64":
+        allowed = machine.GUEST or not item.get_closest_marker("guest_only")
+        return bool(allowed and item.get_closest_marker("arm64"))
+    if item.get_closest_marker("arm64_only"):
+        return False
     if machine.CI and machine.GUEST == "6.12" and not machine.UNDER_SYSTEMD:
         if item.path.stem not in ON_6_12_IN_CI and not item.get_closest_marker("needs"):
             return False
@@ -165,16 +168,20 @@ def make_daemon(request, scratch, cleanup):
 
 
 @pytest.fixture(scope="session")
-def guests_daemons():
-    """guests_daemons(runtime) gives the shared Daemon that has this runtime, or "*" for all."""
+def guests_daemons(request):
+    """guests_daemons(of_runtimes) gives one of the two shared Daemons."""
+    every = ["*"]
+    if machine.GUEST == "arm64":  # where CI tests few, and each takes long to verify
+        modules = {item.module for item in request.session.items}
+        every = sorted({name for module in modules for name in getattr(module, "RUNTIMES", ())})
     with contextlib.ExitStack() as stack:
 
         @functools.cache
-        def start(runtime):
+        def start(of_runtimes):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stackd-")))
             folder.chmod(0o755)
-            daemon = stack.enter_context(contextlib.closing(Daemon(folder, runtimes=[runtime])))
-            return daemon.start()
+            daemon = Daemon(folder, runtimes=every if of_runtimes else ["jit"])
+            return stack.enter_context(contextlib.closing(daemon)).start()
 
         yield start
 
@@ -189,7 +196,7 @@ def daemon(request, make_daemon):
     if not machine.GUEST or not (of_runtimes or request.path.stem in ON_EVERY_KERNEL):
         yield make_daemon()
         return
-    shared = request.getfixturevalue("guests_daemons")("*" if of_runtimes else "jit")
+    shared = request.getfixturevalue("guests_daemons")(of_runtimes)
     machine.wait_until(lambda: not shared.status()["sessions"], "the last test's clients to go")
     logged = len(shared.log)
     yield shared
