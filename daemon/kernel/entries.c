@@ -59,7 +59,7 @@ int entries_find(struct entries *entries, const char *name)
 	struct entry *entry;
 
 	if (strcmp(name, FIRST_KIND) == 0)
-		return bpf_program__fd(entries->kernel->object->progs.native_tracer_entry);
+		return entries->kernel->first_entry_fd;
 	DL_FOREACH(entries->list, entry) {
 		if (strcmp(entry->name, name) == 0) {
 			DL_DELETE(entries->list, entry);
@@ -115,14 +115,7 @@ static int duplicate(int fd)
 
 int entry_load(const struct kernel *kernel, const struct program_kind *kind)
 {
-	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
-	int r = loader_open(kernel->object, kernel->features, &object);
-
-	if (r == 0)
-		r = loader_enable_entry(object, kind);
-	if (r == 0)
-		r = tracer_bpf__load(object);
-	return r < 0 ? r : duplicate(bpf_program__fd(object->progs.native_tracer_entry));
+	return loader_load_entry(kernel, kind);
 }
 
 int entry_attach_extension(const struct kernel *kernel, int program_fd)
@@ -130,7 +123,7 @@ int entry_attach_extension(const struct kernel *kernel, int program_fd)
 	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
 	struct bpf_program *extension;
 	struct bpf_link *link;
-	int r = loader_open(kernel->object, kernel->features, &object);
+	int r = loader_open(kernel, &object);
 
 	if (r < 0)
 		return r;

@@ -45,11 +45,10 @@ static int check_machine(void)
 	return 0;
 }
 
-static int load(struct kernel *kernel)
+static int load_maps(struct kernel *kernel)
 {
-	static const struct program_kind perf_event = {.type = BPF_PROG_TYPE_PERF_EVENT};
 	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
-	int r = loader_open(NULL, kernel->features, &object);
+	int r = loader_open(kernel, &object);
 
 	if (r < 0)
 		return r;
@@ -59,9 +58,7 @@ static int load(struct kernel *kernel)
 	bpf_program__set_autoload(object->progs.publish_process, true);
 	bpf_program__set_autoload(object->progs.on_mmap_unlock, true);
 	bpf_map__set_max_entries(object->maps.call_counters, kernel->cpus * MAX_SESSIONS);
-	r = loader_enable_entry(object, &perf_event);
-	if (r == 0)
-		r = tracer_bpf__load(object);
+	r = tracer_bpf__load(object);
 	if (r < 0)
 		return r;
 	kernel->object = TAKE_PTR(object);
@@ -69,16 +66,33 @@ static int load(struct kernel *kernel)
 }
 
 /* On its own, since some kernels refuse it. The other hook serves then. */
-static void load_fexit_hook(struct kernel *kernel)
+static void *load_fexit_hook(void *argument)
 {
 	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
+	struct kernel *kernel = argument;
 
-	if (loader_open(kernel->object, kernel->features, &object) < 0)
-		return;
+	if (loader_open(kernel, &object) < 0)
+		return NULL;
 	bpf_program__set_autoload(object->progs.on_mapping, true);
 	bpf_program__set_autoload(object->progs.on_move, true);
 	if (tracer_bpf__load(object) == 0)
 		kernel->fexit_object = TAKE_PTR(object);
+	return NULL;
+}
+
+/* Verifying the entry is most of the daemon's start, so the hook loads beside it. */
+static int load_entry_and_hook(struct kernel *kernel)
+{
+	static const struct program_kind perf_event = {.type = BPF_PROG_TYPE_PERF_EVENT};
+	pthread_t thread;
+	bool has_thread = pthread_create(&thread, NULL, load_fexit_hook, kernel) == 0;
+
+	kernel->first_entry_fd = loader_load_entry(kernel, &perf_event);
+	if (has_thread)
+		pthread_join(thread, NULL);
+	else
+		load_fexit_hook(kernel);
+	return kernel->first_entry_fd < 0 ? kernel->first_entry_fd : 0;
 }
 
 /*
@@ -109,10 +123,9 @@ static void unmap_array(const struct bpf_map *map, void *data)
 		munmap(data, array_size(map));
 }
 
-static int open_maps(struct kernel *kernel)
+static int open_maps(struct kernel *kernel, uint32_t pid_space)
 {
 	const struct tracer_bpf *object = kernel->object;
-	struct stat pids;
 
 	kernel->raw_ring_fd = bpf_map__fd(object->maps.raw_ring);
 	kernel->call_slots_fd = bpf_map__fd(object->maps.call_slots);
@@ -124,10 +137,7 @@ static int open_maps(struct kernel *kernel)
 	if (!kernel->control || !kernel->sessions || !kernel->activity || !kernel->staging ||
 	    !kernel->call_counters)
 		return log_error(-errno, "cannot map the BPF maps");
-	if (stat("/proc/self/ns/pid", &pids) < 0)
-		return log_error(-errno, "cannot read /proc/self; mount the proc filesystem of "
-					 "stackd's own pid namespace");
-	kernel->control->pids.inode = pids.st_ino;
+	kernel->control->pids.inode = pid_space;
 	return 0;
 }
 
@@ -144,18 +154,19 @@ static int pin_all(struct kernel *kernel)
 		if (r < 0)
 			return r;
 	}
-	return pins_add(kernel->pins, PINS_ENTRY_NAME,
-			bpf_program__fd(object->progs.native_tracer_entry));
+	return pins_add(kernel->pins, PINS_ENTRY_NAME, kernel->first_entry_fd);
 }
 
 int kernel_new(const char *pin_dir, struct kernel_features features, struct kernel **out)
 {
 	CLEANUP(kernel_freep) struct kernel *kernel = calloc(1, sizeof(*kernel));
+	struct stat pids;
 	int r;
 
 	if (!kernel)
 		return log_error(-ENOMEM, "cannot start");
 	kernel->features = features;
+	kernel->types_fd = kernel->first_entry_fd = -1;
 	pthread_mutex_init(&kernel->hook_lock, NULL);
 	r = check_machine();
 	if (r == 0)
@@ -163,19 +174,26 @@ int kernel_new(const char *pin_dir, struct kernel_features features, struct kern
 	if (r < 0)
 		return r;
 
+	if (stat("/proc/self/ns/pid", &pids) < 0)
+		return log_error(-errno, "cannot read /proc/self; mount the proc filesystem of "
+					 "stackd's own pid namespace");
 	r = libbpf_num_possible_cpus();
 	if (r < 0)
 		return log_error(r, "cannot count the CPUs; mount sysfs on /sys");
 	kernel->cpus = r;
-	r = load(kernel);
+	kernel->types_fd = loader_prepare(KERNEL_BTF);
+	if (kernel->types_fd < 0)
+		return log_error(kernel->types_fd, "cannot read the kernel's BTF in " KERNEL_BTF);
+	r = load_maps(kernel);
 	if (r == 0)
 		r = protect_inner_maps(kernel->object);
+	if (r == 0)
+		r = load_entry_and_hook(kernel);
 	if (r < 0)
 		return log_error(r,
 				 "the kernel refused stackd's BPF programs, which need Linux 6.1 "
 				 "or later; --log-level debug shows the verifier's reason");
-	load_fexit_hook(kernel);
-	r = open_maps(kernel);
+	r = open_maps(kernel, pids.st_ino);
 	if (r < 0)
 		return r;
 	r = kernel_heartbeat(kernel);
@@ -206,6 +224,8 @@ void kernel_free(struct kernel *kernel)
 		unmap_array(kernel->object->maps.staging, kernel->staging);
 		tracer_bpf__destroy(kernel->object);
 	}
+	closep(&kernel->first_entry_fd);
+	closep(&kernel->types_fd);
 	pins_close(kernel->pins);
 	pthread_mutex_destroy(&kernel->hook_lock);
 	free(kernel);

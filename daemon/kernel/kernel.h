@@ -18,7 +18,9 @@ struct kernel_features {
 };
 
 struct kernel {
-	struct tracer_bpf *object;
+	struct tracer_bpf *object; /* the maps, and the programs that are not entries */
+	int types_fd;		   /* see kernel_types.h */
+	int first_entry_fd;	   /* for perf_event programs */
 	struct pins *pins;
 	struct kernel_features features;
 	uint32_t global_pid; /* the daemon's, in the initial pid namespace */

@@ -1,11 +1,12 @@
 #include "daemon/kernel/loader.h"
 
-#include <bpf/btf.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "daemon/base/log.h"
+#include "daemon/kernel/kernel_types.h"
 
 /* A failure is logged once by whoever handles it. libbpf's account of it is for --log-level debug.
  */
@@ -86,30 +87,41 @@ static void leave_out_runtimes(struct tracer_bpf *object, uint32_t runtimes)
 	}
 }
 
-int loader_open(const struct tracer_bpf *first, struct kernel_features features,
-		struct tracer_bpf **out)
+int loader_prepare(const char *kernel_btf)
 {
+	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
+	CLEANUP(btf__freep) struct btf *types = NULL;
+
+	libbpf_set_print(forward_libbpf);
+	object = tracer_bpf__open();
+	types = object ? btf__parse_raw(kernel_btf) : NULL;
+	return types ? kernel_types_extract(types, bpf_object__btf(object->obj)) : -errno;
+}
+
+int loader_open(const struct kernel *kernel, struct tracer_bpf **out)
+{
+	char types[32];
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = types);
 	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
 	struct bpf_program *program;
 	int r;
 
-	if (!first)
-		libbpf_set_print(forward_libbpf);
-	object = tracer_bpf__open();
+	(void)snprintf(types, sizeof(types), "/proc/self/fd/%d", kernel->types_fd);
+	object = tracer_bpf__open_opts(&options);
 	if (!object)
 		return -errno;
 	bpf_object__for_each_program(program, object->obj)
 		bpf_program__set_autoload(program, false);
-	object->rodata->trace_walks = features.trace_walks;
-	leave_out_runtimes(object, features.runtimes);
-	r = first ? share_maps(object, first) : 0;
+	object->rodata->trace_walks = kernel->features.trace_walks;
+	leave_out_runtimes(object, kernel->features.runtimes);
+	r = kernel->object ? share_maps(object, kernel->object) : 0;
 	if (r < 0)
 		return r;
 	*out = TAKE_PTR(object);
 	return 0;
 }
 
-int loader_enable_entry(struct tracer_bpf *object, const struct program_kind *kind)
+static int enable_entry(struct tracer_bpf *object, const struct program_kind *kind)
 {
 	struct bpf_program *entry = object->progs.native_tracer_entry;
 	bool by_btf = kind->type == BPF_PROG_TYPE_TRACING || kind->type == BPF_PROG_TYPE_LSM;
@@ -122,4 +134,19 @@ int loader_enable_entry(struct tracer_bpf *object, const struct program_kind *ki
 		by_btf || kind->type == BPF_PROG_TYPE_RAW_TRACEPOINT;
 	object->rodata->interrupts_uprobes = kind->type != BPF_PROG_TYPE_KPROBE;
 	return by_btf ? bpf_program__set_attach_target(entry, 0, kind->target) : 0;
+}
+
+int loader_load_entry(const struct kernel *kernel, const struct program_kind *kind)
+{
+	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
+	int r = loader_open(kernel, &object);
+
+	if (r == 0)
+		r = enable_entry(object, kind);
+	if (r == 0)
+		r = tracer_bpf__load(object);
+	if (r < 0)
+		return r;
+	r = fcntl(bpf_program__fd(object->progs.native_tracer_entry), F_DUPFD_CLOEXEC, 0);
+	return r < 0 ? -errno : r;
 }
