@@ -17,11 +17,14 @@ from harness import machine  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 
 
-def isolate():
-    """Starts the script again where the daemon sees only the processes that it starts."""
+def isolate(*more):
+    """Starts the script again where the daemon sees only the processes that it starts.
+
+    `more` are further options of unshare.
+    """
     if os.getpid() != 1:
         namespaces = "--mount --pid --fork --kill-child --mount-proc".split()
-        os.execvp("unshare", ["unshare", *namespaces, sys.executable, *sys.argv])
+        os.execvp("unshare", ["unshare", *namespaces, *more, sys.executable, *sys.argv])
     machine.run(["mount", "-t", "tracefs", "tracefs", "/sys/kernel/tracing"], check=False)
     machine.prepare()
 
