@@ -122,6 +122,7 @@ static int add_rules(scmp_filter_ctx filter)
 		{SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)},
 		{SCMP_SYS(mprotect), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)},
 		{SCMP_SYS(madvise), SCMP_A2(SCMP_CMP_LE, MADV_DONTNEED, 0)},
+		{SCMP_SYS(madvise), SCMP_A2(SCMP_CMP_EQ, MADV_HUGEPAGE, 0)},
 		{SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_LE, F_GETFL, 0)},
 		/* This is how glibc spells fstat(). */
 		{SCMP_SYS(newfstatat), SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH, 0)},

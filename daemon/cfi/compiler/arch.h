@@ -9,7 +9,7 @@
 
 #include ARCH_FILE(machine.h)
 
-/* The compact rule that says exactly what a row says, or RULE_DEFER. */
+/* The compact rule that says exactly what a row says of the CFA, sp, fp and pc, or RULE_DEFER. */
 struct unwind_rule arch_classify(const struct cfi_row *row);
 
 /*

@@ -99,7 +99,7 @@ int cfi_compile_full(int fd, struct buffer *out)
 	r = image_open(fd, &image);
 	if (r < 0)
 		return r;
-	r = rows_visit(image, add_row, &compiler);
+	r = rows_visit(image, add_row, NULL, &compiler);
 	if (r < 0)
 		return r;
 	r = finish_part(&compiler);

@@ -4,11 +4,16 @@
 #include "daemon/cfi/compile.h"
 #include "daemon/cfi/compiler/arch.h"
 #include "daemon/cfi/compiler/gaps.h"
+#include "daemon/cfi/compiler/plain.h"
 #include "daemon/cfi/compiler/rows.h"
+
+#define USUAL_CODE_A_ROW 64
+#define MAX_FORESEEN_ROWS (1 << 19)
 
 struct compiler {
 	struct table_builder builder;
 	struct gaps gaps;
+	struct plain plain;
 	struct cfi_stats stats;
 	const struct cfi_overlay *overlay;
 	size_t overlaid; /* how many of its rows are in the table */
@@ -65,6 +70,35 @@ static int add_row(void *ctx, uint64_t start, uint64_t end, const struct cfi_row
 	return merge(ctx, start, end, arch_classify(row));
 }
 
+static long add_plain_fde(void *ctx, const struct fde *fde)
+{
+	struct compiler *compiler = ctx;
+	struct table_builder *builder = &compiler->builder;
+	struct plain *plain = &compiler->plain;
+	size_t rows;
+	int r;
+
+	if (fde->start < builder->end || next_overlaid(compiler) < fde->end ||
+	    builder->rules.count + PLAIN_MAX_ROWS >= TABLE_MAX_RULES - TABLE_SPARE_RULES)
+		return 0;
+	rows = plain_run(plain, fde);
+	if (!rows)
+		return 0;
+	compiler->stats.rows += rows;
+	r = fde->start > builder->end ? gaps_fill(&compiler->gaps, fde->start) : 0;
+	return r ?: table_builder_add_rows(builder, plain->rows, plain->row_count, fde->end) ?: (long)rows;
+}
+
+static size_t likely_rows(const struct image *image)
+{
+	uint64_t code = 0;
+
+	for (size_t i = 0; i < image->segment_count; i++)
+		if (image->segments[i].executable)
+			code += image->segments[i].end - image->segments[i].start;
+	return MIN(code / USUAL_CODE_A_ROW, MAX_FORESEEN_ROWS);
+}
+
 int cfi_compile_table(int fd, struct buffer *out, struct cfi_stats *stats)
 {
 	return cfi_compile_table_with(fd, &(struct cfi_overlay){0}, out, stats);
@@ -80,8 +114,9 @@ int cfi_compile_table_with(int fd, const struct cfi_overlay *overlay, struct buf
 	r = image_open(fd, &image);
 	if (r < 0)
 		return r;
+	compiler.builder.likely_rows = likely_rows(image);
 	gaps_init(&compiler.gaps, image, &compiler.builder);
-	r = rows_visit(image, add_row, &compiler)
+	r = rows_visit(image, add_row, add_plain_fde, &compiler)
 		    ?: merge(&compiler, UINT64_MAX, UINT64_MAX, (struct unwind_rule){0});
 	if (r < 0)
 		return r;

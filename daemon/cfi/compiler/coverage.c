@@ -4,7 +4,10 @@
 #include <sys/param.h>
 
 #include "daemon/cfi/compile.h"
+#include "daemon/cfi/compiler/large.h"
 
+#define USUAL_FDE_SIZE 36
+#define MAX_FORESEEN 200000
 #define DIGIT_BITS 13
 #define DIGITS (1U << DIGIT_BITS)
 
@@ -52,17 +55,14 @@ static int add_fde(struct frame_section *section, uint64_t offset, struct pieces
 
 static int list_fdes(struct frame_section *section, struct pieces *out)
 {
+	size_t likely = MIN(section->data.bytes.size / USUAL_FDE_SIZE, MAX_FORESEEN);
+	int r = array_reserve_large(&out->items, &out->capacity, likely, sizeof(*out->items));
 	uint64_t end;
 
-	for (uint64_t offset = 0; (end = entry_end(section->data.bytes, offset)); offset = end) {
-		int r = add_fde(section, offset, out);
-
-		if (r < 0)
-			return r;
-		if (frame_section_overworked(section))
-			return -E2BIG;
-	}
-	return 0;
+	for (uint64_t offset = 0; r == 0 && (end = entry_end(section->data.bytes, offset));
+	     offset = end)
+		r = frame_section_overworked(section) ? -E2BIG : add_fde(section, offset, out);
+	return r;
 }
 
 /*
@@ -71,10 +71,11 @@ static int list_fdes(struct frame_section *section, struct pieces *out)
  */
 static int sort_pieces(struct pieces *pieces)
 {
-	CLEANUP(freep) struct piece *spare = reallocarray(NULL, pieces->count, sizeof(*spare));
+	CLEANUP(freep) struct piece *spare = NULL;
 	uint64_t differing = 0;
+	size_t capacity = 0;
 
-	if (!spare)
+	if (array_reserve_large(&spare, &capacity, pieces->count, sizeof(*spare)) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < pieces->count; i++)
 		differing |= pieces->items[i].start ^ pieces->items[0].start;

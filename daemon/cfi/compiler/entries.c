@@ -187,23 +187,63 @@ static bool parse_cie(const struct frame_section *section, struct cursor *body, 
 	return !body->failed;
 }
 
-static const struct cie *find_cie(struct frame_section *section, uint64_t offset)
+static const struct cie *read_cie(struct frame_section *section, uint64_t offset, struct cie *cie)
 {
-	struct cie *cie = &section->cies[offset % CIE_CACHE_SIZE];
 	struct entry entry;
 
-	if (cie->valid && cie->offset == offset)
-		return cie;
 	*cie = (struct cie){.offset = offset, .encoding = DW_EH_PE_absptr};
 	cie->valid = entry_open(section, offset, &entry) && entry.is_cie &&
 		     parse_cie(section, &entry.body, cie);
 	return cie->valid ? cie : NULL;
 }
 
+static inline const struct cie *find_cie(struct frame_section *section, uint64_t offset)
+{
+	struct cie *cie = &section->cies[offset % CIE_CACHE_SIZE];
+
+	return cie->valid && cie->offset == offset ? cie : read_cie(section, offset, cie);
+}
+
+/* How assemblers begin an FDE of .eh_frame. */
+struct __attribute__((packed)) usual_fde {
+	uint32_t length, cie_distance;
+	int32_t start, size;
+	uint8_t augmentation_size;
+};
+
+/* A short cut. Returns false if the entry is of any other form. */
+static inline bool parse_usual_fde(struct frame_section *section, uint64_t offset, struct fde *out)
+{
+	const struct bytes *all = &section->data.bytes;
+	struct usual_fde head;
+	uint64_t end, code;
+
+	if (section->is_debug || offset > all->size || all->size - offset < sizeof(head))
+		return false;
+	memcpy(&head, all->data + offset, sizeof(head));
+	end = offset + sizeof(head.length) + head.length;
+	code = offset + sizeof(head) + head.augmentation_size;
+	if (end > all->size || code > end || !head.cie_distance || !head.start ||
+	    head.augmentation_size > INT8_MAX)
+		return false;
+	out->cie = find_cie(section, offset + sizeof(head.length) - head.cie_distance);
+	if (!out->cie || out->cie->encoding != (DW_EH_PE_pcrel | DW_EH_PE_sdata4) ||
+	    !out->cie->has_augmentation_data || out->cie->segment_size)
+		return false;
+	section->work += head.length;
+	out->start = section->data.address + offset + offsetof(struct usual_fde, start) +
+		     (uint64_t)head.start;
+	out->end = out->start + (uint64_t)head.size;
+	out->instructions = (struct bytes){all->data + code, end - code};
+	return true;
+}
+
 bool fde_parse(struct frame_section *section, uint64_t offset, struct fde *out)
 {
 	struct entry entry;
 
+	if (parse_usual_fde(section, offset, out))
+		return true;
 	if (!entry_open(section, offset, &entry) || entry.is_cie)
 		return false;
 	out->cie = find_cie(section, entry.cie_offset);

@@ -8,6 +8,7 @@
 #include "daemon/cfi/cursor.h"
 
 #define CIE_CACHE_SIZE 31
+#define CFA_PRIMARY_MASK 0xc0 /* three opcodes have their operand in the other six bits */
 
 struct cie {
 	uint64_t offset;

@@ -6,18 +6,24 @@
 #include <sys/stat.h>
 
 #include "daemon/cfi/compiler/arch.h"
+#include "daemon/cfi/compiler/large.h"
 #include "daemon/cfi/cursor.h"
 
 #define GNU_COMPRESSED_PREFIX ".zdebug"
 
-static void add_segment(struct image *image, const GElf_Phdr *header, uint64_t file_size)
+struct copy {
+	struct copy *next;
+	uint8_t bytes[];
+};
+
+static void add_segment(struct image *image, const GElf_Phdr *header)
 {
 	size_t count = image->segment_count;
 	uint64_t size;
 
-	if (header->p_offset >= file_size || count == IMAGE_MAX_SEGMENTS)
+	if (header->p_offset >= image->size || count == IMAGE_MAX_SEGMENTS)
 		return;
-	size = MIN(header->p_filesz, file_size - header->p_offset);
+	size = MIN(header->p_filesz, image->size - header->p_offset);
 	if (header->p_vaddr + size <= header->p_vaddr)
 		return;
 	/* The ELF specification has loadable segments in ascending order. */
@@ -31,7 +37,7 @@ static void add_segment(struct image *image, const GElf_Phdr *header, uint64_t f
 	};
 }
 
-static int read_headers(struct image *image, uint64_t file_size)
+static int read_headers(struct image *image)
 {
 	GElf_Ehdr file;
 	GElf_Phdr header;
@@ -44,7 +50,7 @@ static int read_headers(struct image *image, uint64_t file_size)
 
 	for (int i = 0; i < file.e_phnum && gelf_getphdr(image->elf, i, &header); i++) {
 		if (header.p_type == PT_LOAD)
-			add_segment(image, &header, file_size);
+			add_segment(image, &header);
 		else if (header.p_type == PT_GNU_EH_FRAME)
 			image->eh_frame_hdr = header.p_vaddr;
 		else if (header.p_type == PT_DYNAMIC)
@@ -67,9 +73,10 @@ int image_open(int fd, struct image **out)
 	if (!image)
 		return -ENOMEM;
 	image->fd = fd;
+	image->size = (uint64_t)status.st_size;
 	elf_version(EV_CURRENT);
 	image->elf = elf_begin(fd, ELF_C_READ, NULL);
-	r = read_headers(image, (uint64_t)status.st_size);
+	r = read_headers(image);
 	if (r < 0)
 		return r;
 	*out = TAKE_PTR(image);
@@ -78,6 +85,10 @@ int image_open(int fd, struct image **out)
 
 void image_free(struct image *image)
 {
+	for (struct copy *next; image->copies; image->copies = next) {
+		next = image->copies->next;
+		free(image->copies);
+	}
 	elf_end(image->elf);
 	free(image);
 }
@@ -128,10 +139,27 @@ static int take_data(const Elf_Data *data, uint64_t address, struct section *out
 	return 0;
 }
 
+static int read_copy(struct image *image, uint64_t offset, uint64_t size, uint64_t address,
+		     struct section *out)
+{
+	struct copy *copy = NULL;
+	size_t capacity = 0;
+	ssize_t got;
+
+	if (array_reserve_large(&copy, &capacity, sizeof(*copy) + size, 1) < 0)
+		return -ENOMEM;
+	copy->next = image->copies;
+	image->copies = copy;
+	got = TEMP_FAILURE_RETRY(pread(image->fd, copy->bytes, size, (off_t)offset));
+	if (got != (ssize_t)size)
+		return got < 0 ? -errno : -EIO;
+	*out = (struct section){{copy->bytes, size}, address};
+	return 0;
+}
+
 int image_read(struct image *image, uint64_t address, uint64_t size, struct section *out)
 {
 	const struct segment *segment = image_segment(image, address);
-	int64_t offset;
 
 	*out = (struct section){0};
 	if (!segment)
@@ -139,9 +167,7 @@ int image_read(struct image *image, uint64_t address, uint64_t size, struct sect
 	size = MIN(size, segment->end - address);
 	if (size > IMAGE_MAX_SECTION)
 		return -E2BIG;
-	offset = (int64_t)(segment->offset + (address - segment->start));
-	errno = 0;
-	return take_data(elf_getdata_rawchunk(image->elf, offset, size, ELF_T_BYTE), address, out);
+	return read_copy(image, segment->offset + (address - segment->start), size, address, out);
 }
 
 static Elf_Scn *find_section(const struct image *image, const char *name, GElf_Shdr *header)
@@ -194,6 +220,9 @@ int image_read_section(struct image *image, const char *name, struct section *ou
 		return 0;
 	if (header.sh_size > IMAGE_MAX_SECTION)
 		return -E2BIG;
+	if ((header.sh_flags & (SHF_ALLOC | SHF_COMPRESSED)) == SHF_ALLOC &&
+	    header.sh_offset <= image->size && header.sh_size <= image->size - header.sh_offset)
+		return read_copy(image, header.sh_offset, header.sh_size, header.sh_addr, out);
 	errno = 0;
 	r = decompress(section, &header, name);
 	return r <= 0 ? r : take_data(elf_getdata(section, NULL), header.sh_addr, out);

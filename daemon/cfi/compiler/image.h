@@ -23,6 +23,7 @@ struct section {
 
 struct image {
 	int fd;
+	uint64_t size;
 	Elf *elf;
 	uint64_t entry;
 	bool is_program;		/* a library's entry point often means nothing */
@@ -30,7 +31,8 @@ struct image {
 	size_t segment_count;
 	struct segment segments[IMAGE_MAX_SEGMENTS]; /* ascending and disjoint */
 
-	int error; /* of the first read that failed */
+	struct copy *copies; /* what has been read whole */
+	int error;	     /* of the first read that failed */
 	uint64_t window_start, window_end;
 	uint8_t window[IMAGE_WINDOW];
 };

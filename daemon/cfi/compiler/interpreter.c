@@ -10,7 +10,6 @@
 #include "daemon/cfi/compiler/arch.h"
 
 #define MAX_CHANGES 65536
-#define PRIMARY_MASK 0xc0 /* three opcodes have their operand in the other six bits */
 
 struct change {
 	struct cfi_rule *rule; /* NULL marks a remembered state */
@@ -212,10 +211,10 @@ static uint64_t distance_to_location(struct interpreter *in)
 /* Runs one instruction, and returns by how much it moves the location. */
 static inline uint64_t run_instruction(struct interpreter *in)
 {
-	uint8_t op = cursor_u8(&in->code), operand = op & ~PRIMARY_MASK;
+	uint8_t op = cursor_u8(&in->code), operand = op & ~CFA_PRIMARY_MASK;
 	uint64_t align = in->fde.cie->code_align;
 
-	switch (op & PRIMARY_MASK) {
+	switch (op & CFA_PRIMARY_MASK) {
 	case DW_CFA_advance_loc:
 		return operand * align;
 	case DW_CFA_offset:

@@ -16,6 +16,7 @@ struct reader {
 	struct cfi_row mended;
 	uint64_t row_count;
 	row_visitor visit;
+	fde_visitor offer;
 	void *ctx;
 };
 
@@ -39,9 +40,14 @@ static int visit_row(struct reader *reader, uint64_t start, uint64_t end, const 
 	return r;
 }
 
+static struct frame_section *section_of(struct reader *reader, const struct piece *piece)
+{
+	return piece->is_debug ? &reader->debug_frame : &reader->eh_frame;
+}
+
 static int visit_piece(struct reader *reader, const struct piece *piece)
 {
-	struct frame_section *section = piece->is_debug ? &reader->debug_frame : &reader->eh_frame;
+	struct frame_section *section = section_of(reader, piece);
 	struct interpreter *in = &reader->interpreter;
 	struct fde fde;
 	int r;
@@ -50,6 +56,15 @@ static int visit_piece(struct reader *reader, const struct piece *piece)
 		return -E2BIG;
 	if (!fde_parse(section, piece->fde_offset, &fde) || fde.start > fde.end)
 		return 0;
+	if (reader->offer && fde.start == piece->start && fde.end == piece->end) {
+		long taken = reader->offer(reader->ctx, &fde);
+
+		if (taken < 0)
+			return (int)taken;
+		reader->row_count += (uint64_t)taken;
+		if (taken)
+			return reader->row_count > CFI_MAX_ROWS ? -E2BIG : 0;
+	}
 	interpreter_start(in, section, &fde);
 	while ((r = interpreter_next(in)) > 0 && in->start < piece->end) {
 		if (in->end <= piece->start)
@@ -62,13 +77,14 @@ static int visit_piece(struct reader *reader, const struct piece *piece)
 	return MIN(r, 0);
 }
 
-int rows_visit(struct image *image, row_visitor visit, void *ctx)
+int rows_visit(struct image *image, row_visitor visit, fde_visitor offer, void *ctx)
 {
 	CLEANUP(reader_release)
 	struct reader reader = {
 		.eh_frame = {.image = image},
 		.debug_frame = {.image = image, .is_debug = true},
 		.visit = visit,
+		.offer = offer,
 		.ctx = ctx,
 	};
 	int r;
@@ -80,7 +96,12 @@ int rows_visit(struct image *image, row_visitor visit, void *ctx)
 	if (r < 0)
 		return r;
 	r = coverage_build(&reader.eh_frame, &reader.debug_frame, &reader.pieces);
-	for (size_t i = 0; i < reader.pieces.count && r == 0; i++)
+	for (size_t i = 0; i < reader.pieces.count && r == 0; i++) {
+		const struct piece *ahead =
+			&reader.pieces.items[MIN(i + 8, reader.pieces.count - 1)];
+
+		__builtin_prefetch(section_of(&reader, ahead)->data.bytes.data + ahead->fde_offset);
 		r = visit_piece(&reader, &reader.pieces.items[i]);
+	}
 	return r < 0 ? r : image->error;
 }

@@ -1,10 +1,14 @@
 /* The front end of both compilers: every row of a file's CFI, in ascending order of address. */
 #pragma once
 
-#include "daemon/cfi/compiler/image.h"
+#include "daemon/cfi/compiler/entries.h"
 #include "daemon/cfi/row.h"
 
 /* Returns 0 or a negative errno. Ranges are disjoint, not empty, and in an executable segment. */
 typedef int (*row_visitor)(void *ctx, uint64_t start, uint64_t end, const struct cfi_row *row);
 
-int rows_visit(struct image *image, row_visitor visit, void *ctx);
+/* May take all rows of an FDE by itself. Returns how many there were, 0, or a negative errno. */
+typedef long (*fde_visitor)(void *ctx, const struct fde *fde);
+
+/* `offer` may be NULL. */
+int rows_visit(struct image *image, row_visitor visit, fde_visitor offer, void *ctx);

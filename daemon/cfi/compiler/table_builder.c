@@ -1,9 +1,10 @@
 /* Rows are held as one word each until the number of rules, and so the table's width, is known. */
 #include "daemon/cfi/compiler/table_builder.h"
 
+#include "daemon/cfi/compiler/large.h"
+
 #define SPAN_MASK ((1U << TABLE_SPAN_BITS) - 1)
 #define NUMBER_BITS (16 + TABLE_KEY_RULE_BITS)
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15 /* a multiplier that spreads bits well */
 #define NARROW_RULES (1U << (8 + TABLE_KEY_RULE_BITS))
 
 _Static_assert(TABLE_SPAN_BITS + NUMBER_BITS == 32, "a row fills one word");
@@ -19,10 +20,17 @@ static int open_span(struct table_builder *builder, uint64_t span)
 	return r;
 }
 
+static int grow_rows(struct table_builder *builder)
+{
+	return array_reserve_large(&builder->rows, &builder->row_capacity,
+				   MAX(builder->row_count + 1, builder->likely_rows),
+				   sizeof(*builder->rows));
+}
+
 /* Returns the rule's number, or a negative errno. */
 static inline int number_rule(struct table_builder *builder, uint64_t rule)
 {
-	size_t slot = (rule * GOLDEN_RATIO) >> (64 - TABLE_RECENT_BITS);
+	size_t slot = word_hash(rule, TABLE_RECENT_BITS);
 	uint32_t offset;
 	int r;
 
@@ -38,7 +46,8 @@ static inline int number_rule(struct table_builder *builder, uint64_t rule)
 	return (int)(offset / sizeof(rule));
 }
 
-static inline int add_row(struct table_builder *builder, uint64_t address, uint64_t rule)
+static inline __attribute__((always_inline)) int add_row(struct table_builder *builder,
+							 uint64_t address, uint64_t rule)
 {
 	uint64_t span;
 	int r;
@@ -53,8 +62,7 @@ static inline int add_row(struct table_builder *builder, uint64_t address, uint6
 		if (r < 0)
 			return r;
 	}
-	r = array_reserve(&builder->rows, &builder->row_capacity, builder->row_count + 1,
-			  sizeof(*builder->rows));
+	r = builder->row_count < builder->row_capacity ? 0 : grow_rows(builder);
 	if (r < 0)
 		return r;
 	r = number_rule(builder, rule);
@@ -65,12 +73,15 @@ static inline int add_row(struct table_builder *builder, uint64_t address, uint6
 	return 0;
 }
 
-int table_builder_add(struct table_builder *builder, uint64_t start, uint64_t end, uint64_t rule)
+int table_builder_add_rows(struct table_builder *builder, const struct table_row *rows,
+			   size_t count, uint64_t end)
 {
-	int r = start > builder->end ? add_row(builder, builder->end, 0) : 0;
+	int r = rows->start > builder->end ? add_row(builder, builder->end, 0) : 0;
 
 	builder->end = end;
-	return r < 0 ? r : add_row(builder, start, rule);
+	for (size_t i = 0; i < count && r == 0; i++)
+		r = add_row(builder, rows[i].start, rows[i].rule);
+	return r;
 }
 
 static struct table_header lay_out(const struct table_builder *builder)
@@ -123,7 +134,7 @@ int table_builder_finish(struct table_builder *builder, struct buffer *out)
 		return r;
 	header = lay_out(builder);
 	size = header.low_offset + (builder->row_count << header.wide);
-	r = array_reserve(&out->data, &out->capacity, out->size + size + sizeof(uint64_t), 1);
+	r = array_reserve_large(&out->data, &out->capacity, out->size + size + sizeof(uint64_t), 1);
 	if (r < 0)
 		return r;
 

@@ -23,19 +23,45 @@ struct table_builder {
 	} recent[1 << TABLE_RECENT_BITS]; /* spares most rows the look-up in `rules` */
 	uint32_t *rows;			  /* the address within the span, above the rule's number */
 	size_t row_count, row_capacity;
+	size_t likely_rows; /* a hint, which the caller may set */
 	uint32_t *index;
 	size_t span_count, span_capacity;
 };
 
-int table_builder_add(struct table_builder *builder, uint64_t start, uint64_t end, uint64_t rule);
+struct table_row {
+	uint64_t start;
+	uint64_t rule;
+};
 
-static inline int table_builder_add_rule(struct table_builder *builder, uint64_t start,
-					 uint64_t end, struct unwind_rule rule)
+/* Each row ends where the next one starts, and the last at `end`. */
+int table_builder_add_rows(struct table_builder *builder, const struct table_row *rows,
+			   size_t count, uint64_t end);
+
+static inline int table_builder_add(struct table_builder *builder, uint64_t start, uint64_t end,
+				    uint64_t rule)
+{
+	return table_builder_add_rows(builder, &(struct table_row){start, rule}, 1, end);
+}
+
+static inline uint64_t table_rule_bits(struct unwind_rule rule)
 {
 	uint64_t bits;
 
 	memcpy(&bits, &rule, sizeof(bits));
-	return table_builder_add(builder, start, end, bits);
+	return bits;
+}
+
+static inline int table_builder_add_rule(struct table_builder *builder, uint64_t start,
+					 uint64_t end, struct unwind_rule rule)
+{
+	return table_builder_add(builder, start, end, table_rule_bits(rule));
+}
+
+static inline size_t word_hash(uint64_t word, unsigned int bits)
+{
+	const uint64_t golden_ratio = 0x9e3779b97f4a7c15; /* a multiplier that spreads bits well */
+
+	return (word * golden_ratio) >> (64 - bits);
 }
 
 /* Once this is true, few rule numbers are left: enough for those that the compiler makes up. */

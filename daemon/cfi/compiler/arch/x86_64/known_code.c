@@ -115,15 +115,16 @@ static void scan_sigreturn(const struct bare_code *code, size_t size)
 	static const uint8_t trampoline[] = {0x48, 0xc7, 0xc0, 15, 0, 0, 0, SYSCALL};
 	size_t end = MIN(size + sizeof(trampoline), code->bytes.size);
 
-	for (size_t at = 1; at + sizeof(trampoline) <= end; at += sizeof(trampoline)) {
-		const uint8_t *found =
-			memmem(code->bytes.data + at, end - at, trampoline, sizeof(trampoline));
+	/* Its last byte is rare in code, and memchr() is far quicker than memmem(). */
+	for (size_t at = sizeof(trampoline); at < end; at++) {
+		const uint8_t *last = memchr(code->bytes.data + at, 0x05, end - at);
 
-		if (!found)
+		if (!last)
 			return;
-		at = (size_t)(found - code->bytes.data);
-		report(code, at - 1, at + sizeof(trampoline),
-		       (struct unwind_rule){.kind = RULE_SIGNAL});
+		at = (size_t)(last - code->bytes.data);
+		if (!memcmp(last + 1 - sizeof(trampoline), trampoline, sizeof(trampoline)))
+			report(code, at - sizeof(trampoline), at + 1,
+			       (struct unwind_rule){.kind = RULE_SIGNAL});
 	}
 }
 
@@ -164,10 +165,22 @@ static void scan_musl_start(const struct bare_code *code, size_t offset)
 		       (struct unwind_rule){.kind = RULE_SP, .cfa_offset = 48, .fp_offset = -32});
 }
 
+/* Most bytes begin none, and some programs have megabytes without CFI. So this has no branch. */
+static inline bool may_begin_pattern(const uint8_t *code)
+{
+	static const uint8_t firsts[256] = {
+		[0xff] = 1, [0xf3] = 2, [BND] = 4, [0x48] = 8, [0x41] = 16, [0xb8] = 32};
+	static const uint8_t seconds[256] = {
+		[0x25] = 1, [0x35] = 1, [0x0f] = 2, [0xff] = 4, [0x8d] = 8, [0x55] = 16};
+
+	return firsts[code[0]] & (seconds[code[1]] | 32);
+}
+
 void arch_scan(const struct bare_code *code, size_t size)
 {
 	for (size_t offset = -code->address % STUB_ALIGN; offset < size; offset += STUB_ALIGN) {
-		/* Most bytes begin no pattern, and some programs have megabytes without CFI. */
+		if (offset + 1 >= code->bytes.size || !may_begin_pattern(code->bytes.data + offset))
+			continue;
 		switch (code->bytes.data[offset]) {
 		case 0xff:
 		case 0xf3:
