@@ -1,6 +1,8 @@
 #include "daemon/kernel/channel.h"
 
 #include <bpf/bpf.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/random.h>
 
 #include "bpf/id_cell.h"
@@ -69,6 +71,21 @@ static int install(const struct channel *channel)
 	return r;
 }
 
+static size_t ring_positions_size(void)
+{
+	return 2 * (size_t)getpagesize();
+}
+
+static int map_ring_positions(struct channel *channel)
+{
+	void *pages = mmap(NULL, ring_positions_size(), PROT_READ, MAP_SHARED, channel->ring_fd, 0);
+
+	if (pages == MAP_FAILED)
+		return -errno;
+	channel->ring_positions = pages;
+	return 0;
+}
+
 int channel_open(struct channel *channel, struct kernel *kernel, uint32_t index,
 		 const struct channel_settings *settings)
 {
@@ -83,8 +100,9 @@ int channel_open(struct channel *channel, struct kernel *kernel, uint32_t index,
 					  settings->ring_size, NULL);
 	if (channel->ring_fd < 0)
 		return channel->ring_fd;
-	r = mapped_array_create("stackd_ids", sizeof(struct id_cell), channel->entry.cell_mask + 2,
-				&channel->ids);
+	r = map_ring_positions(channel)
+		    ?: mapped_array_create("stackd_ids", sizeof(struct id_cell),
+					   channel->entry.cell_mask + 2, &channel->ids);
 	if (r < 0)
 		return r;
 	id_counter(channel)->next_id = settings->first_id;
@@ -107,8 +125,41 @@ void channel_close(struct channel *channel)
 	bpf_map_delete_elem(bpf_map__fd(object->maps.session_ids), &channel->index);
 	bpf_map_delete_elem(bpf_map__fd(object->maps.session_rings), &channel->index);
 	mapped_array_release(&channel->ids);
+	if (channel->ring_positions)
+		munmap(TAKE_PTR(channel->ring_positions), ring_positions_size());
 	closep(&channel->ring_fd);
 	channel->ring_fd = -1;
+}
+
+/* The page that it starts. */
+enum ring_position {
+	RING_CONSUMER,
+	RING_PRODUCER,
+};
+
+static uint64_t ring_position(const struct channel *channel, enum ring_position which)
+{
+	const char *page = (const char *)channel->ring_positions + (size_t)which * getpagesize();
+
+	return __atomic_load_n((const uint64_t *)page, __ATOMIC_ACQUIRE);
+}
+
+/* Events don't count against the share, so no flood of them holds up the stacks that they need. */
+static size_t size_within_share(struct channel *channel, struct bytes records)
+{
+	uint64_t consumed = MIN(ring_position(channel, RING_CONSUMER), channel->delivered_end);
+	struct record_header header;
+	size_t size;
+
+	channel->unread = MIN(channel->unread, channel->delivered_end - consumed);
+	for (size = 0; size < records.size; size += header.size) {
+		uint64_t before = channel->unread + size;
+
+		memcpy(&header, records.data + size, sizeof(header));
+		if (before && before + header.size > channel->entry.event_room / 2)
+			break;
+	}
+	return size;
 }
 
 size_t channel_deliver(struct channel *channel, struct bytes records)
@@ -116,12 +167,19 @@ size_t channel_deliver(struct channel *channel, struct bytes records)
 	struct staging *staging = channel->kernel->staging;
 	LIBBPF_OPTS(bpf_test_run_opts, run);
 
+	records.size = size_within_share(channel, records);
+	if (!records.size)
+		return 0;
 	staging->session = channel->index;
 	staging->size = records.size;
 	staging->delivered = 0;
 	memcpy(staging->bytes, records.data, records.size);
 	/* If this fails nothing was delivered, and the caller tries again later. */
 	bpf_prog_test_run_opts(bpf_program__fd(channel->kernel->object->progs.deliver), &run);
+	if (staging->delivered) {
+		channel->unread += staging->delivered;
+		channel->delivered_end = ring_position(channel, RING_PRODUCER);
+	}
 	return staging->delivered;
 }
 

@@ -18,6 +18,10 @@ struct channel {
 	struct session_entry entry; /* the daemon's copy */
 	int ring_fd;
 	struct mapped_array ids;
+
+	void *ring_positions;	/* the ring's first two pages */
+	uint64_t delivered_end; /* the producer's position after the last delivery */
+	uint64_t unread;	/* at least the bytes that were delivered and are still there */
 };
 
 /*
@@ -31,7 +35,10 @@ void channel_close(struct channel *channel);
 /* Makes further calls fail with -ENOTCONN. */
 void channel_shut(struct channel *channel);
 
-/* Copies whole records, RECORD_MAX_SIZE at most, into the ring. Returns how many bytes fitted. */
+/*
+ * Copies whole records, RECORD_MAX_SIZE at most, into the ring. Returns how many bytes fitted.
+ * These records can wait and events can't, so they get only half of the room that events may fill.
+ */
 size_t channel_deliver(struct channel *channel, struct bytes records);
 
 struct call_counters channel_counters(const struct channel *channel);

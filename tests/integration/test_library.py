@@ -81,6 +81,21 @@ def test_slow_client_is_told_of_every_lost_event(make_client, spawn, no_thread, 
     assert {event["stack_id"] for event in polled.events} == set(polled.stacks)
 
 
+def test_stacks_that_wait_for_the_client_leave_room_for_events(daemon, make_client, spawn):
+    client = make_client(ring_size=MIB, no_thread=True)
+    paths = Paths(client, spawn, emit=True)
+    for first in range(0, 2000, 500):  # their stacks are over twice what the ring holds
+        paths.run(first, 500)
+        machine.wait_until(
+            lambda: daemon.status()["counters"]["resolved"] == first + 500, "their names"
+        )
+    polled = client.drain()
+
+    assert not polled.losses
+    stacks = [client.lookup(event["stack_id"]) for event in polled.events]
+    assert list(map(number_of, stacks)) == list(range(2000))
+
+
 def test_stopped_daemon_makes_no_call_hang(daemon, client, spawn):
     paths = Paths(client, spawn)
     [known] = paths.take(1)
