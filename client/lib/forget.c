@@ -5,7 +5,8 @@
 #include "client/lib/session.h"
 
 #define MAX_BATCH 2048
-#define LITTLE_ROOM 64 /* ids left under max_stacks */
+#define CALLBACK_BATCH 256 /* a long poll still sends about this often */
+#define LITTLE_ROOM 64	   /* ids left under max_stacks */
 #define MAX_WAIT_MS 1000
 
 static json_object *take_batch(struct stackd *sd)
@@ -52,6 +53,14 @@ static bool must_wait(const struct stackd *sd)
 	return sd->opts.no_thread && !sd->dispatching && store->returned;
 }
 
+/* A poll sends what its callbacks have given back when it ends, so each needs no system call. */
+static bool can_leave_to_poll(struct stackd *sd, long id)
+{
+	return session_in_callback(sd) && id % CALLBACK_BATCH && session_is_live(sd) &&
+	       link_room(sd->link) >= LITTLE_ROOM &&
+	       store_find(&sd->inbox.store, id, NULL) != ID_INVALID;
+}
+
 int stackd_forget(struct stackd *sd, long id)
 {
 	uint64_t deadline = deadline_after(MAX_WAIT_MS);
@@ -59,6 +68,11 @@ int stackd_forget(struct stackd *sd, long id)
 	if (!sd)
 		return fail_no_session();
 	SESSION_LOCK(sd);
+	if (can_leave_to_poll(sd, id)) {
+		store_forget(&sd->inbox.store, (uint32_t)id);
+		session_wake(sd, WAKE_RECORDS);
+		return 0;
+	}
 	recovery_step(sd);
 	if (store_find(&sd->inbox.store, id, NULL) == ID_INVALID)
 		return fail(-ENOENT, "%ld is not an id that this session was given", id);

@@ -1,6 +1,8 @@
 /* The calls that wait for records: lookup, sync and poll. */
 #include "client/lib/session.h"
 
+#define INTERRUPTED "a signal interrupted the poll"
+
 static int wait_for_stack(struct stackd *sd, long id, int timeout_ms,
 			  const struct stackd_stack **out)
 {
@@ -78,6 +80,7 @@ static void deliver(const struct stackd_opts *opts, const struct delivery *deliv
 static int dispatch(struct stackd *sd)
 {
 	size_t arrived = sd->inbox.arrived, limit = inbox_deliverable(&sd->inbox), delivered = 0;
+	uint64_t started = now_ns();
 	struct delivery delivery;
 
 	sd->inbox.arrived = 0;
@@ -89,6 +92,7 @@ static int dispatch(struct stackd *sd)
 		session_lock(sd);
 	}
 	sd->dispatching = false;
+	sd->pause_until = pace_count(&sd->pace, MAX(arrived, delivered), started);
 	forget_send(sd);
 	session_wake(sd, WAKE_RECORDS);
 	return (int)MIN(MAX(arrived, delivered), INT32_MAX);
@@ -102,15 +106,18 @@ int stackd_poll(struct stackd *sd, int timeout_ms)
 	if (!sd)
 		return fail_no_session();
 	SESSION_LOCK(sd);
-	if (sd->dispatching && pthread_equal(sd->dispatcher, pthread_self()))
+	if (session_in_callback(sd))
 		return fail(-EDEADLK, "a callback cannot call stackd_poll()");
+	if (sd->pause_until && !session_has_work(sd) &&
+	    session_wait(sd, WAKE_CONTROL, MIN(sd->pause_until, deadline)) == -EINTR)
+		return fail(-EINTR, INTERRUPTED);
 	do {
 		recovery_step(sd);
 		if (session_has_work(sd))
 			return dispatch(sd);
 		err = recovery_wait(sd, deadline);
 	} while (!err);
-	return err == -EINTR ? fail(err, "a signal interrupted the poll") : 0;
+	return err == -EINTR ? fail(err, INTERRUPTED) : 0;
 }
 
 int stackd_fd(struct stackd *sd)

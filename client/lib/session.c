@@ -94,6 +94,11 @@ struct stackd *session_lock(struct stackd *sd)
 	return sd;
 }
 
+bool session_in_callback(const struct stackd *sd)
+{
+	return sd->dispatching && pthread_equal(sd->dispatcher, pthread_self());
+}
+
 bool session_has_work(struct stackd *sd)
 {
 	return !sd->dispatching && (sd->inbox.arrived || inbox_deliverable(&sd->inbox));

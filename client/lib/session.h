@@ -13,6 +13,7 @@
 #include <pthread.h>
 
 #include "client/lib/link.h"
+#include "proto/pace.h"
 
 /* Loading an entry and indexing a process take the daemon this much longer than other calls. */
 #define SLOW_CALL_FACTOR 6
@@ -41,6 +42,8 @@ struct stackd {
 	bool ready;
 	bool dispatching;
 	pthread_t dispatcher;
+	struct pace pace;
+	uint64_t pause_until; /* for a stackd_poll() that may wait */
 
 	pthread_t thread;
 	bool has_thread;
@@ -78,6 +81,9 @@ int session_wait(struct stackd *sd, enum wake causes, uint64_t deadline);
 
 void session_take_turn(struct stackd *sd);
 void session_end_turn(struct stackd *sd);
+
+/* Whether this thread is in one of stackd_poll()'s callbacks. */
+bool session_in_callback(const struct stackd *sd);
 
 /* Whether stackd_poll() would return at once. */
 bool session_has_work(struct stackd *sd);

@@ -71,6 +71,7 @@ static int on_record(void *ctx, void *data, size_t size)
 		take_note(resolver, data, size);
 	} else if (ledger) {
 		take_stack(resolver, ledger, data);
+		resolver->stacks_read++;
 	}
 	/* libbpf stops at an error, and counts the record as read. */
 	return --resolver->records_left ? 0 : -EAGAIN;
@@ -83,12 +84,24 @@ static bool consume(struct resolver *resolver)
 	return ring_buffer__consume(resolver->ring) >= 0;
 }
 
-static int on_readable(sd_event_source *source __attribute__((unused)),
-		       int fd __attribute__((unused)), uint32_t events __attribute__((unused)),
-		       void *userdata)
+static int on_readable(sd_event_source *source, int fd __attribute__((unused)),
+		       uint32_t events __attribute__((unused)), void *userdata)
 {
-	consume(userdata);
+	struct resolver *resolver = userdata;
+	bool emptied = consume(resolver);
+
+	if (pace_count(&resolver->pace, resolver->stacks_read, now_ns()) && emptied) {
+		sd_event_source_set_enabled(source, SD_EVENT_OFF);
+		timer_start(&resolver->pause, 0); /* it runs within a millisecond */
+	}
+	resolver->stacks_read = 0;
 	return 0;
+}
+
+static void end_pause(struct timer *timer)
+{
+	sd_event_source_set_enabled(CONTAINER_OF(timer, struct resolver, pause)->source,
+				    SD_EVENT_ON);
 }
 
 uint64_t resolver_horizon(struct resolver *resolver)
@@ -133,6 +146,8 @@ int resolver_new(const struct resolver_context *context, struct resolver **out)
 	if (r >= 0)
 		r = timer_init_immediate(&resolver->retry, context->event, retry_all);
 	if (r >= 0)
+		r = timer_init(&resolver->pause, context->event, end_pause);
+	if (r >= 0)
 		r = sd_event_add_io(context->event, &resolver->source, context->kernel->raw_ring_fd,
 				    EPOLLIN, on_readable, resolver);
 	if (r < 0)
@@ -147,6 +162,7 @@ void resolver_free(struct resolver *resolver)
 		return;
 	sd_event_source_disable_unref(resolver->source);
 	timer_release(&resolver->retry);
+	timer_release(&resolver->pause);
 	record_builder_free(resolver->builder);
 	ring_buffer__free(resolver->ring);
 	for (size_t i = 0; i < resolver->lane_count; i++)

@@ -3,6 +3,7 @@
 
 #include "daemon/stacks/resolver.h"
 #include "daemon/stacks/snapshot.h"
+#include "proto/pace.h"
 #include "proto/record_codec.h"
 
 /* For the stacks that wait at either stage. Past it they are reported as lost. */
@@ -15,7 +16,9 @@ struct resolver {
 	struct resolver_context context;
 	struct ring_buffer *ring;
 	sd_event_source *source;
-	struct timer retry;
+	struct timer retry, pause;
+	struct pace pace;
+	size_t stacks_read; /* finished ones, since the pace last counted */
 	struct ledger *sessions[MAX_SESSIONS];
 	struct snapshot *lanes;
 	size_t lane_count;

@@ -193,6 +193,7 @@ STACKD_API int stackd_forget(struct stackd *sd, long id);
 /*
  * Waits up to `timeout_ms` for records, runs the callbacks and returns how many records came since
  * the last poll. Of the calls that wait, only this one fails with EINTR when a signal is caught.
+ * In a flood it lets records gather for up to a millisecond, unless the timeout is 0.
  */
 STACKD_API int stackd_poll(struct stackd *sd, int timeout_ms);
 

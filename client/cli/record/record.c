@@ -9,6 +9,7 @@
 #include "client/cli/connection/connection.h"
 #include "client/cli/record/progress.h"
 #include "client/cli/record/selection.h"
+#include "proto/pace.h"
 
 #define TICK_MS 250
 #define SYNC_MS 60000
@@ -25,6 +26,7 @@ struct recording {
 	int signal_fd;
 	struct signalfd_siginfo signal; /* the one that ended it, or zeroes */
 	struct progress progress;
+	struct pace pace;
 };
 
 static void recording_free(struct recording *recording)
@@ -155,11 +157,22 @@ static void show_progress(struct recording *recording)
 		      now_ns() - recording->sink.started_ns);
 }
 
+static void sleep_until(uint64_t time_ns)
+{
+	struct timespec until = {(time_t)(time_ns / NS_PER_SEC), (long)(time_ns % NS_PER_SEC)};
+
+	if (time_ns)
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+}
+
 static int deliver(struct recording *recording)
 {
+	uint64_t started = now_ns();
 	int r = stackd_poll(recording->connection.session, 0);
 
 	sink_flush(&recording->sink);
+	if (r > 0)
+		sleep_until(pace_count(&recording->pace, r, started));
 	return r < 0 && r != -EINTR ? fail(r, "%s", stackd_last_error()) : 0;
 }
 
