@@ -5,8 +5,6 @@
 
 #include "call.h"
 
-#define HELPER_MAX_FRAMES 127
-
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 STACKD_MAP(stacks);

@@ -2,100 +2,139 @@
  * The cost of a warm stackd_get_stackid() beside bpf_get_stackid(), on the same frames of this
  * program, which has frame pointers for the helper's sake. Each figure is the best of many short
  * rounds, taken in turn, less that of a program that does neither. It needs a running daemon.
+ *
+ * A second table has calls that take turns among many known stacks of 32 frames.
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "chain.h"
 #include "rounds.h"
 
-#define ROUNDS 300
-#define HELPER_MAX_FRAMES 127
-
-/* With its return address and saved registers a frame has about 160 bytes: 5 kB for 32. */
-#define FRAME_BYTES 128
+#define ROUNDS 200
+#define FRAMES_A_ROUND 8192
+#define MAX_STACKS (1 << 17)
 
 /* The leaf, main() and the C runtime's three. */
 #define OTHER_FRAMES 5
 
-static __attribute__((noinline)) void measure(void)
+static unsigned calls_a_round;
+
+static void measure(void)
 {
 	memset(best_ns, 0, sizeof(best_ns));
 	for (int round = 0; round < ROUNDS * BENCH_MODES; round++)
-		time_round(round % BENCH_MODES);
+		time_round(round % BENCH_MODES, calls_a_round);
 }
 
-/* 128 distinct functions, each of which calls the next. */
-static void (*const steps[128])(int left);
-
-#define DEFINE_STEP(n)                                           \
-	static __attribute__((noinline)) void step_##n(int left) \
-	{                                                        \
-		volatile char local[FRAME_BYTES];                \
-                                                                 \
-		local[0] = (char)0##n;                           \
-		if (left > 1)                                    \
-			steps[0##n + 1](left - 1);               \
-		else                                             \
-			measure();                               \
-		(void)local[0];                                  \
-	}
-#define LIST_STEP(n) step_##n,
-#define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
-#define THIRTY_TWO(X, a, b, c, d) EIGHT(X, a) EIGHT(X, b) EIGHT(X, c) EIGHT(X, d)
-#define STEPS(X)                      \
-	THIRTY_TWO(X, 00, 01, 02, 03) \
-	THIRTY_TWO(X, 04, 05, 06, 07) THIRTY_TWO(X, 10, 11, 12, 13) THIRTY_TWO(X, 14, 15, 16, 17)
-
-/* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the table is filled in below */
-STEPS(DEFINE_STEP)
-static void (*const steps[128])(int left) = {STEPS(LIST_STEP)};
-
-/* Returns stackd's cost as a share of the helper's, or -1 if the two saw different stacks. */
-static double report(struct stackd *sd)
+/* Returns how many frames the helper has found, or 0 if the two saw different stacks. */
+static size_t compare_stacks(struct stackd *sd, size_t frames)
 {
 	const struct stackd_stack *stack = stackd_lookup(sd, ids[BENCH_STACKD], 10000);
-	double helper = best_ns[BENCH_HELPER] - best_ns[BENCH_EMPTY];
-	double ours = best_ns[BENCH_STACKD] - best_ns[BENCH_EMPTY];
+	bool whole = stack && stack->end == STACKD_END_COMPLETE && stack->frame_count == frames;
 	__u32 key = ids[BENCH_HELPER];
 	__u64 ips[HELPER_MAX_FRAMES] = {0};
 	size_t same = 0;
 
 	bpf_map__lookup_elem(skeleton->maps.helper_stacks, &key, sizeof(key), ips, sizeof(ips), 0);
-	while (stack && same < stack->frame_count && same < HELPER_MAX_FRAMES &&
+	while (whole && same < frames && same < HELPER_MAX_FRAMES &&
 	       stackd_stack_frame(stack, same)->ip == ips[same])
 		same++;
-	/* The helper can't get through libc to the last two. */
-	if (!stack || stack->end != STACKD_END_COMPLETE || same + 2 < stack->frame_count) {
-		(void)fprintf(stderr, "the two stacks differ after %zu frames\n", same);
-		return -1;
-	}
-	printf("%6zu %13zu %9.0f %9.0f %6.2f\n", stack->frame_count, same, helper, ours,
-	       ours / helper);
 	stackd_stack_put(stack);
-	return ours / helper;
+	/* The helper can't get through libc to the last two. */
+	return same + 2 >= frames || same == HELPER_MAX_FRAMES ? same : 0;
+}
+
+/* Returns whether the stack was the intended one, and the target, unless 0, was met. */
+static bool report_depth(struct stackd *sd, int frames, double target)
+{
+	double ratio = cost_ns(BENCH_STACKD) / cost_ns(BENCH_HELPER);
+	size_t same = compare_stacks(sd, frames);
+
+	if (!same) {
+		(void)fprintf(stderr, "the two stacks of %d frames differ\n", frames);
+		return false;
+	}
+	printf("%6d %13zu %9.0f %9.0f %6.2f", frames, same, cost_ns(BENCH_HELPER),
+	       cost_ns(BENCH_STACKD), ratio);
+	if (target)
+		printf(" %6.2f%s", target, ratio > target ? " MISSED" : "");
+	putchar('\n');
+	return !target || ratio <= target;
+}
+
+static void call_once(void)
+{
+	make_system_call();
+}
+
+static uint64_t count_new_stacks(struct stackd *sd)
+{
+	struct stackd_counters counters = {.sz = sizeof(counters)};
+
+	stackd_counters(sd, &counters);
+	return counters.new_stacks;
+}
+
+/* Two frames below main(), with call_once() for a leaf. */
+static __attribute__((noinline)) void visit(enum bench_mode mode, unsigned first, unsigned stacks,
+					    unsigned calls)
+{
+	double start = begin_round(mode);
+
+	/* An odd stride reaches every one of a power of two. */
+	for (unsigned i = 0; i < calls; i++)
+		chain_call(32 - OTHER_FRAMES - 2, (first + i) * 40503 % stacks, call_once);
+	end_round(mode, start, calls);
+}
+
+/* Returns whether all the stacks were known by the time that they were measured. */
+static __attribute__((noinline)) bool report_variety(struct stackd *sd, unsigned stacks)
+{
+	const unsigned calls = 1024, rounds = 64, learning = (stacks + calls - 1) / calls;
+	uint64_t known = 0;
+
+	/* One call of visit() for all rounds, since each is a frame of its own. */
+	for (unsigned turn = 0; turn < 2 * (learning + rounds); turn++) {
+		if (turn <= 2 * learning) {
+			stackd_sync(sd, 10000);
+			known = count_new_stacks(sd);
+			memset(best_ns, 0, sizeof(best_ns));
+		}
+		visit(turn % 2 ? BENCH_STACKD : BENCH_EMPTY, turn / 2 * calls, stacks, calls);
+	}
+	if (count_new_stacks(sd) != known || ids[BENCH_STACKD] < 0) {
+		(void)fprintf(stderr, "not all of %u stacks were known\n", stacks);
+		return false;
+	}
+	printf("%6u %9.0f\n", stacks, cost_ns(BENCH_STACKD));
+	return true;
 }
 
 int main(void)
 {
-	static const int depths[] = {8, 32, 127};
-	struct stackd *sd = start(HELPER_MAX_FRAMES);
-	int status = EXIT_SUCCESS;
+	static const struct {
+		int frames;
+		double target;
+	} depths[] = {{8, 1.0}, {32, 0.6}, {127, 0.5}, {256, 0}, {512, 0}, {1024, 0}};
+	struct stackd *sd = start(HELPER_MAX_FRAMES, MAX_STACKS);
+	bool met = true;
 
 	if (!sd) {
 		(void)fprintf(stderr, "cannot start: %s\n", stackd_last_error());
 		return EXIT_FAILURE;
 	}
-	puts("frames helper_frames helper_ns stackd_ns  ratio");
+	puts("frames helper_frames helper_ns stackd_ns  ratio target");
 	for (size_t i = 0; i < sizeof(depths) / sizeof(*depths); i++) {
-		double ratio;
-
-		steps[0](depths[i] - OTHER_FRAMES);
-		ratio = report(sd);
-		if (ratio < 0 || (depths[i] == 32 && ratio > 1))
-			status = EXIT_FAILURE;
+		calls_a_round = FRAMES_A_ROUND / (depths[i].frames + 8) + 32;
+		chain_call(depths[i].frames - OTHER_FRAMES, 0, measure);
+		met &= report_depth(sd, depths[i].frames, depths[i].target);
 	}
+	puts("\nstacks stackd_ns");
+	for (unsigned stacks = 1; stacks < MAX_STACKS; stacks *= 16)
+		met &= report_variety(sd, stacks);
 	bench_call_bpf__destroy(skeleton);
 	stackd_close(sd);
-	return status;
+	return met ? EXIT_SUCCESS : EXIT_FAILURE;
 }

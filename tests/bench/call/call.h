@@ -1,6 +1,8 @@
 /* What the benchmark's program does at each system call of the benchmark's process. */
 #pragma once
 
+#define HELPER_MAX_FRAMES 127
+
 enum bench_mode {
 	BENCH_EMPTY,
 	BENCH_HELPER,

@@ -4,51 +4,63 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <stackd/stackd.h>
 
 #include "bench_call.skel.h"
 #include "call.h"
-
-#define CALLS 500
+#include "clock.h"
 
 static struct bench_call_bpf *skeleton;
 static double best_ns[BENCH_MODES];
 static long ids[BENCH_MODES];
 
-static double now_ns(void)
+/* It is made in the caller's frame: libc's wrapper has no frame pointer. */
+static inline __attribute__((always_inline)) void make_system_call(void)
 {
-	struct timespec now;
+	long number = SYS_getppid;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+	__asm__ volatile("syscall" : "+a"(number) : : "rcx", "r11", "memory");
 }
 
-/* The system call is made in the caller's frame: libc's wrapper has no frame pointer. */
-static inline __attribute__((always_inline)) void time_round(enum bench_mode mode)
+/* Returns the time. */
+static double begin_round(enum bench_mode mode)
 {
-	double start, each;
-
 	skeleton->bss->mode = mode;
-	start = now_ns();
-	for (int i = 0; i < CALLS; i++) {
-		long number = SYS_getppid;
+	return now_ns();
+}
 
-		__asm__ volatile("syscall" : "+a"(number) : : "rcx", "r11", "memory");
-	}
-	each = (now_ns() - start) / CALLS;
+static void end_round(enum bench_mode mode, double start, unsigned calls)
+{
+	double each = (now_ns() - start) / calls;
+
 	skeleton->bss->mode = BENCH_EMPTY;
 	ids[mode] = skeleton->bss->last_id;
 	if (!best_ns[mode] || each < best_ns[mode])
 		best_ns[mode] = each;
 }
 
-/* Attaches the program to this process. The helper stops after `helper_frames`. */
-static struct stackd *start(unsigned helper_frames)
+static inline __attribute__((always_inline)) void time_round(enum bench_mode mode, unsigned calls)
 {
-	struct stackd *sd = stackd_connect(NULL);
+	double start = begin_round(mode);
+
+	for (unsigned i = 0; i < calls; i++)
+		make_system_call();
+	end_round(mode, start, calls);
+}
+
+/* Of the best round, less that of a program that takes no stack. */
+static double cost_ns(enum bench_mode mode)
+{
+	return best_ns[mode] - best_ns[BENCH_EMPTY];
+}
+
+/* Attaches the program to this process. The helper stops after `helper_frames`. */
+static struct stackd *start(unsigned helper_frames, unsigned max_stacks)
+{
+	const struct stackd_opts opts = {.sz = sizeof(opts), .max_stacks = max_stacks};
+	struct stackd *sd = stackd_connect(&opts);
 	struct stat space;
 
 	skeleton = bench_call_bpf__open();

@@ -6,6 +6,7 @@
 
 #define FRAMES 32
 #define ROUNDS 300
+#define CALLS 200
 #define TARGET_RATIO 3
 
 static __attribute__((noinline)) void time_helper(int frames) /* NOLINT(misc-no-recursion) */
@@ -13,7 +14,7 @@ static __attribute__((noinline)) void time_helper(int frames) /* NOLINT(misc-no-
 	if (frames > 1)
 		time_helper(frames - 1);
 	else
-		time_round(BENCH_HELPER);
+		time_round(BENCH_HELPER, CALLS);
 	__asm__ volatile("");
 }
 
@@ -30,8 +31,8 @@ static size_t count_named_frames(const struct stackd_stack *stack)
 /* Returns whether the stack was the intended one, and the target, unless 0, was met. */
 static bool report(const struct stackd_stack *stack, int target)
 {
-	double helper = best_ns[BENCH_HELPER] - best_ns[BENCH_EMPTY];
-	double ours = best_ns[BENCH_STACKD] - best_ns[BENCH_EMPTY];
+	double helper = cost_ns(BENCH_HELPER);
+	double ours = cost_ns(BENCH_STACKD);
 
 	if (!stack || stack->end != STACKD_END_COMPLETE || count_named_frames(stack) != FRAMES ||
 	    ids[BENCH_HELPER] < 0) {
@@ -50,7 +51,7 @@ int bench_interpreter(int target);
 
 int bench_interpreter(int target)
 {
-	struct stackd *sd = start(FRAMES);
+	struct stackd *sd = start(FRAMES, 0);
 	const struct stackd_stack *stack;
 	bool met;
 
@@ -59,9 +60,9 @@ int bench_interpreter(int target)
 		return 1;
 	}
 	for (int round = 0; round < ROUNDS; round++) {
-		time_round(BENCH_EMPTY);
+		time_round(BENCH_EMPTY, CALLS);
 		time_helper(FRAMES);
-		time_round(BENCH_STACKD);
+		time_round(BENCH_STACKD, CALLS);
 	}
 	stack = stackd_lookup(sd, ids[BENCH_STACKD], 10000);
 	met = report(stack, target);
