@@ -2,26 +2,40 @@
 #pragma once
 
 #include "maps.h"
+#include "rule_cache.h"
 
 struct table_source {
 	void *chunk;
 	__u64 base;
+	/* The block that was read last. A lookup in a chunk is a call, and few searches need two.
+	 */
+	const struct arena_block *block;
+	__u32 block_index;
 };
 
 static __always_inline bool arena_open(struct table_source *source, __u32 place)
 {
 	source->chunk = array_at(&arena, place >> ARENA_OFFSET_BITS);
 	source->base = (__u64)(place & ((1 << ARENA_OFFSET_BITS) - 1)) * ARENA_UNIT;
-	return source->chunk;
+	source->block_index = source->base / ARENA_BLOCK_SIZE;
+	source->block = source->chunk ? array_at(source->chunk, source->block_index) : NULL;
+	return source->block;
 }
 
-static __always_inline const void *table_load(const struct table_source *source, __u64 offset,
-					      __u32 size)
+static __always_inline const void *table_load(struct table_source *source, __u64 offset, __u32 size)
 {
 	__u64 at = source->base + offset;
-	struct arena_block *block = array_at(source->chunk, at / ARENA_BLOCK_SIZE);
+	__u32 index = at / ARENA_BLOCK_SIZE;
 
-	return block ? &block->bytes[at & (ARENA_BLOCK_SIZE - size)] : NULL;
+	if (index != source->block_index) {
+		const struct arena_block *block = array_at(source->chunk, index);
+
+		if (!block)
+			return NULL;
+		source->block = block;
+		source->block_index = index;
+	}
+	return source->block->bytes + (at & (ARENA_BLOCK_SIZE - size));
 }
 
 #include "table_search.h"
@@ -94,22 +108,10 @@ WALK_FUNCTION int find_role(__u32 module, __u64 address)
 	return attachment ? (int)runtime_role_at(&attachment->facts, address) : 0;
 }
 
-static __always_inline struct cached_rule *cache_entry(__u64 key)
-{
-	return array_at(&rule_cache, (key * 0x9e3779b97f4a7c15ULL) >> (64 - RULE_CACHE_BITS));
-}
-
-static __always_inline __u64 cache_check(__u64 key, __u64 rule, __u64 module)
-{
-	return key + rule * 0xc2b2ae3d27d4eb4fULL + module * 0x165667b19e3779f9ULL;
-}
-
 WALK_FUNCTION int find_uncached(struct scratch *work, __u64 pc)
 {
 	struct mapping mapping = {};
-	struct cached_rule *entry;
 	struct walk *walk;
-	__u64 key;
 
 	if (!work)
 		return 0;
@@ -136,33 +138,22 @@ WALK_FUNCTION int find_uncached(struct scratch *work, __u64 pc)
 	if (work->process.runtimes[0])
 		walk->role = find_role(mapping.module, pc - mapping.bias);
 
-	key = work->process.cache_key ^ pc;
-	entry = cache_entry(key);
-	if (entry) {
-		__u64 module = (__u64)walk->role << 32 | walk->module;
-
-		entry->rule = walk->rule_bits;
-		entry->module = module;
-		entry->check = cache_check(key, walk->rule_bits, module);
-	}
+	cache_put(work->process.cache_key ^ pc, walk->rule_bits,
+		  (__u64)walk->role << 32 | walk->module);
 	return 0;
 }
 
 static __always_inline void walk_find(struct walk *walk, __u64 pc)
 {
 	struct scratch *work = (struct scratch *)walk;
-	__u64 key = work->process.cache_key ^ pc;
-	const volatile struct cached_rule *entry = cache_entry(key);
+	struct rule_cache *cache = array_at(&rule_cache, 0);
+	__u64 rule, module;
 
-	if (entry) {
-		__u64 rule = entry->rule, module = entry->module;
-
-		if (entry->check == cache_check(key, rule, module)) {
-			walk->rule_bits = rule;
-			walk->module = module;
-			walk->role = module >> 32;
-			return;
-		}
+	if (cache && cache_get(cache, work->process.cache_key ^ pc, &rule, &module)) {
+		walk->rule_bits = rule;
+		walk->module = module;
+		walk->role = module >> 32;
+	} else {
+		find_uncached(work, pc);
 	}
-	find_uncached(work, pc);
 }

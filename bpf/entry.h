@@ -11,6 +11,7 @@ static __always_inline bool walk_runtime(struct walk *walk);
 
 #include "walk.h"
 
+#include "plain.h"
 #include "runtimes/code_bytes.h"
 #include "runtimes/collectors.h"
 #include "runtimes/live_steps.h"
@@ -61,6 +62,8 @@ static long user_frames_round(__u32 index __attribute__((unused)), void *data)
 
 #pragma clang loop unroll(disable)
 	for (int i = 0; i < STEPS_A_ROUND; i++) {
+		if (plain_frames_may_follow(walk))
+			walk_plain_frames((struct scratch *)walk);
 		trace_walk("pc %llx sp %llx fp %llx", walk->pc, walk->sp, walk->fp);
 		walk_step(walk);
 		trace_walk("  module %u rule %llx", walk->module, walk->rule_bits);
@@ -100,6 +103,21 @@ WALK_FUNCTION int find_forebear(struct scratch *work, const struct control *daem
 	return false;
 }
 
+/* In a pid namespace the number takes four reads of kernel memory, so the last one is kept. */
+static __always_inline __u32 caller_number(struct scratch *work, struct task_struct *task,
+					   const struct pid_space *space)
+{
+	__u64 start_time = task->group_leader->start_time;
+
+	if (work->last_caller.tgid != (__u32)task->tgid ||
+	    work->last_caller.start_time != start_time) {
+		work->last_caller.tgid = task->tgid;
+		work->last_caller.start_time = start_time;
+		work->last_caller.number = process_number(task, space);
+	}
+	return work->last_caller.number;
+}
+
 /* Returns WALK_RUNNING if the user stack can be walked here, else as capture_user(). */
 WALK_FUNCTION int prepare_user_walk(struct scratch *work, const struct control *daemon,
 				    __u32 wants_labels)
@@ -113,7 +131,7 @@ WALK_FUNCTION int prepare_user_walk(struct scratch *work, const struct control *
 	state = capture_user(task, &work->walk.start);
 	if (state != WALK_RUNNING)
 		return state;
-	work->header.pid = process_number(task, &daemon->pids);
+	work->header.pid = caller_number(work, task, &daemon->pids);
 	if (!work->header.pid)
 		return STACKD_END_PROCESS_UNKNOWN;
 	known = find_process(task, work->header.pid, &work->process);

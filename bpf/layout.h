@@ -137,13 +137,18 @@ struct activity {
 	__u32 snapshot_pages; /* sent to the daemon and not yet walked */
 };
 
-#define RULE_CACHE_BITS 15
+#define RULE_CACHE_BITS 14
 
 struct cached_rule {
 	__u64 check; /* over the key, the pc and both values, since entries tear */
 	__u64 rule;
 	__u64 module; /* below the role */
 	__u64 padding;
+};
+
+/* A set is one cache line, with the newer of its two entries first. */
+struct rule_cache {
+	struct cached_rule sets[1 << RULE_CACHE_BITS][2];
 };
 
 /* What the `inspect_program` program finds out about a client's program. */

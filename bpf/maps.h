@@ -13,11 +13,17 @@ struct scratch {
 	__u64 window_limit; /* offsets below this have a whole word in `window` */
 	__u32 session;
 	__u32 collected; /* whether the slot's `struct collection` belongs to this call */
+	struct {
+		__u64 start_time;
+		__u32 tgid, number;
+	} last_caller; /* see caller_number() */
 	union {
 		struct raw_header header;
 		struct raw_stack stack;
 		struct raw_snapshot snapshot;
 	};
+	__u8 window_padding[64 - __builtin_offsetof(struct raw_page, data)]
+		__attribute__((aligned(64)));
 	/* The part of the stack that the walker reads from, and the record for a snapshot's page.
 	 */
 	struct raw_page window;
@@ -25,6 +31,7 @@ struct scratch {
 };
 
 _Static_assert(sizeof(struct scratch) <= 32768, "the most that a per-CPU value can hold");
+_Static_assert(__builtin_offsetof(struct scratch, window.data) % 64 == 0, "copies are faster so");
 
 /* The same for the runtimes. */
 struct collection {
@@ -74,7 +81,8 @@ ARRAY_MAP(sessions, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, MAX_SESSIONS, struct ses
 /* The daemon multiplies its size by the number of CPUs. */
 ARRAY_MAP(call_counters, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, MAX_SESSIONS, struct call_counters);
 ARRAY_MAP(activity, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, ACTIVITY_SLOTS, struct activity);
-ARRAY_MAP(rule_cache, BPF_MAP_TYPE_ARRAY, 0, 1 << RULE_CACHE_BITS, struct cached_rule);
+/* One value, so that a walk looks it up once. Only an array that can be mapped is aligned. */
+ARRAY_MAP(rule_cache, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, 1, struct rule_cache);
 ARRAY_MAP(staging, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, 1, struct staging);
 ARRAYS_MAP(arena, ARENA_MAX_CHUNKS, struct arena_block);
 ARRAYS_MAP(session_ids, MAX_SESSIONS, struct id_cell);
@@ -137,6 +145,9 @@ static __always_inline bool runtime_is_on(enum runtime_number number)
 {
 	return runtimes_on & 1U << number;
 }
+
+/* A number at any offset in an array of bytes. clang would read `&bytes[offset]` byte by byte. */
+#define LOAD_AT(type, bytes, offset) (*(const type *)((bytes) + (offset)))
 
 static __always_inline void *array_at(void *map, __u32 index)
 {

@@ -2,7 +2,7 @@
  * The search in a compact unwind table. The includer defines `struct table_source` and
  * table_load() first, which say where the table's bytes are:
  *
- *	const void *table_load(const struct table_source *source, __u64 offset, __u32 size);
+ *	const void *table_load(struct table_source *source, __u64 offset, __u32 size);
  *
  * It returns the `size` bytes (1, 2, 4 or 8) at `offset`, or NULL if they are out of bounds or not
  * aligned to their size. Nothing else is trusted, so a corrupt table gives at worst a wrong rule.
@@ -22,7 +22,7 @@
 		   __builtin_offsetof(struct table_header, field))
 
 /* The number of rows that start at or before `address` in its span, and in all spans before. */
-WALK_INLINE __u64 table_rows_up_to(const struct table_source *source, __u64 span, __u64 address)
+WALK_INLINE __u64 table_rows_up_to(struct table_source *source, __u64 span, __u64 address)
 {
 	__u64 index = TABLE_FIELD(source, index_offset) + span * sizeof(__u32);
 	__u64 keys = TABLE_FIELD(source, keys_offset);
@@ -48,7 +48,7 @@ WALK_INLINE __u64 table_rows_up_to(const struct table_source *source, __u64 span
 }
 
 /* Returns the bits of the `struct unwind_rule` for an ELF virtual address: 0 is RULE_NONE. */
-WALK_INLINE __u64 table_search(const struct table_source *source, __u64 address)
+WALK_INLINE __u64 table_search(struct table_source *source, __u64 address)
 {
 	__u64 span = (address - TABLE_FIELD(source, base)) >> TABLE_SPAN_BITS;
 	__u64 row, rule, keys, low, rules;

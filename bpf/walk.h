@@ -116,6 +116,14 @@ WALK_INLINE bool walk_restore_fp(struct walk *walk, __u64 cfa)
 
 #include ARCH_FILE(return.h)
 
+/* Reads upwards, the saved fp first, so that one copy of the stack serves both. */
+WALK_INLINE bool walk_load_return(struct walk *walk, __u64 cfa, __u64 *pc)
+{
+	return (!arch_saves_fp(walk->rule) ||
+		walk_load(walk, arch_fp_slot(walk->rule, cfa, walk->fp), &walk->fp)) &&
+	       walk_load(walk, arch_return_slot(walk->rule, cfa), pc);
+}
+
 /* Only the leaf and a frame that a signal interrupted have registers beyond pc, sp and fp. */
 WALK_INLINE bool walk_register(struct walk *walk, __u64 reg, __u64 *out)
 {
@@ -164,7 +172,7 @@ WALK_INLINE void walk_return(struct walk *walk, __u64 cfa, __u32 flags)
 {
 	__u64 pc;
 
-	if (arch_load_return(walk, cfa, &pc))
+	if (walk_load_return(walk, cfa, &pc))
 		walk_advance(walk, pc, cfa, flags);
 }
 

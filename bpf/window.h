@@ -24,16 +24,25 @@ WALK_FUNCTION int window_fill(struct scratch *work, __u64 address)
 	return (int)size;
 }
 
+/* Returns false if the window does not hold the word. */
+static __always_inline bool window_read(const struct scratch *work, __u64 address, __u64 *out)
+{
+	__u64 offset = address - work->window.address;
+
+	if (offset >= work->window_limit)
+		return false;
+	*out = LOAD_AT(__u64, work->window.data, offset % WALK_PAGE_SIZE);
+	return true;
+}
+
 static __always_inline bool walk_read(struct walk *walk, __u64 address, __u64 *out)
 {
 	struct scratch *work = (struct scratch *)walk;
-	__u64 offset = address - work->window.address;
 
-	if (offset >= work->window_limit) {
-		if (!window_fill(work, address))
-			return false;
-		offset = 0;
-	}
-	*out = *(__u64 *)&work->window.data[offset % WALK_PAGE_SIZE];
+	if (window_read(work, address, out))
+		return true;
+	if (!window_fill(work, address))
+		return false;
+	*out = LOAD_AT(__u64, work->window.data, 0);
 	return true;
 }

@@ -52,7 +52,7 @@ static long hash_label_word(__u32 index, void *data)
 	const struct label_hashing *loop = data;
 	__u64 offset = (index * sizeof(__u64)) % CAPTURE_LABELS_SIZE;
 	__u64 left = loop->capture->labels_size - offset;
-	__u64 word = *(__u64 *)&loop->capture->labels[offset];
+	__u64 word = LOAD_AT(__u64, loop->capture->labels, offset);
 
 	/* What follows the last label is left from other calls. */
 	if (left < sizeof(word))

@@ -18,7 +18,7 @@ static inline const void *table_load(const struct table_source *source, __u64 of
 
 struct unwind_rule cfi_table_rule(struct bytes table, uint64_t address)
 {
-	const struct table_source source = {table};
+	struct table_source source = {table};
 	uint64_t bits = table_search(&source, address);
 	struct unwind_rule rule;
 

@@ -7,15 +7,21 @@ WALK_INLINE __u64 arch_strip_return(const struct walk *walk, __u64 pc)
 	return pc & ~walk->start.signature_bits;
 }
 
-WALK_INLINE bool arch_load_return(struct walk *walk, __u64 cfa, __u64 *pc)
+WALK_INLINE __u64 arch_return_slot(struct unwind_rule rule, __u64 cfa)
 {
-	__s64 saved = walk->rule.saved;
-	__u64 slot = cfa + (saved & ~A64_SAVED_BITS);
+	__u64 slot = cfa + (rule.saved & ~A64_SAVED_BITS);
 
-	if (saved & A64_SAVED_FROM_BASE)
-		slot -= walk->rule.cfa_offset;
-	return (!(saved & A64_SAVED_WITH_FP) || walk_load(walk, slot - sizeof(slot), &walk->fp)) &&
-	       walk_load(walk, slot, pc);
+	return rule.saved & A64_SAVED_FROM_BASE ? slot - rule.cfa_offset : slot;
+}
+
+WALK_INLINE bool arch_saves_fp(struct unwind_rule rule)
+{
+	return rule.saved & A64_SAVED_WITH_FP;
+}
+
+WALK_INLINE __u64 arch_fp_slot(struct unwind_rule rule, __u64 cfa, __u64 fp __attribute__((unused)))
+{
+	return arch_return_slot(rule, cfa) - sizeof(__u64);
 }
 
 /*

@@ -6,10 +6,19 @@ WALK_INLINE __u64 arch_strip_return(const struct walk *walk __attribute__((unuse
 	return pc;
 }
 
-/* Reads upwards, the saved fp first, so that one copy of the stack serves both. */
-WALK_INLINE bool arch_load_return(struct walk *walk, __u64 cfa, __u64 *pc)
+WALK_INLINE __u64 arch_return_slot(struct unwind_rule rule __attribute__((unused)), __u64 cfa)
 {
-	return walk_restore_fp(walk, cfa) && walk_load(walk, cfa + ARCH_RA_OFFSET, pc);
+	return cfa + ARCH_RA_OFFSET;
+}
+
+WALK_INLINE bool arch_saves_fp(struct unwind_rule rule)
+{
+	return rule.fp_offset != RULE_FP_UNCHANGED;
+}
+
+WALK_INLINE __u64 arch_fp_slot(struct unwind_rule rule, __u64 cfa, __u64 fp)
+{
+	return rule.fp_offset == RULE_FP_AT_FP ? fp : cfa + rule.fp_offset;
 }
 
 /* A frame record is at the top of its frame, so a guess has given the right sp. */

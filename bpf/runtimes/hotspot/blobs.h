@@ -17,7 +17,7 @@ static __always_inline __u64 hotspot_field(const struct hotspot_step *step,
 	barrier_var(offset);
 	if (offset > HOTSPOT_BLOCK_VIEW)
 		return 0;
-	return *(const __u64 *)&step->block[offset] << unused >> unused;
+	return LOAD_AT(__u64, step->block, offset) << unused >> unused;
 }
 
 /* The same for an address, which some versions keep as an offset from `base`. */

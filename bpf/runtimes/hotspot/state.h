@@ -69,7 +69,7 @@ WALK_FUNCTION __u64 hotspot_stack_word(struct scratch *work, __u64 address)
 	offset = address - work->window.address;
 	if (offset >= work->window_limit)
 		return hotspot_peek(NULL, address);
-	return *(__u64 *)&work->window.data[offset % WALK_PAGE_SIZE];
+	return LOAD_AT(__u64, work->window.data, offset % WALK_PAGE_SIZE);
 }
 
 WALK_FUNCTION int hotspot_push(struct scratch *work, __u64 ip, __u32 kind, __u32 tag, __u32 flags)

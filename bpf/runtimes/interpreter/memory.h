@@ -164,4 +164,4 @@ static __always_inline const __u8 *interpreter_view(struct interpreter_work *wor
 }
 
 #define INTERPRETER_FIELD(type, view, offset) \
-	(*(const type *)&(view)[(offset) % INTERPRETER_STRUCT_SIZE])
+	LOAD_AT(type, view, (offset) % INTERPRETER_STRUCT_SIZE)

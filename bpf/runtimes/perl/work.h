@@ -55,7 +55,7 @@ struct perl_loop {
 	const struct attachment *attachment;
 };
 
-#define PERL_FIELD(type, work, offset) (*(const type *)&(work)->copy[(offset) % PERL_COPY_SIZE])
+#define PERL_FIELD(type, work, offset) LOAD_AT(type, (work)->copy, (offset) % PERL_COPY_SIZE)
 
 /* What can't be read becomes zeros. */
 static __always_inline bool perl_copy(struct perl_work *work, __u64 address)

@@ -37,7 +37,7 @@ static void try_description(struct bytes payload)
 static void try_table(struct bytes payload)
 {
 	const struct table_header *header = (const void *)payload.data;
-	const struct table_source source = {payload};
+	struct table_source source = {payload};
 
 	if (reply_check_table(payload) < 0)
 		return;

@@ -61,7 +61,7 @@ static __always_inline enum hotspot_shape hotspot_epilogue_shape(struct hotspot_
 	if (step->code[0] == X86_POP_RBP && step->code[1] == X86_JMP)
 		return HOTSPOT_UNKNOWN;
 	for (int i = 0; i < 2; i++)
-		at += hotspot_poll_length(*(__u64 *)&step->code[1 + at % 16]);
+		at += hotspot_poll_length(LOAD_AT(__u64, step->code, 1 + at % 16));
 	return step->code[1 + at % 16] == X86_RET ? HOTSPOT_NO_FRAME : HOTSPOT_WHOLE;
 }
 
