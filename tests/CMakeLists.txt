@@ -1,5 +1,14 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
+# Fixtures are built by the system's own toolchains, whichever compiler builds the tests.
+set(FIXTURE_GCC gcc)
+set(FIXTURE_CLANG clang)
+if(CMAKE_CROSSCOMPILING)
+	set(FIXTURE_TARGET ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+	set(FIXTURE_GCC ${FIXTURE_TARGET}-gcc)
+	set(FIXTURE_CLANG clang --target=${FIXTURE_TARGET})
+endif()
+
 # stackd_unit_test(NAME SOURCES ... LIBRARIES ...) adds the cmocka program test_NAME to ctest.
 function(stackd_unit_test name)
 	cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})

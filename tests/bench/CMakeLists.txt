@@ -1,3 +1,4 @@
+include_directories(../workloads/arch/${CMAKE_SYSTEM_PROCESSOR})
 file(GLOB benchmarks CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(benchmark IN LISTS benchmarks)
 	get_filename_component(directory ${benchmark} DIRECTORY)

@@ -11,6 +11,7 @@
 #include "bench_call.skel.h"
 #include "call.h"
 #include "clock.h"
+#include "machine.h"
 
 static struct bench_call_bpf *skeleton;
 static double best_ns[BENCH_MODES];
@@ -19,9 +20,7 @@ static long ids[BENCH_MODES];
 /* It is made in the caller's frame: libc's wrapper has no frame pointer. */
 static inline __attribute__((always_inline)) void make_system_call(void)
 {
-	long number = SYS_getppid;
-
-	__asm__ volatile("syscall" : "+a"(number) : : "rcx", "r11", "memory");
+	bare_syscall(SYS_getppid, 0);
 }
 
 /* Returns the time. */

@@ -23,7 +23,7 @@ static inline struct cfi_regs probe_regs(uint64_t variant)
 /* Steps, and checks what step.h promises about the registers. */
 static inline enum cfi_step probe_step(struct bytes full, uint64_t address, uint64_t variant)
 {
-	const uint32_t needed = 1ULL << ARCH_REG_PC | 1ULL << ARCH_REG_SP;
+	const uint64_t needed = 1ULL << ARCH_REG_PC | 1ULL << ARCH_REG_SP;
 	struct cfi_regs before = probe_regs(variant), regs = before;
 	enum cfi_step step = cfi_step(full, address, 0, &probe_memory, &regs);
 

@@ -2,8 +2,8 @@ foreach(variant IN ITEMS "alpha;200" "omega;400")
 	list(GET variant 0 name)
 	list(GET variant 1 frame_size)
 	add_custom_command(OUTPUT ${name}.so
-		COMMAND gcc -O2 -g -shared -fPIC -Wl,--build-id -DNAME=${name} -DFRAME_SIZE=${frame_size}
-			${CMAKE_CURRENT_SOURCE_DIR}/fixtures/sample.c -o ${name}.so
+		COMMAND ${FIXTURE_GCC} -O2 -g -shared -fPIC -Wl,--build-id -DNAME=${name}
+			-DFRAME_SIZE=${frame_size} ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/sample.c -o ${name}.so
 		DEPENDS fixtures/sample.c VERBATIM)
 endforeach()
 add_custom_target(object_fixtures DEPENDS alpha.so omega.so)

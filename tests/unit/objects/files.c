@@ -15,7 +15,7 @@
 #include "daemon/objects/safe_open.h"
 #include "tests/unit/objects/rig.h"
 
-#define PAGE 4096
+#define PAGE ((size_t)getpagesize())
 
 static struct mapping {
 	void *address;

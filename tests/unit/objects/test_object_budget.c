@@ -33,7 +33,7 @@ static void make_variants(unsigned count, unsigned room)
 
 		snprintf(path, sizeof(path), "lib%u", i);
 		shell("echo '.cfi_startproc; nop; .cfi_def_cfa_offset %u; nop; .cfi_endproc' |"
-		      "gcc -x assembler -shared -nostdlib -Wl,--build-id=0x1234 -o %s -",
+		      "as -o lib.o && ld -shared --eh-frame-hdr --build-id=0x1234 -o %s lib.o",
 		      16 + 8 * i, path);
 		variants[i] = open_ok(mapped(path));
 	}

@@ -1,13 +1,15 @@
 set(fixtures ${CMAKE_CURRENT_BINARY_DIR}/fixtures)
-file(GLOB fixture_sources CONFIGURE_DEPENDS fixtures/*)
+file(GLOB_RECURSE fixture_sources CONFIGURE_DEPENDS fixtures/*)
 add_custom_command(OUTPUT ${fixtures}/built
-	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/build ${fixtures}
+	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/build ${fixtures} ${CMAKE_SYSTEM_PROCESSOR}
+		${CMAKE_SYSROOT}
 	DEPENDS ${fixture_sources}
 	COMMENT "Building the symbolizer's fixtures")
 add_custom_target(symbol_fixtures DEPENDS ${fixtures}/built)
 
 add_library(symbol_test_support STATIC support.c)
-target_compile_definitions(symbol_test_support PUBLIC FIXTURES="${fixtures}")
+target_compile_definitions(symbol_test_support
+	PUBLIC FIXTURES="${fixtures}" LIBRARIES="/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/")
 target_link_libraries(symbol_test_support PUBLIC daemon_symbolizer PkgConfig::cmocka)
 add_dependencies(symbol_test_support symbol_fixtures)
 

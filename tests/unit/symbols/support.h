@@ -28,7 +28,7 @@ int copy_fixture(const char *path);
 /* According to nm. */
 uint64_t address_of(const char *path, const char *symbol);
 
-#define LIBC "$(gcc -print-file-name=libc.so.6)"
+#define LIBC LIBRARIES "libc.so.6"
 
 /* The path of the installed debug file, to be freed. */
 char *libc_debug_file(void);

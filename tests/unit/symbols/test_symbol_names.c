@@ -2,7 +2,7 @@
 #include "daemon/symbols/name.h"
 #include "tests/unit/symbols/support.h"
 
-#define LIBSTDCXX "$(gcc -print-file-name=libstdc++.so.6)"
+#define LIBSTDCXX LIBRARIES "libstdc++.so.6"
 
 static struct subject open_library(const char *expression)
 {
@@ -73,7 +73,7 @@ static void every_source_of_symbols_agrees_with_nm(void **state)
 		{"c-gcc.stripped", "c-gcc.debug", "c-gcc"},
 		{"c-no-id.stripped", "c-no-id.debug", "c-no-id"},
 		{"c-gcc.headerless", NULL, "-D c-gcc"},
-		{"c-gcc-ibt.headerless", NULL, "-D c-gcc-ibt"},
+		{"c-gcc-protected.headerless", NULL, "-D c-gcc-protected"},
 		{"c-gcc.mini", NULL, "-D c-gcc"},
 		{"c-gcc.mini-cut", NULL, "-D c-gcc"},
 		{"c-gcc.mini-huge", NULL, "-D c-gcc"},
@@ -181,7 +181,7 @@ static void libc_has_the_names_that_programs_call(void **state)
 
 static void plt_stubs_agree_with_objdump(void **state)
 {
-	static const char *const binaries[] = {"c-gcc", "c-gcc-ibt", "c-clang", "cxx-gcc",
+	static const char *const binaries[] = {"c-gcc", "c-gcc-protected", "c-clang", "cxx-gcc",
 					       LIBSTDCXX};
 
 	(void)state;

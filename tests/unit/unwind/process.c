@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <sys/uio.h>
 
+#include "daemon/objects/vdso.h"
+
 #define MAX_FILES 8
 
 /* A file with one executable mapping, which it keeps until the child ends. */
@@ -59,12 +61,12 @@ static uint64_t code_address(const char *path)
 	for (off_t at = header.e_phoff; segment.p_type != PT_LOAD || !(segment.p_flags & PF_X);
 	     at += sizeof(segment))
 		assert_int_equal(pread(fd, &segment, sizeof(segment), at), sizeof(segment));
-	return segment.p_vaddr & -(uint64_t)WALK_PAGE_SIZE;
+	return segment.p_vaddr & -(uint64_t)getpagesize();
 }
 
 static void add_mapping(struct process *process, char *line)
 {
-	char *path = strchr(line, '/'), *rest;
+	char *path = strpbrk(line, "/["), *rest;
 	uint64_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
 	struct file *file = &process->files[process->file_count];
 
@@ -74,6 +76,13 @@ static void add_mapping(struct process *process, char *line)
 	snprintf(file->path, sizeof(file->path), "%.*s", (int)strcspn(path, "\n"), path);
 	file->start = start;
 	file->end = end;
+	if (strcmp(file->path, "[vdso]") == 0) {
+		CLEANUP(closep) int copy = vdso_copy();
+
+		file->bias = start;
+		file->tables = tables_compile(copy);
+		return;
+	}
 	file->bias = start - code_address(file->path);
 	file->tables = tables_compile_path(file->path);
 }

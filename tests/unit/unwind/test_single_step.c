@@ -2,20 +2,17 @@
  * Single-steps a program from its first instruction to its last. A shadow stack, kept from the
  * calls, returns and signals that are seen, says what the walker must find at each.
  */
+#include <elf.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
-#include "tests/unit/unwind/process.h"
+#include "tests/unit/unwind/stepping.h"
 
 #define MAX_SHADOW 64
-
-struct subject {
-	const char *path;
-	bool has_all_cfi; /* false for Debian's musl */
-};
+#define MAX_SUBJECTS 16
 
 struct stepper {
 	pid_t pid;
@@ -32,24 +29,17 @@ struct stepper {
 	uint64_t steps, whole, synthesised, bare, signals;
 };
 
-enum instruction {
-	OTHER,
-	CALL,
-	RETURN,
-	SYSCALL,
-};
-
-static enum instruction decode(uint64_t bytes)
+static uint64_t pc_of(const struct stepper *s)
 {
-	/* addr32, bnd, rep, notrack and REX */
-	while ((bytes & 0xff) == 0x67 || (bytes & 0xfe) == 0xf2 || (bytes & 0xff) == 0x3e ||
-	       (bytes & 0xf0) == 0x40)
-		bytes >>= 8;
-	if ((bytes & 0xff) == 0xe8 || (bytes & 0x38ff) == 0x10ff)
-		return CALL;
-	if ((bytes & 0xff) == 0xc3)
-		return RETURN;
-	return (bytes & 0xffff) == 0x050f ? SYSCALL : OTHER;
+	return s->walk.start.regs[ARCH_REG_PC];
+}
+
+static void read_registers(struct stepper *s)
+{
+	struct iovec place = {&s->regs, sizeof(s->regs)};
+
+	assert_int_equal(ptrace(PTRACE_GETREGSET, s->pid, NT_PRSTATUS, &place), 0);
+	arch_dwarf_registers(&s->regs, s->walk.start.regs);
 }
 
 static void shadow_push(struct stepper *s, uint64_t pc, bool interrupted)
@@ -61,7 +51,7 @@ static void shadow_push(struct stepper *s, uint64_t pc, bool interrupted)
 static void shadow_pop(struct stepper *s)
 {
 	assert_int_not_equal(s->depth, 0);
-	assert_int_equal(s->shadow[--s->depth].pc, s->regs.rip);
+	assert_int_equal(s->shadow[--s->depth].pc, pc_of(s));
 }
 
 static void report_difference(struct stepper *s)
@@ -78,11 +68,7 @@ static void report_difference(struct stepper *s)
 static void walk_from_registers(struct stepper *s, uint32_t flags)
 {
 	const struct host_source source = process_source(s->process);
-	const struct user_regs_struct *r = &s->regs;
-	const __u64 regs[] = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8,
-			      r->r9,  r->r10, r->r11, r->r12, r->r13, r->r14, r->r15, r->rip};
 
-	memcpy(s->walk.start.regs, regs, sizeof(regs));
 	s->walk.start.flags = flags;
 	s->walk.limits.max_depth = WALK_MAX_FRAMES;
 	process_forget_memory(s->process);
@@ -92,7 +78,7 @@ static void walk_from_registers(struct stepper *s, uint32_t flags)
 /* The walk must be right as far as there are rules. Returns whether that is all the way. */
 static bool check_walk(struct stepper *s, uint32_t flags)
 {
-	struct shadow_frame frame = {s->regs.rip, !(flags & START_AFTER_INSTRUCTION)};
+	struct shadow_frame frame = {pc_of(s), !(flags & START_AFTER_INSTRUCTION)};
 
 	walk_from_registers(s, flags);
 	for (size_t i = 0; i <= s->depth; i++) {
@@ -122,23 +108,30 @@ static int resume(struct stepper *s, long signal)
 		assert_int_equal(status, 0);
 		return 0;
 	}
-	assert_int_equal(ptrace(PTRACE_GETREGS, s->pid, NULL, &s->regs), 0);
+	read_registers(s);
 	return WSTOPSIG(status);
 }
 
 static void enter_handler(struct stepper *s, int signal)
 {
-	shadow_push(s, s->regs.rip, true);
+	shadow_push(s, pc_of(s), true);
 	assert_int_equal(resume(s, signal), SIGTRAP);
-	shadow_push(s, process_word(s->process, s->regs.rsp), false);
+	shadow_push(s, arch_return_address(s->process, &s->regs), false);
 	s->signals++;
 }
 
 static bool step(struct stepper *s)
 {
-	enum instruction instruction = decode(process_word(s->process, s->regs.rip));
-	uint64_t number = s->regs.rax, pc = s->regs.rip;
-	int signal = resume(s, 0);
+	uint64_t number = arch_syscall_number(&s->regs), pc = pc_of(s);
+	uint64_t bytes = process_word(s->process, pc);
+	enum instruction instruction = arch_decode(bytes);
+	int signal;
+
+	if (arch_emulate(s->pid, &s->regs, bytes)) {
+		read_registers(s);
+		return true;
+	}
+	signal = resume(s, 0);
 
 	/* Any signal but the step's own stops the child before the instruction has run. */
 	if (signal == SIGUSR1 || signal == SIGUSR2)
@@ -146,32 +139,33 @@ static bool step(struct stepper *s)
 	else if (signal != SIGTRAP)
 		assert_true(!signal || signal == SIGCHLD);
 	else if (instruction == CALL)
-		shadow_push(s, process_word(s->process, s->regs.rsp), false);
+		shadow_push(s, arch_return_address(s->process, &s->regs), false);
 	else if (instruction == RETURN || (instruction == SYSCALL && number == SYS_rt_sigreturn))
 		shadow_pop(s);
 	else if (instruction == SYSCALL && number == SYS_mmap)
 		process_read_mappings(s->process);
 
 	/* The thread as a tracepoint in that system call would have seen it. */
-	if (signal == SIGTRAP && instruction == SYSCALL && s->regs.rip == pc + 2)
+	if (signal == SIGTRAP && instruction == SYSCALL && pc_of(s) == pc + arch_syscall_size)
 		check_walk(s, START_AFTER_INSTRUCTION);
 	return signal != 0;
 }
 
-static void start(struct stepper *s, const char *path)
+static void start(struct stepper *s, const struct subject *subject)
 {
 	int status;
 
 	s->pid = fork();
 	if (s->pid == 0) {
 		ptrace(PTRACE_TRACEME, 0, NULL, NULL);
-		execle(path, path, NULL, (char *[]){NULL});
+		execle(subject->path, subject->path, NULL, (char *[]){NULL});
 		_exit(1);
 	}
 	assert_int_equal(waitpid(s->pid, &status, 0), s->pid);
 	assert_true(WIFSTOPPED(status));
 	assert_int_equal(ptrace(PTRACE_SETOPTIONS, s->pid, NULL, PTRACE_O_EXITKILL), 0);
-	assert_int_equal(ptrace(PTRACE_GETREGS, s->pid, NULL, &s->regs), 0);
+	arch_prepare(s->pid, subject, &s->walk.start);
+	read_registers(s);
 	s->process = process_open(s->pid);
 }
 
@@ -180,14 +174,14 @@ static void every_instruction(void **state)
 	CLEANUP(freep) struct stepper *s = calloc(1, sizeof(*s));
 	const struct subject *subject = *state;
 
-	start(s, subject->path);
+	start(s, subject);
 	do {
-		bool bare = process_rule(s->process, s->regs.rip).kind == RULE_NONE;
+		bool bare = process_rule(s->process, pc_of(s)).kind == RULE_NONE;
 
 		s->steps++;
 		s->whole += check_walk(s, 0);
 		s->bare += bare;
-		s->synthesised += !bare && !process_has_cfi(s->process, s->regs.rip);
+		s->synthesised += !bare && !process_has_cfi(s->process, pc_of(s));
 	} while (step(s));
 	process_close(s->process);
 
@@ -201,19 +195,14 @@ static void every_instruction(void **state)
 		assert_in_range(s->whole, s->steps - 5, s->steps);
 }
 
-#define SUBJECT_TEST(toolchain, all_cfi)                                                \
-	{                                                                               \
-		.name = "every_instruction " toolchain, .test_func = every_instruction, \
-		.initial_state = &(struct subject){SUBJECT toolchain, all_cfi},         \
-	}
-
 int main(void)
 {
-	const struct CMUnitTest tests[] = {
-		SUBJECT_TEST("gcc", true),	  SUBJECT_TEST("lld", true),
-		SUBJECT_TEST("ibt", true),	  SUBJECT_TEST("static", true),
-		SUBJECT_TEST("static_pie", true), SUBJECT_TEST("musl", false),
-	};
+	struct CMUnitTest tests[MAX_SUBJECTS];
+	size_t count = 0;
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	for (struct subject *subject = arch_subjects; subject->path; subject++)
+		tests[count++] = (struct CMUnitTest){.name = subject->name,
+						     .test_func = every_instruction,
+						     .initial_state = subject};
+	return _cmocka_run_group_tests("tests", tests, count, NULL, NULL);
 }
