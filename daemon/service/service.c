@@ -206,6 +206,21 @@ static uint32_t allowed_runtimes(const struct config *config)
 	return runtimes;
 }
 
+/* Not an error, so that machines of every architecture can share a configuration. */
+static void warn_of_missing_runtimes(const struct config *config)
+{
+	for (char **pattern = config->include.runtimes; *pattern; pattern++) {
+		char *alone[] = {*pattern, NULL}, *none = NULL;
+
+		if (!allowed_runtimes(
+			    &(struct config){.include.runtimes = alone, .exclude.runtimes = &none}))
+			log_warning(0,
+				    "the runtime %s is not supported on this architecture; it "
+				    "stays off",
+				    *pattern);
+	}
+}
+
 int service_new(sd_event *event, const struct config *config, struct service **out)
 {
 	CLEANUP(service_freep) struct service *service = calloc(1, sizeof(*service));
@@ -220,6 +235,7 @@ int service_new(sd_event *event, const struct config *config, struct service **o
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 	service->event = event;
 	service->config = config;
+	warn_of_missing_runtimes(config);
 	r = kernel_new(config->pin_dir,
 		       (struct kernel_features){config->bpf_debug, allowed_runtimes(config)},
 		       &service->kernel);
@@ -247,6 +263,7 @@ void service_configure(struct service *service, const struct config *config)
 			log_warning(0, "switching on the runtime %s needs a restart; it stays off",
 				    runtime_by_number(number)->name);
 	}
+	warn_of_missing_runtimes(config);
 	service->config = config;
 	server_configure(service->server, &server);
 	processes_configure(service->processes, config);

@@ -168,3 +168,14 @@ def test_completion(words, expected):
     completion = machine.ROOT / "packaging/stackd.bash"
     result = machine.run(["bash", "-c", script, "bash", completion, STACKD, *words])
     assert result.stdout.split() == expected
+
+
+@pytest.mark.arm64
+@pytest.mark.arm64_only
+@pytest.mark.slow
+def test_a_runtime_that_the_architecture_lacks_stays_off(make_daemon):
+    daemon = make_daemon(runtimes=["dotnet", "jit"])
+
+    [warning] = [line for line in daemon.log.splitlines() if "stays off" in line]
+    assert "the runtime dotnet is not supported on this architecture" in warning
+    assert daemon.status()["pid"] == daemon.pid
