@@ -3,6 +3,7 @@ add_subdirectory(formats)
 add_subdirectory(${PROJECT_SOURCE_DIR}/scripts/compare compare)
 add_subdirectory(library)
 
-# All that the tests in a guest run.
+# All that the integration tests in a guest run.
 add_custom_target(guest_programs)
-add_dependencies(guest_programs stackd_daemon stackd-worker stackctl test_client kernel_accepts)
+add_dependencies(guest_programs stackd_daemon stackd-worker stackctl stackd-alloc test_client
+	kernel_accepts)

@@ -190,10 +190,12 @@ def guests_daemons(request):
 def daemon(request, make_daemon):
     """A running Daemon that has no client. The test fails if it crashes.
 
-    In a guest, the tests of runtimes share one that has all of them on.
+    In a guest, the tests of runtimes share one that has all of them on. In the arm64 guest all the
+    other tests share a second.
     """
     of_runtimes = hasattr(request.module, "RUNTIMES")
-    if not machine.GUEST or not (of_runtimes or request.path.stem in ON_EVERY_KERNEL):
+    shares = of_runtimes or request.path.stem in ON_EVERY_KERNEL or machine.GUEST == "arm64"
+    if not machine.GUEST or not shares:
         yield make_daemon()
         return
     shared = request.getfixturevalue("guests_daemons")(of_runtimes)

@@ -19,8 +19,11 @@ from harness.daemon import Daemon
 STACKCTL = machine.BIN / "stackctl"
 
 
-def module_daemon():
+def module_daemon(request):
     """The body of a fixture for tests that can share a daemon, and so save its start."""
+    if machine.GUEST == "arm64":
+        yield request.getfixturevalue("guests_daemons")(False)
+        return
     with tempfile.TemporaryDirectory(prefix="stackd-") as folder:
         with contextlib.closing(Daemon(Path(folder))) as daemon:
             yield daemon.start()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import cache, elf, gdb, machine, workloads
-from harness.probes import uprobe, uretprobe
+from harness.probes import raw_tp, uprobe, uretprobe
 from native_support import EVENT, paused, start_held
 
 COMMON = ["ordinary", "untouched_local", "realigned", "last_call", "in_handler", "nested_handlers"]
@@ -17,8 +17,7 @@ LARGE = ["huge_frame", "signal_stack", "disarmed_signal_stack", "thread_on_own_s
 ASSEMBLY = ["cfa_on_stack", "remembered_state", "leaf_cfa_in_r10", "leaf_return_in_rdx"]
 SWITCHED = ["switched_stack", "thread_on_switched_stack"]
 FULL_CFI = ["cfa_in_rbx", "cfa_computed", "return_in_r12", "return_by_expression"]
-# Of ASSEMBLY, arm64 has no compact rule for a CFA on the stack, or in a leaf's other register.
-ODD_CFAS = 2 if machine.ARCHITECTURE == "aarch64" else 0
+ODD_CFAS = machine.ARCH.ODD_CFAS
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 SHARED = ["-shared", "-fPIC"]
 CALLS_LAZY = "void lazy(void); int main(void) { lazy(); return 0; }"
@@ -115,6 +114,8 @@ def test_signed_return_addresses(both_ways):
 
 
 @pytest.mark.host_only
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_more_stack_than_a_snapshot_holds(both_ways):
     argv = [any_code(), "huge_filled_frame"]
     [expected] = gdb.backtraces(argv, EVENT)
@@ -135,7 +136,7 @@ def test_more_stack_than_a_snapshot_holds(both_ways):
 def test_makecontext_stacks_end_at_their_start(both_ways, flags):
     program = any_code(*flags)
     argv = [program, "coroutine", "deep_coroutine"]
-    name = {"x86_64": "__start_context", "aarch64": "__startcontext"}[machine.ARCHITECTURE]
+    name = machine.ARCH.START_CONTEXT
     start = elf.address_of(program if flags else workloads.LIBC, name)
 
     for shallow, deep in both_ways(argv):
@@ -174,9 +175,11 @@ LAYOUTS = {
 
 @pytest.mark.host_only
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_layouts(both_ways, layout):
     argv = [LAYOUTS[layout](), *COMMON, *ASSEMBLY, *FULL_CFI]
-    assert_equals_gdb(both_ways, argv, handed_over=len(FULL_CFI))
+    assert_equals_gdb(both_ways, argv, handed_over=len(FULL_CFI) + ODD_CFAS)
 
 
 @pytest.mark.host_only
@@ -314,3 +317,15 @@ def test_32_bit_process_gets_a_reason(client):
     for indexed in (False, True):
         [stack] = client.trace([program], uprobe(program, "leaf"), watch=indexed)
         assert (stack.frames, stack.end) == ([], "unsupported_abi")
+
+
+@pytest.mark.host_only
+@pytest.mark.arm64
+@pytest.mark.slow
+def test_32_bit_system_call_gets_a_reason(client):
+    source = f'void _start(void) {{ asm("{machine.ARCH.EXIT_32}"); }}'
+    flags = [*machine.ARCH.FLAGS_32, "-nostdlib", "-static", "-fuse-ld=lld"]
+    program = workloads.build_text(source, compiler="clang", flags=flags)
+
+    *_, stack = client.trace([program], raw_tp())
+    assert (stack.frames, stack.end) == ([], "unsupported_abi")

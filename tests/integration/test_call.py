@@ -5,9 +5,11 @@ import time
 
 import pytest
 
-from harness import gdb, workloads
+from harness import gdb, machine, workloads
 from harness.probes import FAST_STACK_CMP, KERNEL, MIXED, REUSE_STACKID, USER
 from harness.probes import syscall, tracepoint, uprobe
+
+pytestmark = [pytest.mark.arm64, pytest.mark.slow]
 
 
 @pytest.fixture
@@ -37,7 +39,7 @@ def call_with(client, spawn, chain):
 def test_kernel_stack_equals_the_helpers_for_every_skip_count(client, call_with):
     whole = call_with(KERNEL)
     depth = len(whole.helper)
-    assert client.lookup(whole.result).functions[-1].startswith("entry_SYSCALL_64")
+    assert client.lookup(whole.result).functions[-1].startswith(machine.ARCH.KERNEL_ENTRY)
 
     for skip in (0, 1, depth - 1):
         call = call_with(KERNEL | skip)

@@ -5,6 +5,8 @@ import os
 import re
 import signal
 
+import pytest
+
 from harness import machine, probes, workloads
 
 THREADS = 4
@@ -19,6 +21,8 @@ def shape(stack):
     return " ".join(str(name) for name in stack.functions[:-2])
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_three_clients_on_one_cpu(make_client, daemon, spawn):
     program = workloads.build("contenders.c", flags=["-Wl,-z,now"])
     process = spawn([program, THREADS], loaded=True)

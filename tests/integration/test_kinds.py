@@ -11,10 +11,12 @@ import pytest
 from harness import features, gdb, machine, probes, workloads
 from harness.probes import KERNEL, MIXED, USER
 
-HANDLER = "__x64_sys_getpgid"
+HANDLER = probes.handler("getpgid")
 IN_USER = "uprobe uretprobe uprobe_multi uretprobe_multi sleepable_uprobe usdt".split()
 BY_KPROBE = "kprobe kretprobe kprobe_multi kretprobe_multi".split()
 IN_KERNEL = [*BY_KPROBE, *"tracepoint raw_tp tp_btf fentry fexit lsm".split()]
+
+pytestmark = [pytest.mark.arm64, pytest.mark.slow]
 
 
 def probe_of(kind, program, **options):
@@ -136,7 +138,7 @@ def test_the_support_table_matches_this_kernel():
     rows = [
         [cell.strip() for cell in row.split("|")] for row in re.findall(r"^\|(.*)\|$", text, re.M)
     ]
-    column = next(row for row in rows if machine.GUEST in row).index(machine.GUEST)
+    column = next(row for row in rows if machine.GUEST_KERNEL in row).index(machine.GUEST_KERNEL)
     listed = {row[0].strip("`"): row[column] for row in rows if row[0].startswith("`")}
 
     for kind in ["perf_event", *IN_USER, *IN_KERNEL]:

@@ -64,6 +64,8 @@ def test_running_before_the_daemon(make_daemon, make_client, spawn, life, red):
     assert_whole(library, "red", "entry")
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_gone_before_the_daemon_looks(make_daemon, make_client, spawn, life, twin, red, blue):
     """Processes from before the daemon, whose mappings are in no record and no longer in /proc."""
     in_red = ["red", "entry"]
@@ -105,6 +107,8 @@ def test_short_lived_child_of_an_older_parent(make_daemon, make_client, spawn, l
 
 
 @pytest.mark.host_only
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_whole_life_with_fork_and_exec_goes_unseen(daemon, client, spawn, life, twin):
     process = follow(client, spawn([life, "event", "fork", "event", "exec", twin, "event"]))
 
@@ -116,6 +120,8 @@ def test_whole_life_with_fork_and_exec_goes_unseen(daemon, client, spawn, life, 
 
 
 @pytest.mark.parametrize("watched", [pytest.param(False, marks=pytest.mark.host_only), True])
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_reused_pid(daemon, client, spawn, life, twin, watched):
     """Without randomisation both programs have the same addresses too."""
     pid = None
@@ -141,6 +147,8 @@ def test_reused_pid(daemon, client, spawn, life, twin, watched):
     assert len({stack.frames[0].ip for stack in stacks}) == 1
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_libraries_take_turns_at_one_address(client, spawn, life, red, blue):
     rounds = 100 if machine.GUEST else 1000
     turn = ["call", "call", "close"]
@@ -163,6 +171,8 @@ def test_libraries_take_turns_at_one_address(client, spawn, life, red, blue):
     assert len({call.ip for call in calls}) == 1
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_cached_rules_do_not_outlive_their_library(client, spawn, life, red, blue, scratch):
     """Each library is indexed and walked in the kernel before the next takes its place."""
     path = scratch / "libplugin.so"
@@ -201,6 +211,8 @@ def test_id_survives_an_unrelated_dlopen(client, spawn, life, red):
 
 
 @pytest.mark.parametrize("step", ["move", "cover"])
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_code_moved_by_mremap(make_daemon, make_client, spawn, life, red, blue, step):
     steps = ["open", blue, "open", red, "hold", "call", step, "call", "hold", "call"]
     process = start_held(spawn, [life, *steps])
@@ -220,6 +232,8 @@ def test_code_moved_by_mremap(make_daemon, make_client, spawn, life, red, blue, 
 
 
 @pytest.mark.host_only
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_binaries_deleted_or_replaced_while_running(client, spawn, life, twin, scratch):
     deleted, replaced = shutil.copy(life, scratch / "a"), shutil.copy(life, scratch / "b")
     processes = [start_held(spawn, [path, "hold", "event", "hold"]) for path in (deleted, replaced)]
@@ -284,6 +298,8 @@ def assert_all_whole(stacks):
         assert_whole(stack, "leaf")
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_containers(client, spawn, scratch):
     client.attach(EVENT)
     stacks = {}
@@ -318,6 +334,8 @@ def children(pid):
     return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_client_in_a_container(make_client, spawn, life):
     client = make_client(wrapper=["unshare", "--pid", "--kill-child", "--mount-proc"])
     [init] = children(client.pid)
@@ -353,6 +371,8 @@ def wait_until_indexed(daemon, pid, executable):
 
 @pytest.mark.host_only
 @pytest.mark.parametrize("by_cgroup", [False, True], ids=["pid", "cgroup"])
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_watching_follows_children_and_execs(daemon, client, spawn, cgroup, life, twin, by_cgroup):
     script = f"{life} hold event exec {twin} hold event; exit"
     shell = follow(client, spawn(["sh", "-c", script], cgroup=cgroup))

@@ -55,6 +55,8 @@ def test_through_libraries_and_threads(client, source, compiler):
     assert any(frame.module == str(library) for stack in stacks for frame in stack.frames)
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_deep_stacks_are_whole_up_to_the_limit(client):
     program = workloads.build("recursion.c")
     probe = uprobe(program, "leaf")
@@ -108,6 +110,8 @@ def test_leaf_is_the_probed_function_or_on_return_its_caller(client):
     assert returned.functions[0] == "middle"
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_frames_carry_build_id_offset_and_run_time_address(client):
     program = workloads.build("chain.c")
 

@@ -17,7 +17,7 @@ from harness import machine, workloads
 from stackctl_support import Tracer, functions, module_daemon, run, sum_under, totals
 
 SAMPLER = machine.BUILD / "lib/libstackd-alloc.so"
-JEMALLOC = "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2"
+JEMALLOC = f"/usr/lib/{machine.MULTIARCH}/libjemalloc.so.2"
 COLUMNS = ("alloc_objects", "alloc_space", "inuse_objects", "inuse_space")
 FAMILY = "malloc calloc realloc reallocarray memalign aligned_alloc posix_memalign valloc".split()
 OPERATORS = "new array nothrow aligned aligned_array".split()
@@ -26,8 +26,8 @@ EXACT = ["--live", "--interval", 1]
 
 
 @pytest.fixture(scope="module")
-def daemon():
-    yield from module_daemon()
+def daemon(request):
+    yield from module_daemon(request)
 
 
 @pytest.fixture
@@ -77,6 +77,8 @@ def attach(daemon, spawn, folder, argv, target="--pid", cgroup=None, **environme
     return process, Tracer(spawn, folder, *arguments, command="alloc").wait_ready()
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_the_library_has_its_probes_and_needs_only_libc():
     notes = machine.run(["readelf", "--notes", SAMPLER]).stdout
     probes = re.findall(
@@ -108,6 +110,8 @@ def test_default_interval(daemon, scratch, program):
     assert samples == pytest.approx(8e9 / (512 * 1024), rel=0.05)
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_known_allocations_and_leaks(daemon, scratch, program):
     arguments = ["--live", "--interval", "4k", "--", program, "mix", 120_000]
     rows, _ = totals(daemon, "alloc", scratch, *arguments)
@@ -125,6 +129,8 @@ def test_threads_and_forks(daemon, scratch, program):
     assert len({row.pid for row in rows if "make_chain" in functions(row)}) == 5
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_every_function_of_the_family(daemon, scratch, program):
     rows, _ = totals(daemon, "alloc", scratch, *EXACT, "--", program, "family", 20)
     assert_family(rows, ["pvalloc"])
@@ -132,6 +138,8 @@ def test_every_function_of_the_family(daemon, scratch, program):
 
 
 @pytest.mark.parametrize("setting", ["runtime", "jemalloc", "loaded_by_c", "replaced"])
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_every_operator_new(daemon, scratch, program, setting):
     command, env = [workloads.build("known_new.cc", flags=["-std=c++17"]), 20], {}
     if setting == "jemalloc":
@@ -160,6 +168,8 @@ def test_allocations_before_the_samplers_constructor(daemon, scratch):
     assert sum_under(rows, "first", "inuse_space") == 64 << 20
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_a_process_with_the_sampler(daemon, scratch, spawn, program):
     environment = {"LD_PRELOAD": str(SAMPLER), "STACKD_ALLOC_INTERVAL": "1"}
     process, tracer = attach(daemon, spawn, scratch, [program, "family", 20], **environment)
@@ -169,6 +179,8 @@ def test_a_process_with_the_sampler(daemon, scratch, spawn, program):
 
 
 @pytest.mark.parametrize("target", ["--pid", "--cgroup"])
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_fallback_for_a_process(daemon, scratch, spawn, cgroup, program, target):
     inside = cgroup if target == "--cgroup" else None
     process, tracer = attach(daemon, spawn, scratch, [program, "family", 20], target, inside)
@@ -240,6 +252,8 @@ def test_an_ended_programs_blocks_leave_the_table_but_not_the_totals(daemon, scr
     assert sums(rows, "hold") == [1, 1000, 0, 0]
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_probes_in_a_library_that_is_loaded_later(daemon, scratch, spawn, program, plugin):
     process, tracer = attach(daemon, spawn, scratch, [program, "plugin", 40], PLUGIN=str(plugin))
     step(process, "loaded\n")

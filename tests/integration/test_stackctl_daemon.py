@@ -64,6 +64,8 @@ def test_socket_from_the_environment_is_never_replaced(scratch):
     assert PRIVATE not in result.stderr and str(scratch / "none") in result.stderr
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_status_in_each_format(daemon, spawn, scratch):
     process = spawn([target(), "stopped"], held=False)
     process.wait_stopped()
@@ -90,8 +92,14 @@ def test_status_in_each_format(daemon, spawn, scratch):
 
 
 @pytest.mark.every_kernel
-def test_doctor_agrees_with_the_kernels_features():
-    report = json.loads(run("doctor", "--json").stdout)
+@pytest.mark.arm64
+@pytest.mark.slow
+def test_doctor_agrees_with_the_kernels_features(request):
+    # A private daemon would have every runtime verified for each kind, for minutes.
+    shared = machine.GUEST == "arm64" and request.getfixturevalue("daemon")
+    report = json.loads(
+        run("doctor", "--json", *(["--socket", shared.socket] if shared else [])).stdout
+    )
     assert all(report[check]["ok"] for check in ("privileges", "btf", "daemon"))
     assert len(report["kinds"]) == 17
     for name, kind in report["kinds"].items():

@@ -75,6 +75,8 @@ def test_mistake(words, status, expected):
 
 
 @pytest.mark.parametrize("flags", [[], ["-fno-asynchronous-unwind-tables"]], ids=["cfi", "no_cfi"])
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_probe_inside_an_instruction(flags):
     program = target(flags=flags)
     starts = instructions(program, "hidden")
@@ -84,6 +86,8 @@ def test_probe_inside_an_instruction(flags):
         assert line.endswith(f"inside an instruction; probe {before:#x} or {after:#x}")
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_return_probe_inside_a_function():
     address = instructions(target(), "main")[1]
     assert "needs its start" in refusal("trace", f"uretprobe:{target()}:{address}", "--", "true")

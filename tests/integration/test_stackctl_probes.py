@@ -17,6 +17,8 @@ def own_libc(scratch):
 
 
 @pytest.mark.parametrize("kind", ["uprobe", "uretprobe", "tracepoint"])
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_stack_equals_gdbs(daemon, kind):
     program = workloads.build("chain.c")
     text, probe = f"{kind}:{program}:leaf", probes.uprobe(program, "leaf", kind)
@@ -26,22 +28,25 @@ def test_stack_equals_gdbs(daemon, kind):
     gdb.assert_same_frames(event, gdb.backtraces([program], probe)[0])
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_raw_tracepoint_with_kernel_frames(daemon):
     events = trace(daemon, "rawtracepoint:sys_enter", "--kernel", "--", workloads.build("chain.c"))
     [event] = [event for event in events if "leaf" in functions(event)]
     kinds = [frame.kind for frame in event.frames]
     assert kinds == sorted(kinds) and set(kinds) == {"kernel", "native"}
-    assert "do_syscall_64" in functions(event)
+    assert machine.ARCH.SYSCALL_DISPATCHER in functions(event)
 
 
 @pytest.mark.needs("kprobe")
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_kprobes(daemon):
     command = ["--", workloads.build("chain.c")]
-    [entry] = trace(daemon, "kprobe:__x64_sys_getpgid", "--kernel", *command)
-    assert functions(entry)[0] == "__x64_sys_getpgid" and "leaf" in functions(entry)
-    events = trace(
-        daemon, "kretprobe:__x64_sys_pwrite64", "--value=retval", "--", target(), "values"
-    )
+    getpgid, pwrite = probes.handler("getpgid"), probes.handler("pwrite64")
+    [entry] = trace(daemon, f"kprobe:{getpgid}", "--kernel", *command)
+    assert functions(entry)[0] == getpgid and "leaf" in functions(entry)
+    events = trace(daemon, f"kretprobe:{pwrite}", "--value=retval", "--", target(), "values")
     assert [event.value for event in events] == [-errno.EBADF] * 3
 
 
@@ -58,6 +63,8 @@ def test_kprobes(daemon):
         ("tracepoint:syscalls:sys_exit_pwrite64", "retval", [-errno.EBADF] * 3),
     ],
 )
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_values(daemon, probe, value, expected):
     option = ["--value", value] if value else []
     events = trace(daemon, probe.format(target()), *option, "--", target(), "values")
@@ -73,6 +80,8 @@ def test_address_in_a_stripped_program(daemon, scratch):
     assert (leaf.function, leaf.offset, leaf.address, leaf.ip) == (None, None, address, address)
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_offset_into_a_function(daemon):
     start, _, third, *_ = instructions(target(), "hidden")
     [event] = trace(daemon, f"uprobe:{target()}:hidden+{third - start}", "--", target(), "once")
@@ -107,6 +116,8 @@ def test_symbol_versions(daemon, own_libc, function, hits):
     assert len(trace(daemon, f"uprobe:libc:{function}", *command, env=own_libc)) == hits
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_ifunc_is_probed_in_its_implementation(daemon, own_libc):
     command = ["--", target(), "indirect"]
     events = trace(daemon, "uretprobe:c:strlen", "--value=retval", *command, env=own_libc)

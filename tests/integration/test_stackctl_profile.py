@@ -14,8 +14,8 @@ PIPED = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
 
 @pytest.fixture(scope="module")
-def daemon():
-    yield from module_daemon()
+def daemon(request):
+    yield from module_daemon(request)
 
 
 @pytest.fixture
@@ -74,6 +74,8 @@ def test_old_and_new_threads(daemon, scratch, spawn, cgroup, program, target):
 
 
 @pytest.mark.parametrize("options", [[], ["--no-kernel"]], ids=["mixed", "user"])
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_kernel_frames(daemon, scratch, program, options):
     rows, _ = totals(daemon, "profile", scratch, *options, "-F", 997, "--", program, "kernel", 100)
     inside = [row for row in rows if "read_zeroes" in functions(row)]
@@ -179,6 +181,8 @@ def test_probability_is_scaled_up(daemon, scratch, program):
     assert taken == pytest.approx(0.75 * sum(row.values.waits for row in rows), rel=0.01)
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_a_wait_that_has_not_ended(daemon, scratch, spawn, program):
     process = start_ready(spawn, [program, "hang"])
     arguments = ["--socket", daemon.socket, "--pid", process.pid]
@@ -193,6 +197,8 @@ def test_a_wait_that_has_not_ended(daemon, scratch, spawn, program):
 
 
 @pytest.mark.every_kernel
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_each_command_on_this_kernel(daemon, scratch, spawn, cgroup, program):
     """In a guest also with --all, and with the clock that takes the place of a cgroup's."""
     heap = [workloads.build("known_heap.c"), "mix", "8"]

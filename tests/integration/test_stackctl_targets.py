@@ -27,8 +27,10 @@ def test_command_is_followed_into_threads_and_children(marks, wrapper):
     assert {event.end for event in events} == {"complete"}
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_command_is_traced_from_its_first_instruction_and_no_earlier(daemon):
-    source = 'int main(void); void _start(void) { asm("mov $60, %eax; xor %edi, %edi; syscall"); }'
+    source = f'void _start(void) {{ asm("{machine.ARCH.EXIT}"); }}'
     program = workloads.build_text(source, flags=["-nostdlib", "-static"], name="bare")
     for probe in (f"uprobe:{program}:_start", "rawtracepoint:sys_enter"):
         [event] = trace(daemon, probe, "--", program)

@@ -57,6 +57,8 @@ def journal_entry(text):
 def package(tmp_path_factory):
     if "STACKD_PACKAGE" in os.environ:
         return Path(os.environ["STACKD_PACKAGE"])
+    if machine.GUEST == "arm64":  # it takes the cross toolchain, so scripts/test has made it
+        return next(machine.BUILD.glob("package/*.deb"))
     folder = tmp_path_factory.mktemp("package")
     options = ["-B", folder, "-D", "CPACK_DEBIAN_PACKAGE_SHLIBDEPS=OFF"]
     machine.run(["cpack", *options], cwd=machine.BUILD)
@@ -118,6 +120,20 @@ def assert_is_chain(stack):
     assert stack.functions[:4] == ["leaf", "middle", "outer", "main"]
 
 
+@pytest.mark.arm64
+@pytest.mark.arm64_only
+@pytest.mark.slow
+def test_the_cross_built_package_depends_on_what_it_links(package):
+    architecture, depends = (
+        dpkg("--field", package, name).stdout for name in ("Architecture", "Depends")
+    )
+    versioned = {item.split()[0] for item in depends.split(",") if "(>= " in item}
+    assert architecture == "arm64\n" and "zydis" not in depends
+    assert versioned >= {"libbpf1", "libc6", "libdw1", "libjson-c5", "libseccomp2", "libsystemd0"}
+
+
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_installing_opens_the_socket_and_starts_nothing():
     assert show("UnitFileState", "stackd.socket") == "enabled"
     assert show("ActiveState", "stackd.socket") == "active"
@@ -127,6 +143,8 @@ def test_installing_opens_the_socket_and_starts_nothing():
     assert machine.run(["systemd-analyze", "verify", "--man=no", "stackd.service"]).stderr == ""
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_activation_gives_a_users_stack_under_the_hardened_unit(client, program):
     [stack] = client.trace([*AS_USER, program], uprobe(program, "leaf"))
     assert_is_chain(stack)
@@ -137,9 +155,11 @@ def test_activation_gives_a_users_stack_under_the_hardened_unit(client, program)
     assert machine.run(["journalctl", "-q", "-t", "stackd", "-p", "warning"]).stdout == ""
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_kernel_frames_are_named(client, program):
     [stack] = client.trace([*AS_USER, program], syscall("getpgid", flags=MIXED), watch=True)
-    assert "do_syscall_64" in stack.functions and "main" in stack.functions
+    assert machine.ARCH.SYSCALL_DISPATCHER in stack.functions and "main" in stack.functions
 
 
 def test_a_deleted_program_that_was_already_running(client, program, spawn):
@@ -154,6 +174,8 @@ def test_a_deleted_program_that_was_already_running(client, program, spawn):
     assert any("main" in stack.functions for stack in client.stacks())
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_the_group_gets_in():
     status = ["/usr/bin/stackctl", "status", "--json"]
     member = machine.run([*AS_USER[:3], "--groups=stackd", *status])
@@ -215,6 +237,8 @@ def test_the_watchdog_replaces_a_stuck_daemon(drop_in):
     assert daemon_pid() != pid
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_removing_and_purging_leave_nothing():
     files = [Path(line) for line in dpkg("--listfiles", "stackd").stdout.splitlines()]
     pid = daemon_pid()

@@ -2,12 +2,16 @@
 
 import errno
 
+import pytest
+
 from harness import features, probes, workloads
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_every_kind_runs_with_no_daemon(make_client, spawn):
     program = workloads.build("chain.c")
-    handler = "__x64_sys_getpgid"
+    handler = probes.handler("getpgid")
     in_user = "uprobe uretprobe uprobe_multi uretprobe_multi sleepable_uprobe".split()
     in_kernel = "kprobe kretprobe kprobe_multi kretprobe_multi".split()
     candidates = [

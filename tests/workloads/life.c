@@ -25,7 +25,7 @@
 
 #include "event.h"
 
-#define PAGE 4096
+#define PAGE ((size_t)getpagesize())
 
 static void *library;
 static char *entry, *former_entry;

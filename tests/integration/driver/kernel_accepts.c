@@ -1,4 +1,5 @@
-/* kernel_accepts fentry|lsm|freplace: exits with 0 if the kernel loads an empty such program. */
+/* kernel_accepts fentry FUNCTION|lsm|freplace: exits with 0 if the kernel takes an empty such
+ * program. */
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
@@ -15,12 +16,14 @@ static int load_empty(enum bpf_prog_type type, struct bpf_prog_load_opts *opts)
 	return bpf_prog_load(type, "empty", "GPL", code, 2, opts);
 }
 
+/* Some kernels load what they can't attach. */
 static int load_for_hook(enum bpf_prog_type type, enum bpf_attach_type how, const char *hook)
 {
 	int id = libbpf_find_vmlinux_btf_id(hook, how);
 	LIBBPF_OPTS(bpf_prog_load_opts, opts, .expected_attach_type = how, .attach_btf_id = id);
+	int fd = id < 0 ? id : load_empty(type, &opts);
 
-	return id < 0 ? id : load_empty(type, &opts);
+	return fd < 0 ? fd : bpf_raw_tracepoint_open(NULL, fd);
 }
 
 /* Loads `int empty(void)`, then an extension that replaces it. */
@@ -50,15 +53,14 @@ static int load_extension(void)
 
 int main(int argc, char **argv)
 {
-	const char *kind = argc == 2 ? argv[1] : "";
+	const char *kind = argc >= 2 ? argv[1] : "";
 
-	if (!strcmp(kind, "fentry"))
-		return load_for_hook(BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, "__x64_sys_getpgid") <
-		       0;
+	if (!strcmp(kind, "fentry") && argc == 3)
+		return load_for_hook(BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, argv[2]) < 0;
 	if (!strcmp(kind, "lsm"))
 		return load_for_hook(BPF_PROG_TYPE_LSM, BPF_LSM_MAC, "task_getpgid") < 0;
 	if (!strcmp(kind, "freplace"))
 		return load_extension() < 0;
-	fputs("usage: kernel_accepts fentry|lsm|freplace\n", stderr);
+	fputs("usage: kernel_accepts fentry FUNCTION|lsm|freplace\n", stderr);
 	return 2;
 }

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from . import machine
+from . import machine, probes
 
 SKIP_PREFIX = "this kernel or machine lacks"
 
@@ -31,9 +31,9 @@ def _has_pmu(name):
     return Path("/sys/bus/event_source/devices", name).exists()
 
 
-def _accepts(kind):
+def _accepts(*kind):
     """Asks the kernel with an empty program, so that no fault of stackd's can cause a skip."""
-    result = machine.run([machine.BIN / "kernel_accepts", kind], check=False)
+    result = machine.run([machine.BIN / "kernel_accepts", *kind], check=False)
     assert result.returncode in (0, 1), result.stderr
     return result.returncode == 0
 
@@ -45,7 +45,7 @@ _DETECTORS = {
     **dict.fromkeys(["kprobe", "kretprobe"], lambda: _has_pmu("kprobe")),
     **dict.fromkeys(["kprobe_multi", "kretprobe_multi"], lambda: _configured("CONFIG_FPROBE")),
     **dict.fromkeys(["uprobe_multi", "uretprobe_multi"], lambda: machine.KERNEL >= (6, 6)),
-    **dict.fromkeys(["fentry", "fexit"], lambda: _accepts("fentry")),
+    **dict.fromkeys(["fentry", "fexit"], lambda: _accepts("fentry", probes.handler("getpgid"))),
     "lsm": lambda: _accepts("lsm"),
     "freplace": lambda: _accepts("freplace"),
     "modules": lambda: bool(machine.GUEST),  # the tests load none into a host's kernel
@@ -53,16 +53,13 @@ _DETECTORS = {
     "two_cpus": lambda: len(os.sched_getaffinity(0)) >= 2,
 }
 
+_MULTI = {"kprobe_multi", "kretprobe_multi", "uprobe_multi", "uretprobe_multi"}
+
 ABSENT_IN_GUEST = {
-    "6.1": {
-        "kprobe_multi",
-        "kretprobe_multi",
-        "uprobe_multi",
-        "uretprobe_multi",
-        "hardware_counters",
-    },
+    "6.1": {*_MULTI, "hardware_counters"},
     "6.12": {"hardware_counters"},
-    "arm64": set(),
+    "arm64 6.1": {*_MULTI, "fentry", "fexit", "lsm", "hardware_counters"},
+    "arm64 6.12": {"kprobe_multi", "kretprobe_multi", "hardware_counters"},
 }
 
 
@@ -75,6 +72,6 @@ def require(*features):
     for feature in features:
         if present(feature):
             continue
-        if machine.GUEST and feature not in ABSENT_IN_GUEST[machine.GUEST]:
-            pytest.fail(f"the {machine.GUEST} guest should have {feature}")
+        if machine.GUEST and feature not in ABSENT_IN_GUEST[machine.GUEST_KERNEL]:
+            pytest.fail(f"the {machine.GUEST_KERNEL} guest should have {feature}")
         pytest.skip(f"{SKIP_PREFIX} {feature}")

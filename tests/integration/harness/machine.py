@@ -5,6 +5,7 @@ and /sys/fs/bpf. A daemon then sees only the tests' processes, and nothing outli
 guest it stays in the initial namespaces, so that both ways are tested.
 """
 
+import importlib
 import os
 import signal
 import subprocess
@@ -21,7 +22,9 @@ GUEST = os.environ.get(
 )  # the kernel series, such as "6.1", or "arm64"; None on the host
 UNDER_SYSTEMD = os.environ.get("STACKD_GUEST_INIT") == "systemd"
 KERNEL = tuple(int(part) for part in os.uname().release.split("-")[0].split(".")[:2])
+GUEST_KERNEL = "arm64 {}.{}".format(*KERNEL) if GUEST == "arm64" else GUEST
 ARCHITECTURE = os.uname().machine
+ARCH = importlib.import_module(f"harness.arch.{ARCHITECTURE}")
 MULTIARCH = f"{ARCHITECTURE}-linux-gnu"
 CI = os.environ.get("CI") == "true"
 

@@ -40,9 +40,13 @@ class Probe:
 
 
 def syscall_number(name):
-    own = Path(f"/usr/include/{machine.MULTIARCH}/asm/unistd_64.h")
-    header = (own if own.exists() else Path("/usr/include/asm-generic/unistd.h")).read_text()
+    header = Path(machine.ARCH.SYSCALL_HEADER).read_text()
     return int(re.search(rf"__NR(?:3264)?_{name} (\d+)", header)[1])
+
+
+def handler(name):
+    """The kernel's function for a system call."""
+    return machine.ARCH.SYSCALL_PREFIX + name
 
 
 def perf_event(frequency=999, **options):

@@ -1,0 +1,13 @@
+"""See x86_64.py."""
+
+KERNEL_ENTRY = "el0t_64_sync"
+SYSCALL_DISPATCHER = "do_el0_svc"
+SYSCALL_PREFIX = "__arm64_sys_"
+SYSCALL_HEADER = "/usr/include/asm-generic/unistd.h"
+
+START_CONTEXT = "__startcontext"
+ODD_CFAS = 2  # a CFA on the stack, and one in a leaf's other register
+
+EXIT = "mov x8, 93; mov x0, 0; svc 0"
+EXIT_32 = "mov r7, #1; mov r0, #0; svc 0"
+FLAGS_32 = ["--target=armv7a-linux-gnueabi"]
