@@ -104,7 +104,10 @@ def profile(options, names, *peers):
                 tool.start()
             for tool in tools:
                 tool.wait_for(tool.is_sampling, pause=0.1)
-            time.sleep(options.warm_up)
+            warm = time.monotonic() + options.warm_up
+            for tool in tools:
+                tool.wait_for(tool.has_caught_up, pause=0.1)
+            time.sleep(max(0, warm - time.monotonic()))
             readings = [[tool.time_used() for tool in tools]]
             begun = time.monotonic()
             for second in range(1, options.seconds + 1):

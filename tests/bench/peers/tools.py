@@ -74,6 +74,9 @@ class Tool(contextlib.ExitStack):
     def is_sampling(self):
         return self.time_used().samples > 0
 
+    def has_caught_up(self):
+        return True
+
     def memory(self):
         """With every BPF map, but without the process of stackd's client."""
         return accounts.memory(self.cgroups[:1], self.cgroups)
@@ -119,6 +122,7 @@ class OpenTelemetry(Tool):
 
     def start(self, *options):
         self.sink = Sink()
+        self._exports = self._samples = 0
         self.launch(
             self.program,
             f"-cgroup={self.target.path}",
@@ -127,6 +131,17 @@ class OpenTelemetry(Tool):
             f"-samples-per-second={self.frequency}",
             *options,
         )
+
+    def has_caught_up(self):
+        """Whether a new export has nearly all samples since the one before.
+
+        It reports none of a process until it has read that one's files, which takes a while.
+        """
+        if self._exports == len(self.sink.requests):
+            return False
+        before, self._samples = self._samples, self.time_used().samples
+        self._exports = len(self.sink.requests)
+        return profiles.otlp(self.sink.requests[-1][1]).total() >= 0.9 * (self._samples - before)
 
     def finish(self):
         """It drops the samples since its last export."""
