@@ -196,29 +196,37 @@ void host_walk_kernel_only(struct walk *walk, enum stackd_end end)
 	walk_finish(walk);
 }
 
-static void run(struct walk *walk, bool full)
+/* Makes at least the first `full_steps` by the full CFI. Returns how many it made in all. */
+static int run(struct walk *walk, int full_steps)
 {
 	struct cfi_regs regs = {0};
+	int steps = 0;
 
-	host.full = full;
 	if (host.source->capture)
 		capture_rewind(host.source->capture);
 	begin(walk);
 	regs_from_walk(walk, &regs);
-	for (int i = 0; i < WALK_MAX_STEPS && walk->end == WALK_RUNNING; i++) {
-		if (full)
+	for (; steps < WALK_MAX_STEPS && walk->end == WALK_RUNNING; steps++) {
+		host.full = steps < full_steps || (regs.known & FRAME_REGS) != FRAME_REGS;
+		if (host.full)
 			step_by_full_cfi(walk, &regs);
 		else
 			walk_step(walk);
 	}
+	return steps;
 }
 
 bool host_walk(struct walk *walk, const struct host_source *source)
 {
+	int steps;
+
 	host.source = source;
-	run(walk, false);
+	steps = run(walk, 0);
+	/* Full tables are large, and the frames past the one that needs them seldom do. */
 	if (walk->end == WALK_NEEDS_FULL)
-		run(walk, true);
+		run(walk, steps);
+	if (walk->end == WALK_NEEDS_FULL)
+		run(walk, WALK_MAX_STEPS);
 	host.source = NULL;
 	if (walk->end == WALK_NEEDS_CODE)
 		return false;
