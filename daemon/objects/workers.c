@@ -23,6 +23,7 @@ struct member {
 	uint64_t served;
 	bool outdated;
 	bool must_forget;
+	bool has_read_lines;
 	uint64_t symbolizers[WORKER_MAX_SYMBOLIZERS]; /* the most recently used first; 0 is none */
 	struct member *prev, *next;
 };
@@ -82,21 +83,35 @@ static void use_symbolizer(struct member *member, uint64_t symbolizer)
 	member->symbolizers[0] = symbolizer;
 }
 
+static void drop_symbolizer(struct member *member, uint64_t symbolizer)
+{
+	int index = symbolizer_index(member, symbolizer);
+
+	if (index < 0)
+		return;
+	memmove(member->symbolizers + index, member->symbolizers + index + 1,
+		(size_t)(WORKER_MAX_SYMBOLIZERS - 1 - index) * sizeof(symbolizer));
+	member->symbolizers[WORKER_MAX_SYMBOLIZERS - 1] = 0;
+	member->must_forget = true;
+	schedule(member->pool);
+}
+
 void workers_forget(struct workers *workers, uint64_t symbolizer)
 {
 	struct member *member;
 
-	DL_FOREACH(workers->members, member) {
-		int index = symbolizer_index(member, symbolizer);
+	DL_FOREACH(workers->members, member)
+		drop_symbolizer(member, symbolizer);
+}
 
-		if (index < 0)
-			continue;
-		memmove(member->symbolizers + index, member->symbolizers + index + 1,
-			(size_t)(WORKER_MAX_SYMBOLIZERS - 1 - index) * sizeof(symbolizer));
-		member->symbolizers[WORKER_MAX_SYMBOLIZERS - 1] = 0;
-		member->must_forget = true;
-		schedule(workers);
-	}
+/* A second worker has a symbolizer if the first was slow. DWARF is too dear to read again. */
+static void drop_other_copies(struct member *keeper, uint64_t symbolizer)
+{
+	struct member *member;
+
+	DL_FOREACH(keeper->pool->members, member)
+		if (member != keeper && !member->has_read_lines)
+			drop_symbolizer(member, symbolizer);
 }
 
 static void send_forget(struct member *member)
@@ -117,8 +132,11 @@ static void assign(struct member *member, struct task *task)
 	member->task = task;
 	member->device = task_device(task);
 	member->pool->status->tasks++;
-	if (task->request.symbolizer)
+	member->has_read_lines |= task->request.op == WORKER_LINES;
+	if (task->request.symbolizer) {
 		use_symbolizer(member, task->request.symbolizer);
+		drop_other_copies(member, task->request.symbolizer);
+	}
 	for (int i = 0; i < WORKER_FILE_COUNT; i++)
 		fds[i] = task->files[i] ? task->files[i]->fd : -1;
 	worker_send(&member->worker, &task->request, fds, member->pool->timeout_ms);

@@ -2,6 +2,7 @@
  * stackd-worker: parses the files of traced processes for the daemon, without privileges. It takes
  * descriptors and returns plain data, so a file that breaks it breaks nothing else.
  */
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
@@ -131,7 +132,14 @@ static int serve_one(void)
 	for (int i = 0; i < WORKER_FILE_COUNT; i++)
 		closep(&fds[i]);
 	r = write_all(&reply, sizeof(reply));
-	return r < 0 ? r : write_all(payload.data, reply.size);
+	if (r == 0)
+		r = write_all(payload.data, reply.size);
+	/* Parsing a file takes many times what is kept, and glibc would hold on to it all. */
+	if (request.op != WORKER_NAMES && request.op != WORKER_LINES) {
+		buffer_release(&payload);
+		malloc_trim(0);
+	}
+	return r;
 }
 
 static int become_parser(const char *memory_text)

@@ -1,5 +1,6 @@
 #include "daemon/worker/naming.h"
 
+#include <malloc.h>
 #include <utlist.h>
 
 #include "daemon/runtimes/reader.h"
@@ -95,13 +96,16 @@ static int make_symbolizer(struct kept *kept)
 		.debug_fd = kept->fds[WORKER_FILE_DEBUG],
 		.alt_fd = kept->fds[WORKER_FILE_ALT],
 	};
+	int r;
 
 	unload(kept);
 	for (int i = 0; i < WORKER_FILE_COUNT; i++)
 		if (kept->fds[i] >= 0)
 			file_stamp_read(kept->fds[i], &kept->stamps[i]);
-	return reader_names_open(&kept->runtime, files.fd)
-		       ?: symbolizer_new(&files, &kept->symbolizer);
+	r = reader_names_open(&kept->runtime, files.fd)
+		    ?: symbolizer_new(&files, &kept->symbolizer);
+	malloc_trim(0); /* what growing and sorting the index have left */
+	return r;
 }
 
 static struct kept *find_or_add(uint64_t id, const int fds[WORKER_FILE_COUNT])
