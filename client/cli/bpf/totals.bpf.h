@@ -8,6 +8,7 @@
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, 1); /* follows --max-stacks */
 	__type(key, struct total_key);
 	__type(value, struct total);

@@ -15,6 +15,7 @@
 #define SYNC_MS 60000
 #define QUIET_WAIT_MS 1000
 #define RING_SIZE (32 * MIB) /* rides out a slow terminal */
+#define TOTALS_RING_SIZE MIB /* only stacks come, and those wait in the daemon if need be */
 
 struct recording {
 	const struct record_options *options;
@@ -65,7 +66,7 @@ static int connect_and_bind(struct recording *recording)
 	struct stackd_opts opts = {
 		.max_depth = options->max_depth,
 		.max_stacks = options->max_stacks,
-		.ring_size = recording->source->convert ? 0 : RING_SIZE,
+		.ring_size = recording->source->convert ? TOTALS_RING_SIZE : RING_SIZE,
 		.lines = options->lines,
 	};
 	int r = connection_find_daemon(connection, options->common.socket);
