@@ -5,6 +5,15 @@
 #define VERSION_HIDDEN 0x8000
 #define SHORT_NAME 256
 
+/* A bucket is the index of its first symbol. A chain has each one's hash, but for this bit. */
+#define CHAIN_END 1
+#define LONGEST_CHAIN 64
+
+struct gnu_hash {
+	uint32_t first_symbol;
+	struct extent buckets, chains;
+};
+
 /* The addresses and sizes that PT_DYNAMIC gives. */
 struct dynamic {
 	uint64_t symbols, strings, strings_size, versions, hash, gnu_hash;
@@ -58,27 +67,35 @@ static int keep_highest(void *ctx, const void *entry, uint64_t index)
 	return 0;
 }
 
-/* The last symbol ends the chain that starts last. A chain ends at a word with its low bit set. */
-static uint64_t count_by_gnu_hash(const struct elf_file *file, struct extent hash)
+static bool open_gnu_hash(const struct elf_file *file, struct extent hash, struct gnu_hash *out)
 {
 	struct {
 		uint32_t buckets, first_symbol, bloom_words, bloom_shift;
 	} header;
-	struct extent buckets, chains;
+
+	if (!elf_file_read_entry(file, hash, 0, &header, sizeof(header)) || !header.buckets)
+		return false;
+	out->first_symbol = header.first_symbol;
+	out->buckets.offset = hash.offset + sizeof(header) + header.bloom_words * sizeof(uint64_t);
+	out->buckets.size = header.buckets * sizeof(uint32_t);
+	out->chains = (struct extent){out->buckets.offset + out->buckets.size, hash.size};
+	return true;
+}
+
+/* The last symbol ends the chain that starts last. */
+static uint64_t count_by_gnu_hash(const struct elf_file *file, struct extent extent)
+{
+	struct gnu_hash hash;
 	uint32_t last = 0, word;
 
-	if (!elf_file_read_entry(file, hash, 0, &header, sizeof(header)))
+	if (!open_gnu_hash(file, extent, &hash) ||
+	    elf_file_scan(file, hash.buckets, sizeof(word), keep_highest, &last) < 0 ||
+	    last < hash.first_symbol)
 		return 0;
-	buckets.offset = hash.offset + sizeof(header) + header.bloom_words * sizeof(uint64_t);
-	buckets.size = header.buckets * sizeof(word);
-	chains = (struct extent){buckets.offset + buckets.size, hash.size};
-	if (elf_file_scan(file, buckets, sizeof(word), keep_highest, &last) < 0 ||
-	    last < header.first_symbol)
-		return 0;
-	for (uint64_t i = last - header.first_symbol;
-	     elf_file_read_entry(file, chains, i, &word, sizeof(word)); i++)
-		if (word & 1)
-			return header.first_symbol + i + 1;
+	for (uint64_t i = last - hash.first_symbol;
+	     elf_file_read_entry(file, hash.chains, i, &word, sizeof(word)); i++)
+		if (word & CHAIN_END)
+			return hash.first_symbol + i + 1;
 	return 0;
 }
 
@@ -117,18 +134,21 @@ static struct symbol_table table_of_segment(const struct elf_file *file)
 	table.symbols = extent_at(file, dynamic.symbols, count * sizeof(Elf64_Sym));
 	table.strings = extent_at(file, dynamic.strings, dynamic.strings_size);
 	table.versions = extent_at(file, dynamic.versions, count * sizeof(Elf64_Versym));
+	table.gnu_hash = extent_at(file, dynamic.gnu_hash, UINT64_MAX);
 	return table;
 }
 
 struct symbol_table symbol_table_dynamic(const struct elf_file *file)
 {
 	struct symbol_table table = table_of_section(file, SHT_DYNSYM);
-	GElf_Shdr versions;
+	GElf_Shdr versions, hash;
 
 	if (!table.symbols.size)
 		table = table_of_segment(file);
 	else if (elf_file_section_of_type(file, SHT_GNU_versym, &versions))
 		table.versions = elf_section_extent(&versions);
+	if (elf_file_section_of_type(file, SHT_GNU_HASH, &hash))
+		table.gnu_hash = elf_section_extent(&hash);
 	table.is_partial = true;
 	return table;
 }
@@ -169,4 +189,50 @@ bool symbol_table_read(const struct symbol_table *table, uint64_t index, Elf64_S
 			    (version & VERSION_HIDDEN);
 	remove_version(name);
 	return true;
+}
+
+static uint32_t gnu_hash_of(const char *name)
+{
+	uint32_t hash = 5381;
+
+	for (; *name; name++)
+		hash = 33 * hash + (uint8_t)*name;
+	return hash;
+}
+
+static bool defines(const struct symbol_table *table, uint64_t index, const char *name,
+		    Elf64_Sym *symbol)
+{
+	char text[SYMBOL_MAX_NAME];
+
+	return elf_file_read_entry(table->file, table->symbols, index, symbol, sizeof(*symbol)) &&
+	       symbol->st_shndx != SHN_UNDEF && read_text(table, symbol->st_name, text) &&
+	       strcmp(text, name) == 0;
+}
+
+bool symbol_table_find(const struct symbol_table *table, const char *name, Elf64_Sym *out)
+{
+	uint32_t wanted = gnu_hash_of(name), first, chain[LONGEST_CHAIN];
+	struct gnu_hash hash;
+	Elf64_Sym symbol;
+	size_t size;
+
+	if (!open_gnu_hash(table->file, table->gnu_hash, &hash) ||
+	    !elf_file_read_entry(table->file, hash.buckets,
+				 wanted % (hash.buckets.size / sizeof(first)), &first,
+				 sizeof(first)))
+		return false;
+	if (!first || first < hash.first_symbol)
+		return true;
+	size = elf_file_read_some(table->file, hash.chains,
+				  (first - hash.first_symbol) * sizeof(*chain), chain,
+				  sizeof(chain));
+	for (size_t i = 0; i < size / sizeof(*chain); i++) {
+		if ((chain[i] | CHAIN_END) == (wanted | CHAIN_END) &&
+		    defines(table, first + i, name, &symbol))
+			*out = symbol;
+		if (chain[i] & CHAIN_END)
+			return true;
+	}
+	return false;
 }
