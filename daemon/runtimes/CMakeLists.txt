@@ -11,7 +11,7 @@ endforeach()
 
 # A runtime's folder has its part of the daemon, and in worker/ its part of the worker.
 stackd_runtime_files(sources */*.c */arch/${CMAKE_SYSTEM_PROCESSOR}/*.c)
-add_library(daemon_runtimes STATIC inspection.c memory.c runtime.c left_out_runtimes.c ${sources})
+add_library(daemon_runtimes STATIC inspection.c memory.c memory_cache.c runtime.c left_out_runtimes.c ${sources})
 target_link_libraries(daemon_runtimes PUBLIC daemon_process PkgConfig::zlib)
 
 stackd_runtime_files(sources */worker/*.c */worker/arch/${CMAKE_SYSTEM_PROCESSOR}/*.c)

@@ -59,6 +59,7 @@ static int name_compiled(const struct jvm *jvm, const struct walk_frame *frame, 
 	       method_describe(jvm, positions[done], METHOD_ANY_TAG, &symbols[done]))
 		done++;
 	/* The VM retires an nmethod before it frees any of its methods. */
+	memory_cache_clear(jvm->cache);
 	if (count && done == count && nmethod_is_alive(jvm, nmethod, tag))
 		r = give_names(symbols, count, out);
 	while (done)
@@ -77,13 +78,11 @@ static int name_stub(const struct jvm *jvm, uint64_t address, uint32_t tag,
 	return give_names(&(struct object_symbol){.function = text}, 1, out);
 }
 
-static int name(void *state, const struct memory *memory, const struct runtime_frame *frame,
-		const struct object_names **out)
+static int name_by_kind(const struct jvm *jvm, const struct runtime_frame *frame,
+			const struct object_names **out)
 {
 	uint32_t detail = frame_detail(frame->frame.flags), tag = detail >> HOTSPOT_KIND_BITS;
-	struct jvm *jvm = state;
 
-	jvm->memory = memory;
 	switch (detail & ((1 << HOTSPOT_KIND_BITS) - 1)) {
 	case HOTSPOT_INTERPRETED:
 		return name_interpreted(jvm, frame->frame.ip, tag, out);
@@ -94,6 +93,21 @@ static int name(void *state, const struct memory *memory, const struct runtime_f
 	default:
 		return -ENOENT;
 	}
+}
+
+static int name(void *state, const struct memory *memory, const struct runtime_frame *frame,
+		const struct object_names **out)
+{
+	struct memory_cache cache;
+	struct jvm *jvm = state;
+	int r;
+
+	jvm->memory = memory_cache_open(&cache, memory);
+	jvm->cache = &cache;
+	r = name_by_kind(jvm, frame, out);
+	jvm->memory = NULL;
+	jvm->cache = NULL;
+	return r;
 }
 
 static const struct inspector inspector = {

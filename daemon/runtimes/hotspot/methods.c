@@ -137,6 +137,8 @@ bool method_describe(const struct jvm *jvm, struct method_position position, uin
 	symbol = (struct object_symbol){find_function(jvm, &method), find_file(jvm, &method),
 					find_line(jvm, &method, position.index)};
 	/* The class may have been unloaded meanwhile. */
+	if (tag != METHOD_ANY_TAG)
+		memory_cache_clear(jvm->cache);
 	if (!symbol.function ||
 	    (tag != METHOD_ANY_TAG && !find_method(jvm, position.method, tag, &method))) {
 		method_release(&symbol);

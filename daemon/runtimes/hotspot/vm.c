@@ -177,16 +177,23 @@ static bool describe_chunks(struct jvm *jvm)
 	return true;
 }
 
+static void read_tables(struct jvm *jvm)
+{
+	struct memory_cache cache;
+
+	vm_tables_read(memory_cache_open(&cache, jvm->memory), &jvm->symbols, &jvm->tables);
+}
+
 /* The VM sets its version well after the library has filled the tables, so they are final then. */
 static bool has_started(struct jvm *jvm)
 {
 	if (jvm->major)
 		return true;
 	if (!jvm_place(jvm, VM_MAJOR))
-		vm_tables_read(jvm->memory, &jvm->symbols, &jvm->tables);
+		read_tables(jvm);
 	jvm->major = (uint32_t)jvm_read(jvm, 0, VM_MAJOR);
 	if (jvm->major)
-		vm_tables_read(jvm->memory, &jvm->symbols, &jvm->tables);
+		read_tables(jvm);
 	return jvm->major;
 }
 

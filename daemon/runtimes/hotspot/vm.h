@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/runtimes/hotspot/tables.h"
+#include "daemon/runtimes/memory_cache.h"
 
 struct jvm {
 	struct hotspot_symbols symbols; /* in the process */
@@ -10,6 +11,7 @@ struct jvm {
 	uint32_t major; /* 0 until the VM has started */
 	struct hotspot_vm facts;
 	const struct memory *memory; /* of the current call */
+	struct memory_cache *cache;  /* what `memory` reads through, or NULL */
 };
 
 /* As an inspector's `prepare`. */
