@@ -27,6 +27,7 @@ struct pid_space {
 struct control {
 	__u64 alive_until; /* in jiffies: an entry outlives a daemon that was killed */
 	struct pid_space pids;
+	__u64 gathers; /* finished stacks and notes need not wake the daemon */
 };
 
 struct session_entry {

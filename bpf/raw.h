@@ -11,6 +11,9 @@
 
 #define RAW_RING_SIZE (8 << 20)
 
+/* Records that need not wake the daemon do so once the ring holds this much. */
+#define RAW_GATHER_SIZE (RAW_RING_SIZE / 16)
+
 /* One snapshot: how many pages it looks at, and how many it copies. */
 #define SNAPSHOT_MAX_SPAN 2304
 #define SNAPSHOT_MAX_PAGES 512

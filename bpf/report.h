@@ -3,6 +3,7 @@
 
 #include "kernel/pids.h"
 #include "maps.h"
+#include "wakeup.h"
 
 #define MAX_ID 0x7fffffff
 
@@ -120,7 +121,7 @@ WALK_FUNCTION int report_stack(struct scratch *work, const struct session_entry 
 		bpf_dynptr_write(&record, sizeof(work->stack) + size, (void *)capture->labels,
 				 labels_size, 0);
 	remember_id(work, session->cell_mask);
-	bpf_ringbuf_submit_dynptr(&record, 0);
+	bpf_ringbuf_submit_dynptr(&record, raw_wakeup(true));
 	return id;
 }
 

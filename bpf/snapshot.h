@@ -245,7 +245,7 @@ WALK_FUNCTION int report_snapshot(struct scratch *work, const struct session_ent
 		bpf_dynptr_write(&record, fixed_size, capture, capture_size, 0);
 	bpf_dynptr_write(&record, fixed_size + capture_size, work->walk.frames, ahead_size, 0);
 	__sync_fetch_and_add(&process->snapshot_pages, work->snapshot.pages);
-	bpf_ringbuf_submit_dynptr(&record, 0);
+	bpf_ringbuf_submit_dynptr(&record, raw_wakeup(false));
 	count(work, deferred);
 	return id;
 }

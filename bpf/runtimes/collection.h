@@ -1,7 +1,7 @@
 /* What a runtime's collect.h and live.h work with. Only for BPF. */
 #pragma once
 
-#include "bpf/maps.h"
+#include "bpf/wakeup.h"
 
 /* Adds a frame to the capture. Returns false if that is full. */
 static __always_inline bool collect_frame(struct collection *collection, __u64 ip, __u32 flags)
@@ -43,5 +43,5 @@ WALK_FUNCTION int collect_send_note(struct collection *collection, __u64 size)
 	collection->note.header.time_ns = bpf_ktime_get_ns();
 	collection->note.module = collection->attachment_module;
 	return !bpf_ringbuf_output(&raw_ring, &collection->note,
-				   offsetof(struct raw_note, data) + size, 0);
+				   offsetof(struct raw_note, data) + size, raw_wakeup(true));
 }

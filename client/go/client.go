@@ -30,6 +30,8 @@ type Options struct {
 	MaxEvents int
 	// Lines adds source lines and inlined frames.
 	Lines bool
+	// Batched lets stacks come up to half a second late, which saves the daemon CPU time.
+	Batched bool
 }
 
 // A Client is a session with the daemon, and with each daemon that takes its place. It is safe for

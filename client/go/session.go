@@ -124,6 +124,9 @@ func openSession(ctx context.Context, options *Options, store *store) (*session,
 
 func (s *session) open(ctx context.Context, options *Options, firstID int64) error {
 	in := parameters{"abi": abiVersion, "lines": options.Lines, "first_id": firstID}
+	if options.Batched {
+		in["batched"] = true
+	}
 	for name, value := range map[string]int{
 		"max_depth":  options.MaxDepth,
 		"max_stacks": options.MaxStacks,

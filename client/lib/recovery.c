@@ -33,6 +33,8 @@ static json_object *open_parameters(const struct stackd *sd)
 	};
 	json_object *parameters = json_with(NULL, "lines", json_object_new_boolean(sd->opts.lines));
 
+	if (parameters && sd->opts.batched)
+		parameters = json_with(parameters, "batched", json_object_new_boolean(true));
 	for (size_t i = 0; parameters && i < ARRAY_SIZE(numbers); i++)
 		if (numbers[i].value)
 			parameters = json_with(parameters, numbers[i].name,

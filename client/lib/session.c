@@ -222,11 +222,14 @@ void session_pump_socket(struct stackd *sd)
 void session_flush(struct stackd *sd)
 {
 	const struct request flush = {VARLINK_INTERFACE ".Flush", NULL, -1};
+	bool is_news = sd->flushed != sd->drained ||
+		       (sd->opts.batched && sd->flushed_ids != sd->inbox.store.next_id);
 
 	/* A daemon that isn't reading would only let these pile up. */
-	if (sd->flushed == sd->drained || !session_is_live(sd) || channel_has_unsent(sd->channel))
+	if (!is_news || !session_is_live(sd) || channel_has_unsent(sd->channel))
 		return;
 	sd->flushed = sd->drained;
+	sd->flushed_ids = sd->inbox.store.next_id;
 	channel_send(sd->channel, flush, NULL);
 }
 

@@ -30,8 +30,9 @@ struct stackd {
 	struct binding *bindings;
 	struct watch *watches;
 	struct inbox inbox;
-	uint64_t drained; /* bytes ever read from a ring */
-	uint64_t flushed; /* `drained` at the last Flush */
+	uint64_t drained;     /* bytes ever read from a ring */
+	uint64_t flushed;     /* `drained` at the last Flush */
+	uint32_t flushed_ids; /* the store's `next_id` then */
 
 	struct call *forget_call; /* the only one under way */
 	bool forget_stalled;	  /* a wait for it has run out, so the next would too */
@@ -95,7 +96,7 @@ bool session_is_live(const struct stackd *sd);
 void session_pump_socket(struct stackd *sd);
 bool session_pump_ring(struct stackd *sd);
 
-/* Tells the daemon that the ring has more room than at the last time, if it has. */
+/* Tells the daemon that the ring has more room, or that batched stacks are due, if that is news. */
 void session_flush(struct stackd *sd);
 
 /* Makes a call and waits for its result. `out` may be NULL. */

@@ -82,6 +82,7 @@ struct processes {
 	uint64_t cache_seed;
 	size_t spans; /* of all current images, as of the last tick, and those forked since */
 	uint64_t resyncs;
+	uint64_t last_inspection_ns;
 };
 
 struct image *image_ref(struct image *image);

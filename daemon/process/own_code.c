@@ -98,6 +98,8 @@ static struct module *make_module(struct image *image, struct module *owner)
 		module->inspection =
 			inspection_new(processes->context.event, module, runtime->inspector,
 				       (struct inspection_hooks){inspection_progressed, processes});
+	if (module && module->inspection)
+		processes->last_inspection_ns = now_ns();
 	return module;
 }
 

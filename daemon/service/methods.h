@@ -39,7 +39,7 @@ struct session {
 
 	struct job job; /* opens and closes the channel */
 	struct channel_settings settings;
-	bool lines;
+	struct session_wishes wishes;
 	int error;
 	struct channel channel;
 	struct ledger ledger;

@@ -135,7 +135,7 @@ static void channel_opened(struct job *job)
 		return;
 	if (r == 0)
 		r = ledger_init(&session->ledger, service->event, &session->channel,
-				session->lines);
+				session->wishes);
 	if (r >= 0)
 		r = reply_to_open(session);
 	if (r < 0) {
@@ -258,7 +258,7 @@ void method_open(void *ctx, struct connection *connection, json_object *paramete
 	struct service *service = ctx;
 	struct channel_settings settings;
 	struct session *session;
-	bool lines = false;
+	struct session_wishes wishes = {0};
 	int index, r;
 
 	if (connection_userdata(connection)) {
@@ -268,7 +268,8 @@ void method_open(void *ctx, struct connection *connection, json_object *paramete
 	}
 	if (check_abi(connection, parameters) < 0 ||
 	    read_settings(service->config, connection, parameters, &settings) < 0 ||
-	    connection_get_bool(connection, parameters, "lines", &lines) < 0)
+	    connection_get_bool(connection, parameters, "lines", &wishes.lines) < 0 ||
+	    connection_get_bool(connection, parameters, "batched", &wishes.batched) < 0)
 		return;
 	index = find_free_index(service, connection);
 	if (index < 0)
@@ -291,7 +292,7 @@ void method_open(void *ctx, struct connection *connection, json_object *paramete
 		.peer = *connection_peer(connection),
 		.job = {.run = open_channel, .done = channel_opened},
 		.settings = settings,
-		.lines = lines,
+		.wishes = wishes,
 	};
 	session->settings.pids = peer_pid_space(session->peer.pid, service->kernel->control->pids);
 	peer_comm(session->peer.pid, session->comm);
@@ -340,6 +341,8 @@ void method_flush(void *ctx __attribute__((unused)), struct connection *connecti
 
 	if (!session)
 		return;
+	if (session->wishes.batched)
+		resolver_read_soon(session->service->resolver);
 	ledger_flush(&session->ledger);
 	connection_reply(connection, NULL, NULL, 0);
 }

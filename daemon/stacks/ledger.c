@@ -93,11 +93,12 @@ static void flush_again(struct timer *timer)
 	flush(CONTAINER_OF(timer, struct ledger, retry));
 }
 
-int ledger_init(struct ledger *ledger, sd_event *event, struct channel *channel, bool lines)
+int ledger_init(struct ledger *ledger, sd_event *event, struct channel *channel,
+		struct session_wishes wishes)
 {
 	int r;
 
-	*ledger = (struct ledger){.channel = channel, .lines = lines, .retry_ms = FIRST_RETRY_MS};
+	*ledger = (struct ledger){.channel = channel, .wishes = wishes, .retry_ms = FIRST_RETRY_MS};
 	r = timer_init_immediate(&ledger->soon, event, flush_soon);
 	return r < 0 ? r : timer_init(&ledger->retry, event, flush_again);
 }

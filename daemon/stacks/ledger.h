@@ -13,9 +13,14 @@
 /* Of compressed records, for one session. Past it stacks are reported as lost. */
 #define LEDGER_MAX_BACKLOG (256 * MIB)
 
+struct session_wishes {
+	bool lines;
+	bool batched;
+};
+
 struct ledger {
 	struct channel *channel;
-	bool lines;
+	struct session_wishes wishes;
 	struct held_group *held;
 	size_t held_count;
 	struct passing_frame *passing;
@@ -27,7 +32,8 @@ struct ledger {
 	uint64_t resolved, incomplete, lost_stacks;
 };
 
-int ledger_init(struct ledger *ledger, sd_event *event, struct channel *channel, bool lines);
+int ledger_init(struct ledger *ledger, sd_event *event, struct channel *channel,
+		struct session_wishes wishes);
 void ledger_release(struct ledger *ledger);
 
 /* Only a client that has written to its id counter can hold more than max_stacks. */

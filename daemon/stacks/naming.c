@@ -47,14 +47,14 @@ static int find_kernel_symbol(const struct resolver *resolver, const struct unna
 				   stack->walked.time_ns, out);
 }
 
-static int name_by_runtime(const struct resolver *resolver, const struct unnamed_stack *stack,
+static int name_by_runtime(struct resolver *resolver, const struct unnamed_stack *stack,
 			   struct unnamed_frame *frame)
 {
 	const struct runtime *runtime = runtime_of(frame);
 	struct module *module = frame->module;
 	struct runtime_frame question = {.frame = {frame->ip, 0, frame->flags},
 					 .time_ns = stack->walked.time_ns,
-					 .lines = stack->walked.ledger->lines};
+					 .lines = stack->walked.ledger->wishes.lines};
 
 	if (!module || !module->facts || runtime_by_number(module->facts->runtime) != runtime)
 		return -ENOENT;
@@ -62,6 +62,9 @@ static int name_by_runtime(const struct resolver *resolver, const struct unnamed
 		return inspection_name(module->inspection, &question, &frame->names);
 	if (!runtime->name_frame)
 		return -ENOENT;
+	/* A perf map does not say when an address was given to other code. */
+	if (runtime == runtime_for_own_code())
+		gather_hurry(resolver);
 	return runtime->name_frame(&resolver->context.runtimes, module, &question, &frame->names);
 }
 
@@ -95,7 +98,7 @@ static bool settle(struct resolver *resolver, struct unnamed_stack *stack,
 		r = name_within_budget(resolver, stack, frame);
 	else if (module && module->object)
 		r = object_names(module->object, code_address(frame) - module->bias,
-				 stack->walked.ledger->lines, &frame->names);
+				 stack->walked.ledger->wishes.lines, &frame->names);
 	if (r == RUNTIME_FRAME_IS_NATIVE)
 		frame->flags &= FRAME_RETURN | FRAME_GUESSED;
 	frame->settled = r != -EINPROGRESS;
@@ -255,7 +258,10 @@ void naming_add(struct resolver *resolver, const struct walked_stack *walked,
 	for (uint32_t i = 0; i < walked->frame_count; i++) {
 		stack->frames[i].ip = frames[i].ip;
 		stack->frames[i].flags = frames[i].flags;
-		stack->frames[i].module = module_ref(processes_module(processes, frames[i].module));
+		stack->frames[i].module =
+			module_ref(i && frames[i].module == frames[i - 1].module
+					   ? stack->frames[i - 1].module
+					   : processes_module(processes, frames[i].module));
 	}
 	/* perf's records also announce BPF programs. */
 	if (walked->frame_count && (frames[0].flags & FRAME_KERNEL))

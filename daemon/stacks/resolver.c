@@ -81,27 +81,19 @@ static int on_record(void *ctx, void *data, size_t size)
 static bool consume(struct resolver *resolver)
 {
 	resolver->records_left = RECORDS_A_TURN;
+	resolver->stacks_read = 0;
 	return ring_buffer__consume(resolver->ring) >= 0;
 }
 
-static int on_readable(sd_event_source *source, int fd __attribute__((unused)),
-		       uint32_t events __attribute__((unused)), void *userdata)
+static int on_readable(sd_event_source *source __attribute__((unused)),
+		       int fd __attribute__((unused)), uint32_t events __attribute__((unused)),
+		       void *userdata)
 {
 	struct resolver *resolver = userdata;
 	bool emptied = consume(resolver);
 
-	if (pace_count(&resolver->pace, resolver->stacks_read, now_ns()) && emptied) {
-		sd_event_source_set_enabled(source, SD_EVENT_OFF);
-		timer_start(&resolver->pause, 0); /* it runs within a millisecond */
-	}
-	resolver->stacks_read = 0;
+	gather_after_reading(resolver, resolver->stacks_read, emptied);
 	return 0;
-}
-
-static void end_pause(struct timer *timer)
-{
-	sd_event_source_set_enabled(CONTAINER_OF(timer, struct resolver, pause)->source,
-				    SD_EVENT_ON);
 }
 
 uint64_t resolver_horizon(struct resolver *resolver)
@@ -109,6 +101,7 @@ uint64_t resolver_horizon(struct resolver *resolver)
 	uint64_t now = now_ns();
 	uint64_t horizon = consume(resolver) ? now : resolver->last_record_ns;
 
+	gather_plan(resolver);
 	return horizon > HORIZON_SLACK_NS ? horizon - HORIZON_SLACK_NS : 0;
 }
 
@@ -122,6 +115,7 @@ static void retry_all(struct timer *timer)
 
 void resolver_retry(struct resolver *resolver)
 {
+	gather_check(resolver);
 	if (resolver->waiting_stacks)
 		timer_start(&resolver->retry, 0);
 }
@@ -146,7 +140,7 @@ int resolver_new(const struct resolver_context *context, struct resolver **out)
 	if (r >= 0)
 		r = timer_init_immediate(&resolver->retry, context->event, retry_all);
 	if (r >= 0)
-		r = timer_init(&resolver->pause, context->event, end_pause);
+		r = timer_init(&resolver->gather, context->event, gather_expired);
 	if (r >= 0)
 		r = sd_event_add_io(context->event, &resolver->source, context->kernel->raw_ring_fd,
 				    EPOLLIN, on_readable, resolver);
@@ -162,7 +156,7 @@ void resolver_free(struct resolver *resolver)
 		return;
 	sd_event_source_disable_unref(resolver->source);
 	timer_release(&resolver->retry);
-	timer_release(&resolver->pause);
+	timer_release(&resolver->gather);
 	record_builder_free(resolver->builder);
 	ring_buffer__free(resolver->ring);
 	for (size_t i = 0; i < resolver->lane_count; i++)
@@ -171,14 +165,23 @@ void resolver_free(struct resolver *resolver)
 	free(resolver);
 }
 
+static size_t *sessions_like(struct resolver *resolver, const struct ledger *ledger)
+{
+	return ledger->wishes.batched ? &resolver->batched_sessions : &resolver->prompt_sessions;
+}
+
 void resolver_add_session(struct resolver *resolver, struct ledger *ledger)
 {
 	resolver->sessions[ledger->channel->index] = ledger;
+	++*sessions_like(resolver, ledger);
+	gather_plan(resolver);
 }
 
 void resolver_remove_session(struct resolver *resolver, struct ledger *ledger)
 {
 	resolver->sessions[ledger->channel->index] = NULL;
+	--*sessions_like(resolver, ledger);
+	gather_plan(resolver);
 	deferred_drop(resolver, ledger);
 	naming_drop(resolver, ledger);
 }

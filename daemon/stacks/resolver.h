@@ -28,7 +28,11 @@ void resolver_remove_session(struct resolver *resolver, struct ledger *ledger);
 /* Something that stacks wait for may be ready. */
 void resolver_retry(struct resolver *resolver);
 
-/* Reads the ring, and returns a time before which no stack is still to come out of it. */
+/* Has the stacks that have gathered in the ring read. */
+void resolver_read_soon(struct resolver *resolver);
+
+/* For every tick. Reads the ring, and returns a time before which no stack is still to come out of
+ * it. */
 uint64_t resolver_horizon(struct resolver *resolver);
 
 /* As objects_metrics(). */

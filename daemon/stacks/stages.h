@@ -16,14 +16,18 @@ struct resolver {
 	struct resolver_context context;
 	struct ring_buffer *ring;
 	sd_event_source *source;
-	struct timer retry, pause;
-	struct pace pace;
-	size_t stacks_read; /* finished ones, since the pace last counted */
+	struct timer retry;
 	struct ledger *sessions[MAX_SESSIONS];
 	struct snapshot *lanes;
 	size_t lane_count;
 	uint32_t records_left; /* in this turn */
+	uint32_t stacks_read;  /* finished ones, in this turn */
 	uint64_t last_record_ns;
+
+	struct timer gather;
+	struct pace pace;
+	size_t prompt_sessions, batched_sessions;
+	uint64_t hurried_ns;
 
 	struct deferred_walk *walks;
 	struct unnamed_stack *unnamed;
@@ -47,6 +51,15 @@ struct walked_stack {
 	struct bytes labels; /* as in struct capture */
 	bool labels_cut;
 };
+
+/* In gather.c. Has the ring read, and chooses how long stacks wait from now on. */
+void gather_plan(struct resolver *resolver);
+/* Stops the waiting if it is no longer allowed. */
+void gather_check(struct resolver *resolver);
+/* For a name that is right only if it is looked up at once. */
+void gather_hurry(struct resolver *resolver);
+void gather_after_reading(struct resolver *resolver, size_t stacks, bool emptied);
+void gather_expired(struct timer *timer);
 
 /* In deferred.c. Takes the snapshot. */
 void deferred_add(struct resolver *resolver, struct ledger *ledger,

@@ -108,6 +108,11 @@ struct stackd_opts {
 	void (*on_event)(void *ctx, const struct stackd_event *event);
 	void (*on_loss)(void *ctx, const struct stackd_loss *loss);
 	void *ctx;
+	/*
+	 * For a tool that reports later, such as a profiler. Stacks may come up to half a second
+	 * late unless a lookup or sync waits for them, and cost several times less CPU time.
+	 */
+	bool batched;
 };
 
 /* Every call in BPF adds to `ids` or to one of the failures. */

@@ -96,6 +96,20 @@ def test_stacks_that_wait_for_the_client_leave_room_for_events(daemon, make_clie
     assert list(map(number_of, stacks)) == list(range(2000))
 
 
+def test_batched_stacks_come_unasked_and_beside_prompt_sessions(make_client, spawn):
+    client = make_client(batched=True, no_thread=True)
+    paths = Paths(client, spawn)
+    for number in range(3):  # the first ones may be snapshots, which never wait
+        assert number_of(client.lookup(*paths.take(number))) == number
+    [unasked] = paths.take(3)
+    machine.wait_until(lambda: unasked in client.poll(1).stacks, "the stack")
+
+    [gathered] = paths.take(4)
+    prompt = make_client()
+    assert number_of(prompt.lookup(*Paths(prompt, spawn).take(5))) == 5
+    assert number_of(client.lookup(gathered)) == 4
+
+
 def test_stopped_daemon_makes_no_call_hang(daemon, client, spawn):
     paths = Paths(client, spawn)
     [known] = paths.take(1)

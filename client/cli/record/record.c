@@ -68,6 +68,7 @@ static int connect_and_bind(struct recording *recording)
 		.max_stacks = options->max_stacks,
 		.ring_size = recording->source->convert ? TOTALS_RING_SIZE : RING_SIZE,
 		.lines = options->lines,
+		.batched = recording->source->convert,
 	};
 	int r = connection_find_daemon(connection, options->common.socket);
 

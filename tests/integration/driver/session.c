@@ -55,6 +55,7 @@ int command_connect(struct driver *driver, json_object *request, json_object *re
 		.ring_size = get_int(request, "ring_size", 0),
 		.timeout_ms = get_int(request, "timeout_ms", 0),
 		.lines = get_int(request, "lines", false),
+		.batched = get_int(request, "batched", false),
 		.no_thread = get_int(request, "no_thread", false),
 		.ctx = driver,
 	};
