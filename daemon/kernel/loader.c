@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "daemon/base/log.h"
 #include "daemon/kernel/kernel_types.h"
@@ -87,6 +89,23 @@ static void leave_out_runtimes(struct tracer_bpf *object, uint32_t runtimes)
 	}
 }
 
+/* Newer kernels let the file be mapped, which saves a system call and a copy for each page. */
+static struct btf *read_btf(const char *path)
+{
+	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	void *data = MAP_FAILED;
+	struct stat status;
+	struct btf *btf;
+
+	if (fd >= 0 && fstat(fd, &status) == 0)
+		data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (data == MAP_FAILED)
+		return btf__parse_raw(path);
+	btf = btf__new(data, status.st_size);
+	munmap(data, status.st_size);
+	return btf;
+}
+
 int loader_prepare(const char *kernel_btf)
 {
 	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
@@ -94,7 +113,7 @@ int loader_prepare(const char *kernel_btf)
 
 	libbpf_set_print(forward_libbpf);
 	object = tracer_bpf__open();
-	types = object ? btf__parse_raw(kernel_btf) : NULL;
+	types = object ? read_btf(kernel_btf) : NULL;
 	return types ? kernel_types_extract(types, bpf_object__btf(object->obj)) : -errno;
 }
 

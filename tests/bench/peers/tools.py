@@ -17,8 +17,6 @@ from pathlib import Path
 
 from harness import machine
 from harness.cgroups import Cgroup
-from harness.client import Client
-from harness.probes import perf_event
 from harness.processes import Process
 
 from . import accounts, profiles
@@ -104,17 +102,8 @@ class Stackd(Tool):
     def seconds_to_first_stack(self):
         """Until a client, started after the daemon, has a stack that is complete and has names."""
         self._start_daemon()
-        with contextlib.closing(Client()) as client:
-            client.connect(self.socket)
-            client.follow_cgroup(self.target)
-            client.attach(perf_event(self.frequency))
-
-            def resolved():
-                stacks = map(client.lookup, client.poll(1).stacks)
-                return any(it.end == "complete" and any(it.functions) for it in stacks)
-
-            self.wait_for(resolved)
-            return time.monotonic() - self.launched
+        argv = [machine.BIN / "bench_first", self.socket, self.target.path, self.frequency]
+        return float(machine.run(argv).stdout) - self.launched
 
 
 class OpenTelemetry(Tool):
