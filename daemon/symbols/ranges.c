@@ -27,6 +27,50 @@ static int compare_ranges(const void *left, const void *right)
 	return (a->value > b->value) - (a->value < b->value);
 }
 
+#define DIGIT_BITS 10
+#define DIGITS (1 << DIGIT_BITS)
+
+static size_t digit_of(const struct range *range, unsigned shift)
+{
+	return (uint64_t)range->start >> shift & (DIGITS - 1);
+}
+
+static void distribute(const struct range *from, struct range *to, size_t count, unsigned shift)
+{
+	uint32_t next[DIGITS + 1] = {0};
+
+	for (size_t i = 0; i < count; i++)
+		next[digit_of(&from[i], shift) + 1]++;
+	for (size_t digit = 1; digit < DIGITS; digit++)
+		next[digit] += next[digit - 1];
+	for (size_t i = 0; i < count; i++)
+		to[next[digit_of(&from[i], shift)]++] = from[i];
+}
+
+/* A radix sort by the start. qsort() alone would be most of the time to index a large library. */
+static void sort_items(struct range *items, size_t count)
+{
+	CLEANUP(freep) struct range *spare = count < DIGITS ? NULL : malloc(count * sizeof(*items));
+	uint64_t varying = 0;
+
+	if (!spare) {
+		qsort(items, count, sizeof(*items), compare_ranges);
+		return;
+	}
+	for (size_t i = 0; i < count; i++)
+		varying |= (uint64_t)items[i].start ^ items[0].start;
+	for (unsigned shift = 0; shift < 64 && varying >> shift; shift += DIGIT_BITS) {
+		distribute(items, spare, count, shift);
+		memcpy(items, spare, count * sizeof(*items));
+	}
+	for (size_t first = 0, end; first < count; first = end) {
+		for (end = first + 1; end < count && items[end].start == items[first].start;)
+			end++;
+		if (end - first > 1)
+			qsort(items + first, end - first, sizeof(*items), compare_ranges);
+	}
+}
+
 static const struct range *search_outwards(const struct range *range, uint64_t point)
 {
 	while (range && !range_covers(range, point))
@@ -45,7 +89,7 @@ void ranges_sort(struct ranges *ranges)
 		ranges->items = items;
 		ranges->capacity = ranges->count;
 	}
-	qsort(ranges->items, ranges->count, sizeof(*items), compare_ranges);
+	sort_items(ranges->items, ranges->count);
 	for (size_t i = 1; i < ranges->count; i++) {
 		struct range *range = &ranges->items[i];
 		const struct range *outer = search_outwards(range - 1, range->start);
