@@ -6,7 +6,7 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS */*.c arch/${CMAKE_SYSTEM_PROCESSOR}/*.c)
 list(FILTER sources EXCLUDE REGEX "\\.bpf\\.c$")
 add_library(stackctl_parts STATIC ${sources})
-target_include_directories(stackctl_parts PRIVATE ${UTHASH_INCLUDE_DIR})
+target_include_directories(stackctl_parts PRIVATE ${UTHASH_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 # The static library, so that stackctl runs from any prefix with no search path.
 target_link_libraries(stackctl_parts PUBLIC
 	stackd_static ${skeletons}

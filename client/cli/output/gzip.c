@@ -53,8 +53,8 @@ FILE *gzip_open(FILE *out)
 	if (!gzip)
 		return NULL;
 	gzip->out = out;
-	if (deflateInit2(&gzip->stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
-			 MEMORY_LEVEL, Z_DEFAULT_STRATEGY) == Z_OK)
+	if (deflateInit2(&gzip->stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL,
+			 Z_DEFAULT_STRATEGY) == Z_OK)
 		stream = fopencookie(
 			gzip, "w",
 			(cookie_io_functions_t){.write = gzip_write, .close = gzip_close});

@@ -2,7 +2,11 @@
 
 #include <limits.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #define HASH_NONFATAL_OOM 1
+#define HASH_FUNCTION(key, size, hash) ((hash) = (unsigned int)XXH3_64bits(key, size))
 #include <uthash.h>
 
 struct interned {
