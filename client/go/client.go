@@ -30,7 +30,7 @@ type Options struct {
 	MaxEvents int
 	// Lines adds source lines and inlined frames.
 	Lines bool
-	// Batched lets stacks come up to half a second late, which saves the daemon CPU time.
+	// Batched lets stacks come up to a second late, which saves the daemon CPU time.
 	Batched bool
 }
 

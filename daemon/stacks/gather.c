@@ -1,7 +1,7 @@
 /*
  * When the raw ring is read. At a profiler's rate, waking up with cold caches costs ten times what
  * a stack does. So while all sessions are batched, finished stacks and notes wake nobody, and
- * gather in the ring until the next tick. Snapshots never wait.
+ * gather in the ring for up to a second. Snapshots never wait.
  *
  * Some names are read from the process, so a frame that is new has none if the process exits first.
  * Stacks therefore wait for only a small share of the age of the youngest such process.
@@ -67,9 +67,4 @@ void gather_after_reading(struct resolver *resolver, size_t stacks, bool emptied
 	sd_event_source_set_enabled(resolver->source, SD_EVENT_OFF);
 	timer_stop(&resolver->gather);
 	timer_start(&resolver->gather, 0); /* it runs within a millisecond */
-}
-
-void gather_expired(struct timer *timer)
-{
-	gather_plan(CONTAINER_OF(timer, struct resolver, gather));
 }

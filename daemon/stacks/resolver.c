@@ -1,5 +1,6 @@
 #include <bpf/libbpf.h>
 #include <sys/epoll.h>
+#include <sys/param.h>
 
 #include "daemon/stacks/stages.h"
 
@@ -60,7 +61,7 @@ static int on_record(void *ctx, void *data, size_t size)
 	struct ledger *ledger = find_session(resolver, header->token);
 	struct snapshot *lane = &resolver->lanes[header->lane % resolver->lane_count];
 
-	resolver->last_record_ns = header->time_ns;
+	resolver->read_until_ns = header->time_ns;
 	if (header->type == RAW_PAGE) {
 		snapshot_add_page(lane, data, size);
 	} else if (header->type == RAW_SNAPSHOT) {
@@ -80,9 +81,14 @@ static int on_record(void *ctx, void *data, size_t size)
 /* Returns whether it got to the end. */
 static bool consume(struct resolver *resolver)
 {
+	uint64_t now = now_ns();
+
 	resolver->records_left = RECORDS_A_TURN;
 	resolver->stacks_read = 0;
-	return ring_buffer__consume(resolver->ring) >= 0;
+	if (ring_buffer__consume(resolver->ring) < 0)
+		return false;
+	resolver->read_until_ns = now;
+	return true;
 }
 
 static int on_readable(sd_event_source *source __attribute__((unused)),
@@ -98,11 +104,22 @@ static int on_readable(sd_event_source *source __attribute__((unused)),
 
 uint64_t resolver_horizon(struct resolver *resolver)
 {
-	uint64_t now = now_ns();
-	uint64_t horizon = consume(resolver) ? now : resolver->last_record_ns;
+	/* While stacks gather, a timer of their own has the ring read. */
+	if (!resolver->context.kernel->control->gathers) {
+		consume(resolver);
+		gather_plan(resolver);
+	}
+	return resolver->read_until_ns - MIN(resolver->read_until_ns, HORIZON_SLACK_NS);
+}
 
+static void on_gathered(struct timer *timer)
+{
+	struct resolver *resolver = CONTAINER_OF(timer, struct resolver, gather);
+
+	/* Also an empty ring moves the horizon. */
+	if (resolver->context.kernel->control->gathers)
+		consume(resolver);
 	gather_plan(resolver);
-	return horizon > HORIZON_SLACK_NS ? horizon - HORIZON_SLACK_NS : 0;
 }
 
 static void retry_all(struct timer *timer)
@@ -140,7 +157,7 @@ int resolver_new(const struct resolver_context *context, struct resolver **out)
 	if (r >= 0)
 		r = timer_init_immediate(&resolver->retry, context->event, retry_all);
 	if (r >= 0)
-		r = timer_init(&resolver->gather, context->event, gather_expired);
+		r = timer_init(&resolver->gather, context->event, on_gathered);
 	if (r >= 0)
 		r = sd_event_add_io(context->event, &resolver->source, context->kernel->raw_ring_fd,
 				    EPOLLIN, on_readable, resolver);

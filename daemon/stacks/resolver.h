@@ -31,7 +31,7 @@ void resolver_retry(struct resolver *resolver);
 /* Has the stacks that have gathered in the ring read. */
 void resolver_read_soon(struct resolver *resolver);
 
-/* For every tick. Reads the ring, and returns a time before which no stack is still to come out of
+/* For every tick. Returns a time before which no stack is still to come out of
  * it. */
 uint64_t resolver_horizon(struct resolver *resolver);
 

@@ -22,7 +22,7 @@ struct resolver {
 	size_t lane_count;
 	uint32_t records_left; /* in this turn */
 	uint32_t stacks_read;  /* finished ones, in this turn */
-	uint64_t last_record_ns;
+	uint64_t read_until_ns;
 
 	struct timer gather;
 	struct pace pace;
@@ -59,7 +59,6 @@ void gather_check(struct resolver *resolver);
 /* For a name that is right only if it is looked up at once. */
 void gather_hurry(struct resolver *resolver);
 void gather_after_reading(struct resolver *resolver, size_t stacks, bool emptied);
-void gather_expired(struct timer *timer);
 
 /* In deferred.c. Takes the snapshot. */
 void deferred_add(struct resolver *resolver, struct ledger *ledger,

@@ -109,7 +109,7 @@ struct stackd_opts {
 	void (*on_loss)(void *ctx, const struct stackd_loss *loss);
 	void *ctx;
 	/*
-	 * For a tool that reports later, such as a profiler. Stacks may come up to half a second
+	 * For a tool that reports later, such as a profiler. Stacks may come up to a second
 	 * late unless a lookup or sync waits for them, and cost several times less CPU time.
 	 */
 	bool batched;
