@@ -104,8 +104,12 @@ static __always_inline int capture_user(struct task_struct *task, struct walk_st
 /* Must be inlined into the entry itself, to know how many frames are ours. */
 static __always_inline void capture_kernel(void *ctx, struct walk_start *start)
 {
-	long size = bpf_get_stack(ctx, start->kernel, sizeof(start->kernel),
-				  stack_starts_in_program ? 1 : 0);
+	long size;
 
+	/* The helper is slow to find out that a sample of user code has no kernel stack. */
+	if (takes_samples && ((const __s64 *)ctx)[ARCH_SAMPLE_PC] >= 0)
+		return;
+	size = bpf_get_stack(ctx, start->kernel, sizeof(start->kernel),
+			     stack_starts_in_program ? 1 : 0);
 	start->kernel_count = size > 0 ? size / sizeof(__u64) : 0;
 }

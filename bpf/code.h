@@ -2,6 +2,7 @@
 #pragma once
 
 #include "maps.h"
+#include "prefetch.h"
 #include "rule_cache.h"
 
 struct table_source {
@@ -38,6 +39,9 @@ static __always_inline const void *table_load(struct table_source *source, __u64
 	return source->block->bytes + (at & (ARENA_BLOCK_SIZE - size));
 }
 
+#define table_prefetch(source, offset) \
+	prefetch(takes_samples ? table_load(source, offset, 1) : NULL)
+
 #include "table_search.h"
 
 WALK_FUNCTION int search_table(struct scratch *work, __u32 place, __u64 address)
@@ -48,6 +52,20 @@ WALK_FUNCTION int search_table(struct scratch *work, __u32 place, __u64 address)
 		work->walk.rule_bits =
 			arena_open(&source, place) ? table_search(&source, address) : 0;
 	return 0;
+}
+
+/* A sample's own pc is seldom in the cache. This covers the lists of most processes. */
+static __always_inline void prefetch_mappings(const struct process_entry *process)
+{
+	struct table_source list;
+	__u64 offset;
+
+	if (!arena_open(&list, process->mappings))
+		return;
+	offset = list.base % ARENA_BLOCK_SIZE;
+	barrier_var(offset);
+	if (offset <= ARENA_BLOCK_SIZE - PREFETCH_BLOCK)
+		prefetch_range(list.block->bytes + offset, PREFETCH_BLOCK);
 }
 
 /* Copies the mapping that holds `address`. Returns whether there is one. */
@@ -108,14 +126,12 @@ WALK_FUNCTION int find_role(__u32 module, __u64 address)
 	return attachment ? (int)runtime_role_at(&attachment->facts, address) : 0;
 }
 
-WALK_FUNCTION int find_uncached(struct scratch *work, __u64 pc)
+/* Sets the walk's `rule`, `module` and `role`. Returns false if it has set `end` instead. */
+static __always_inline bool search_mappings(struct scratch *work, __u64 pc)
 {
+	struct walk *walk = &work->walk;
 	struct mapping mapping = {};
-	struct walk *walk;
 
-	if (!work)
-		return 0;
-	walk = &work->walk;
 	walk->module = 0;
 	walk->role = 0;
 	walk->rule_bits = 0;
@@ -125,21 +141,49 @@ WALK_FUNCTION int find_uncached(struct scratch *work, __u64 pc)
 			(work->process.flags & PROCESS_SETTLED) || (walk->flags & FRAME_GUESSED);
 
 		walk->end = certain ? STACKD_END_NO_MAPPING : WALK_NEEDS_CODE;
-		return 0;
+		return false;
 	}
 	walk->module = mapping.module;
 	if (mapping.state == MAPPING_TABLE) {
 		search_table(work, mapping.table, pc - mapping.bias);
 	} else if (mapping.state != MAPPING_NO_TABLE && mapping.state != MAPPING_ANONYMOUS) {
 		walk->end = mapping.state == MAPPING_PENDING ? WALK_NEEDS_CODE : mapping.state;
-		return 0;
+		return false;
 	}
 
 	if (work->process.runtimes[0])
 		walk->role = find_role(mapping.module, pc - mapping.bias);
+	return true;
+}
 
-	cache_put(work->process.cache_key ^ pc, walk->rule_bits,
-		  (__u64)walk->role << 32 | walk->module);
+static __always_inline void take_cached(struct walk *walk, __u64 rule, __u64 module)
+{
+	walk->rule_bits = rule;
+	walk->module = module;
+	walk->role = module >> 32;
+}
+
+WALK_FUNCTION int find_uncached(struct scratch *work, __u64 pc)
+{
+	struct rule_cache *cache = array_at(&rule_cache, 0);
+	struct walk *walk = (struct walk *)work;
+	__u64 key, rule, module;
+
+	if (!work || !cache)
+		return 0;
+	key = work->process.cache_key ^ pc;
+	if (takes_samples && set_get(cache_common_set(cache, key), key, &rule, &module)) {
+		take_cached(walk, rule, module);
+	} else if (search_mappings(work, pc)) {
+		rule = walk->rule_bits;
+		module = (__u64)walk->role << 32 | walk->module;
+		set_put(cache_common_set(cache, key), key, rule, module);
+	} else {
+		return 0;
+	}
+	/* A sample's own pc seldom comes again, and would only push another out. */
+	if (takes_samples && walk->flags & FRAME_RETURN)
+		cache_put_first(cache, work->process.cache_key, pc, rule, module);
 	return 0;
 }
 
@@ -149,11 +193,8 @@ static __always_inline void walk_find(struct walk *walk, __u64 pc)
 	struct rule_cache *cache = array_at(&rule_cache, 0);
 	__u64 rule, module;
 
-	if (cache && cache_get(cache, work->process.cache_key ^ pc, &rule, &module)) {
-		walk->rule_bits = rule;
-		walk->module = module;
-		walk->role = module >> 32;
-	} else {
+	if (cache && cache_get(cache, work->process.cache_key, pc, &rule, &module))
+		take_cached(walk, rule, module);
+	else
 		find_uncached(work, pc);
-	}
 }

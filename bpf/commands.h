@@ -22,11 +22,15 @@ int heartbeat(struct heartbeat_args *args)
 SEC("syscall")
 int publish_process(const struct publish_args *args)
 {
+	struct control *daemon = array_at(&control, 0);
 	struct publish_args copy = *args;
+	long result = copy.withdraw
+			      ? bpf_map_delete_elem(&processes, &copy.pid)
+			      : bpf_map_update_elem(&processes, &copy.pid, &copy.entry, BPF_ANY);
 
-	if (copy.withdraw)
-		return (int)bpf_map_delete_elem(&processes, &copy.pid);
-	return (int)bpf_map_update_elem(&processes, &copy.pid, &copy.entry, BPF_ANY);
+	if (daemon)
+		__sync_fetch_and_add(&daemon->publications, 1);
+	return (int)result;
 }
 
 /*

@@ -1,8 +1,10 @@
 /* The entry programs: what a client's call runs. */
 #pragma once
 
+#include "caller.h"
 #include "capture.h"
 #include "code.h"
+#include "prefetch.h"
 #include "report.h"
 #include "snapshot.h"
 #include "window.h"
@@ -82,40 +84,41 @@ WALK_FUNCTION int walk_user_frames(struct scratch *work)
 	return 0;
 }
 
-/* Enough for a worker that has forked twice to leave its session. */
-#define FORK_MAX_GENERATIONS 3
-
-/*
- * Copies the entry of the process that this one is a fork of. A worker can run the runtimes that
- * it has inherited before the daemon has heard of it.
- */
-WALK_FUNCTION int find_forebear(struct scratch *work, const struct control *daemon)
+/* What every sample needs, as far as it is known where that is. */
+static __always_inline void prefetch_call(const struct scratch *work, __u32 session)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 
-	for (int i = 0; work && daemon && i < FORK_MAX_GENERATIONS; i++) {
-		if (!(task->group_leader->flags & PF_FORKNOEXEC))
-			break;
-		task = task->real_parent;
-		if (find_process(task, process_number(task, &daemon->pids), &work->process))
-			return true;
-	}
-	return false;
+	prefetch(&work->walk);
+	prefetch(&work->walk.limits.max_depth);
+	prefetch(&work->walk.start.flags);
+	prefetch(&work->walk.start.kernel_count);
+	prefetch(work->walk.frames);
+	prefetch(&work->process);
+	prefetch(&work->last_caller);
+	prefetch(&work->window.data[WALK_PAGE_SIZE - 1]);
+	prefetch(array_at(&control, 0));
+	prefetch(array_at(&sessions, session));
+	prefetch(
+		array_at(&call_counters, call_counters_index(bpf_get_smp_processor_id(), session)));
+	prefetch_field(task->mm->start_code);
+	prefetch_field(task->group_leader->start_time);
 }
 
-/* In a pid namespace the number takes four reads of kernel memory, so the last one is kept. */
-static __always_inline __u32 caller_number(struct scratch *work, struct task_struct *task,
-					   const struct pid_space *space)
+/* And what it needs once its process is known. */
+static __always_inline void prefetch_walk(const struct scratch *work)
 {
-	__u64 start_time = task->group_leader->start_time;
+	struct rule_cache *cache = array_at(&rule_cache, 0);
+	__u64 key = work->process.cache_key;
 
-	if (work->last_caller.tgid != (__u32)task->tgid ||
-	    work->last_caller.start_time != start_time) {
-		work->last_caller.tgid = task->tgid;
-		work->last_caller.start_time = start_time;
-		work->last_caller.number = process_number(task, space);
-	}
-	return work->last_caller.number;
+	if (!cache)
+		return;
+	prefetch(cache_common_set(cache, key ^ work->walk.start.regs[ARCH_REG_PC]));
+	prefetch_mappings(&work->process);
+	prefetch(session_id_counter(work));
+	bpf_ringbuf_query(&raw_ring, BPF_RB_AVAIL_DATA);
+	prefetch_range(cache_part(cache, key), sizeof(cache->parts[0]));
+	prefetch_range(work->window.data, sizeof(work->window.data));
 }
 
 /* Returns WALK_RUNNING if the user stack can be walked here, else as capture_user(). */
@@ -134,9 +137,12 @@ WALK_FUNCTION int prepare_user_walk(struct scratch *work, const struct control *
 	work->header.pid = caller_number(work, task, &daemon->pids);
 	if (!work->header.pid)
 		return STACKD_END_PROCESS_UNKNOWN;
-	known = find_process(task, work->header.pid, &work->process);
+	prefetch(array_at(&activity, work->header.pid % ACTIVITY_SLOTS));
+	known = find_caller(work, task, daemon);
 	if (!known && !find_forebear(work, daemon))
 		return WALK_NEEDS_CODE;
+	if (takes_samples)
+		prefetch_walk(work);
 	/* Also for a snapshot: a process that has just loaded a library still has its runtime. */
 	if (work->process.runtimes[0])
 		collect_runtimes(work, wants_labels);
@@ -176,16 +182,14 @@ static __always_inline int identify_stack(struct scratch *work, const struct ses
 	return id ? id : report_stack(work, session);
 }
 
-WALK_FUNCTION int count_result(const struct scratch *work, int result)
+WALK_FUNCTION int count_failure(const struct scratch *work, int result)
 {
 	struct call_counters *counters = work ? counters_of(work) : NULL;
 
 	if (!counters)
 		return 0;
 	/* Atomic, though they are this CPU's own, since calls interrupt each other. */
-	if (result > 0)
-		__sync_fetch_and_add(&counters->ids, 1);
-	else if (result == -EFAULT)
+	if (result == -EFAULT)
 		__sync_fetch_and_add(&counters->no_stack, 1);
 	else if (result == -EINVAL)
 		__sync_fetch_and_add(&counters->bad_flags, 1);
@@ -210,6 +214,8 @@ static __always_inline long serve_slot(void *ctx, const struct stackd_slot *slot
 
 	if (slot->version != STACKD_ABI_VERSION)
 		return -EPROTO;
+	if (takes_samples && work)
+		prefetch_call(work, session_index);
 	if (!session || !daemon || !work || !slot->token || session->token != slot->token ||
 	    bpf_jiffies64() > daemon->alive_until)
 		return -ENOTCONN;
@@ -234,7 +240,10 @@ static __always_inline long serve_slot(void *ctx, const struct stackd_slot *slot
 			wants_user ? prepare_user_walk(work, daemon, (flags & STACKD_F_LABELS) != 0)
 				   : -EFAULT);
 	}
-	count_result(work, result);
+	if (result > 0)
+		count(work, ids);
+	else
+		count_failure(work, result);
 	if (result > 0 && slot->op == STACKD_OP_EMIT)
 		report_event(work, session, result, slot->value);
 	return result;

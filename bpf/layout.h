@@ -25,7 +25,8 @@ struct pid_space {
 };
 
 struct control {
-	__u64 alive_until; /* in jiffies: an entry outlives a daemon that was killed */
+	__u64 alive_until;  /* in jiffies: an entry outlives a daemon that was killed */
+	__u64 publications; /* how often the map of processes has changed */
 	struct pid_space pids;
 	__u64 gathers; /* finished stacks and notes need not wake the daemon */
 };
@@ -138,7 +139,10 @@ struct activity {
 	__u32 snapshot_pages; /* sent to the daemon and not yet walked */
 };
 
-#define RULE_CACHE_BITS 14
+/* See rule_cache.h. */
+#define RULE_CACHE_BITS 13
+#define RULE_CACHE_PARTS 32
+#define RULE_CACHE_PART_BITS 8
 
 struct cached_rule {
 	__u64 check; /* over the key, the pc and both values, since entries tear */
@@ -147,9 +151,14 @@ struct cached_rule {
 	__u64 padding;
 };
 
-/* A set is one cache line, with the newer of its two entries first. */
+/* One cache line. */
+struct rule_set {
+	struct cached_rule newer, older;
+};
+
 struct rule_cache {
-	struct cached_rule sets[1 << RULE_CACHE_BITS][2];
+	struct rule_set sets[1 << RULE_CACHE_BITS];
+	struct rule_set parts[RULE_CACHE_PARTS][1 << RULE_CACHE_PART_BITS];
 };
 
 /* What the `inspect_program` program finds out about a client's program. */

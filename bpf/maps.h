@@ -15,8 +15,9 @@ struct scratch {
 	__u32 collected; /* whether the slot's `struct collection` belongs to this call */
 	struct {
 		__u64 start_time;
+		__u64 publications; /* when `process` was copied, if that is the caller's; else 0 */
 		__u32 tgid, number;
-	} last_caller; /* see caller_number() */
+	} last_caller; /* see caller.h */
 	union {
 		struct raw_header header;
 		struct raw_stack stack;
@@ -41,7 +42,8 @@ struct collection {
 	__u32 wants_labels;
 	__u8 stepped_live, run_is_open, code_is_assumed; /* these four are for walk_ahead() */
 	struct live_position run_start;
-	__u64 pc, sp; /* of the leaf */
+	__u64 pc, sp;	 /* of the leaf */
+	__u64 cache_key; /* the process's */
 	struct raw_note note;
 	__u64 memory[512]; /* for the state of its loops, and for what it reads */
 };
@@ -134,6 +136,8 @@ const volatile __u32 runtimes_on;
 const volatile bool stack_starts_in_program;
 /* The event can come in the middle of the kernel's handling of a uprobe. */
 const volatile bool interrupts_uprobes;
+/* The entry is for perf events. */
+const volatile bool takes_samples;
 
 #define trace_walk(format, ...)                                       \
 	do {                                                          \

@@ -31,7 +31,7 @@ static __always_inline bool plain_step(struct scratch *work, struct rule_cache *
 		__u64 bits;
 	} rule;
 
-	if (!cache_get(cache, work->process.cache_key ^ (*pc - 1), &rule.bits, module) ||
+	if (!cache_get(cache, work->process.cache_key, *pc - 1, &rule.bits, module) ||
 	    *module >> 32)
 		return false;
 	if (rule.fields.kind == RULE_SP)

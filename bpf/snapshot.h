@@ -212,6 +212,7 @@ WALK_FUNCTION int report_snapshot(struct scratch *work, const struct session_ent
 	snapshot_stacks(work);
 	if (work->snapshot.pages == SNAPSHOT_FAILED)
 		return -EAGAIN;
+	work->last_caller.publications = 0;
 	if (!find_process(bpf_get_current_task_btf(), work->header.pid, &work->process) ||
 	    !is_up_to_date(&work->process, work->header.pid))
 		describe_snapshot(work);

@@ -1,7 +1,9 @@
 /* What a runtime's collect.h and live.h work with. Only for BPF. */
 #pragma once
 
+#include "bpf/prefetch.h"
 #include "bpf/wakeup.h"
+#include "memo.h"
 
 /* Adds a frame to the capture. Returns false if that is full. */
 static __always_inline bool collect_frame(struct collection *collection, __u64 ip, __u32 flags)

@@ -19,7 +19,10 @@ WALK_FUNCTION int collect_from(struct collection *collection, __u32 module)
 	const struct attachment *attachment = bpf_map_lookup_elem(&attachments, &module);
 	struct capture_part *part;
 
-	if (!collection || !attachment || !attachment->facts.supported)
+	if (!collection || !attachment)
+		return 0;
+	prefetch_range(attachment, sizeof(*attachment));
+	if (!attachment->facts.supported)
 		return 0;
 	collection->attachment_module = module;
 	collection->part_index = collection->capture.part_count;
@@ -82,11 +85,13 @@ WALK_FUNCTION int collect_runtimes(struct scratch *work, __u32 wants_labels)
 
 	if (!collection)
 		return 0;
+	prefetch_range(collection->memory, PREFETCH_BLOCK);
 	__builtin_memset(&collection->capture, 0, offsetof(struct capture, parts));
 	collection->note.header = work->header;
 	collection->wants_labels = wants_labels;
 	collection->pc = work->walk.start.regs[ARCH_REG_PC];
 	collection->sp = work->walk.start.regs[ARCH_REG_SP];
+	collection->cache_key = work->process.cache_key;
 	work->collected = true;
 	for (int i = 0; i < RUNTIMES_PER_PROCESS && work->process.runtimes[i]; i++)
 		collect_from(collection, work->process.runtimes[i]);

@@ -151,6 +151,7 @@ static int enable_entry(struct tracer_bpf *object, const struct program_kind *ki
 	bpf_program__set_flags(entry, kind->sleepable ? BPF_F_SLEEPABLE : 0);
 	object->rodata->stack_starts_in_program =
 		by_btf || kind->type == BPF_PROG_TYPE_RAW_TRACEPOINT;
+	object->rodata->takes_samples = kind->type == BPF_PROG_TYPE_PERF_EVENT;
 	object->rodata->interrupts_uprobes = kind->type != BPF_PROG_TYPE_KPROBE;
 	return by_btf ? bpf_program__set_attach_target(entry, 0, kind->target) : 0;
 }

@@ -14,6 +14,9 @@
 #define ARCH_XOL_SLOT_SIZE 4
 #define ARCH_TRAMPOLINE_PUSHES 0
 
+/* Which word of a perf event program's context is the interrupted pc. */
+#define ARCH_SAMPLE_PC 32
+
 /* A signal context is aligned like this, and has the signal stack's bounds at these offsets. */
 #define ARCH_SIGNAL_ALIGN 16
 #define ARCH_SIGNAL_STACK_BASE 144

@@ -20,6 +20,9 @@
 /* How much the uretprobe trampoline pushes before it enters the kernel, from Linux 6.11. */
 #define ARCH_TRAMPOLINE_PUSHES 24
 
+/* Which word of a perf event program's context is the interrupted pc. */
+#define ARCH_SAMPLE_PC 16
+
 /* A signal context is aligned like this, and has the signal stack's bounds at these offsets. */
 #define ARCH_SIGNAL_ALIGN 16
 #define ARCH_SIGNAL_STACK_BASE 16

@@ -66,19 +66,13 @@ static __always_inline __u64 hotspot_find_block(struct hotspot_step *step,
 	return start + ((step->segment - map) << shift);
 }
 
-/* Sets `blob` and `block`. Returns whether there is one. */
-WALK_FUNCTION int hotspot_find_blob(struct hotspot_step *step, const struct hotspot_vm *vm,
-				    __u64 pc)
+/* Returns whether the heap block is in use, and its blob holds the pc. */
+static __always_inline bool hotspot_load_blob(struct hotspot_step *step,
+					      const struct hotspot_vm *vm, __u64 block, __u64 pc)
 {
-	const struct hotspot_blob_layout *layout;
-	__u64 block, size;
+	const struct hotspot_blob_layout *layout = &vm->blob;
+	__u64 size;
 
-	if (!step || !vm)
-		return false;
-	layout = &vm->blob;
-	block = hotspot_find_block(step, vm, pc);
-	if (!block)
-		return false;
 	if (bpf_probe_read_user(step->block, HOTSPOT_BLOCK_VIEW, (void *)block)) {
 		/* A small stub can end before a page that was never touched. */
 		size = layout->plain_size;
@@ -95,6 +89,29 @@ WALK_FUNCTION int hotspot_find_blob(struct hotspot_step *step, const struct hots
 	step->blob.frame_size = size < HOTSPOT_MAX_FRAME_WORDS ? size * sizeof(__u64) : 0;
 	return hotspot_field(step, layout->used) &&
 	       pc - step->blob.address < hotspot_field(step, layout->size);
+}
+
+/*
+ * Sets `blob` and `block`. Returns whether there is one. Where an nmethod was found before, the
+ * search is spared if it is still there: no other has its compile id.
+ */
+WALK_FUNCTION int hotspot_find_blob(struct hotspot_step *step, const struct hotspot_vm *vm,
+				    __u64 pc)
+{
+	__u64 key, block, id;
+
+	if (!step || !vm)
+		return false;
+	key = hotspot_mix(RUNTIME_NUMBER_hotspot, pc >> (vm->blob.segment_shift & 63));
+	if (memo_get(step->cache_key, key, &block, &id) && hotspot_load_blob(step, vm, block, pc) &&
+	    step->blob.is_nmethod && hotspot_field(step, vm->blob.compile_id) == id)
+		return true;
+	block = hotspot_find_block(step, vm, pc);
+	if (!block || !hotspot_load_blob(step, vm, block, pc))
+		return false;
+	if (step->blob.is_nmethod)
+		memo_put(step->cache_key, key, block, hotspot_field(step, vm->blob.compile_id));
+	return true;
 }
 
 static __always_inline void hotspot_push_nmethod(struct scratch *work,

@@ -69,6 +69,7 @@ WALK_FUNCTION int hotspot_live_step(struct scratch *work, struct collection *col
 	if (!hotspot_holds(&vm->code_cache, walk->pc))
 		return false;
 	step->interrupted = walk->context != WALK_CONTEXT_NONE;
+	step->cache_key = collection->cache_key;
 	step->guessed = 0;
 	step->bytecode = 0;
 	if (step->interrupted && !hotspot_read_registers(walk, step))

@@ -51,6 +51,7 @@ struct hotspot_step {
 	__u32 guessed;	/* FRAME_GUESSED if the caller is */
 	__u64 edge;	/* see hotspot_nmethod_shape() */
 	__u64 segment;
+	__u64 cache_key; /* the process's */
 	struct hotspot_blob blob;
 	struct hotspot_method method;
 	__u8 block[HOTSPOT_BLOCK_VIEW + sizeof(__u64)];

@@ -149,9 +149,13 @@ static __always_inline bool interpreter_announce(struct collection *collection,
 
 	if (!sent)
 		return false;
+	if (memo_has_copy(collection->cache_key, receipt))
+		return true;
 	for (int i = 0; i < INTERPRETER_SENT_WAYS; i++) {
-		if (sent->way[i] == receipt)
+		if (sent->way[i] == receipt) {
+			memo_put_copy(collection->cache_key, receipt);
 			return true;
+		}
 	}
 	for (int field = 0; field < INTERPRETER_FIELDS; field++) {
 		int result = interpreter_send_field(collection, work, field);

@@ -48,6 +48,8 @@ static __always_inline void *interpreter_begin(struct collection *collection, co
 	part->words[INTERPRETER_WORD_COUNTED] = counted;
 	if (!work)
 		return NULL;
+	prefetch_range(work, offsetof(struct interpreter_work, windows));
+	prefetch_range(((struct interpreter_room *)work)->own, 8ULL * CACHE_LINE);
 	__builtin_memset(work, 0, offsetof(struct interpreter_work, turn));
 	__builtin_memcpy(work->key, key, sizeof(work->key));
 	for (int i = 0; i < INTERPRETER_WINDOWS; i++)

@@ -15,7 +15,10 @@
 /* INTERPRETER_FIELD() reaches this far into a view. */
 #define INTERPRETER_STRUCT_SIZE 256
 
-/* A stack that has needed this many pages is scattered, and the rest is read object by object. */
+/*
+ * A stack that has needed this many pages is scattered, and the rest is read object by object. So
+ * is all of a sample's, since a page is cheap only while it is in the processor's caches.
+ */
 #define INTERPRETER_PAGE_FILLS 16
 
 /* `data` stands for the page of `start`, and the beginning of the next. */
@@ -89,6 +92,7 @@ static __always_inline bool interpreter_fill(struct interpreter_window *window, 
 	__u64 offset = start % WALK_PAGE_SIZE, size = end - start;
 	__u64 beyond = offset + size - WALK_PAGE_SIZE;
 
+	prefetch_range(window->data + offset, INTERPRETER_STRUCT_SIZE + CACHE_LINE);
 	window->end = 0;
 	barrier_var(beyond);
 	if (beyond <= INTERPRETER_MAX_TEXT) {
@@ -136,7 +140,8 @@ WALK_FUNCTION int interpreter_find_window(struct interpreter_work *work, __u64 k
 			return true;
 		}
 	}
-	if (kind == INTERPRETER_KIND_FRAME || work->fills++ < INTERPRETER_PAGE_FILLS) {
+	if (kind == INTERPRETER_KIND_FRAME ||
+	    (!takes_samples && work->fills++ < INTERPRETER_PAGE_FILLS)) {
 		start &= ~(__u64)(WALK_PAGE_SIZE - 1);
 		end = end > start + WALK_PAGE_SIZE ? end : start + WALK_PAGE_SIZE;
 	}

@@ -37,9 +37,10 @@ struct v8_task {
 
 struct v8_work {
 	struct v8_layout layout;
-	__u64 thread;	/* stands for the isolate, within which V8's numbers are unique */
-	__u64 audience; /* the module and its generation */
-	__s64 budget;	/* see v8_spend() */
+	__u64 thread;	 /* stands for the isolate, within which V8's numbers are unique */
+	__u64 audience;	 /* the module and its generation */
+	__s64 budget;	 /* see v8_spend() */
+	__u64 cache_key; /* the process's */
 
 	/* The frame at the frame pointer. Slots below the stack pointer are 0. */
 	__u64 slots[V8_FRAME_SLOTS];
@@ -232,19 +233,25 @@ WALK_FUNCTION int v8_identify(struct v8_work *v8, __u64 shared)
 	return v8_half(v8, V8_VIEW_OTHER, V8_STRING_LENGTH) != 0;
 }
 
+/* For the bytecode that was loaded last. `mapped` is whether it has positions. */
+static __always_inline __u64 v8_bytecode_tag(const struct v8_work *v8, bool mapped)
+{
+	__u64 length = v8_integer(v8, V8_VIEW_BYTECODE, V8_ARRAY_LENGTH);
+
+	return v8_mix(v8->function_tag, length << 1 | mapped);
+}
+
 /*
  * Loads bytecode of the function that was identified last, and sets its tag. Bytecode is the same
  * whenever it is compiled, but its positions may be added later.
  */
 WALK_FUNCTION int v8_tag_bytecode(struct v8_work *v8, __u64 bytecode)
 {
-	__u64 length;
 	bool mapped;
 
 	if (!v8 || v8_load(v8, V8_VIEW_BYTECODE, bytecode) != v8->layout.bytecode_type)
 		return false;
-	length = v8_integer(v8, V8_VIEW_BYTECODE, V8_ARRAY_LENGTH);
 	mapped = v8_load_bytes(v8, v8_word(v8, V8_VIEW_BYTECODE, v8->layout.bytecode_positions));
-	v8->bytecode_tag = v8_mix(v8->function_tag, length << 1 | mapped);
+	v8->bytecode_tag = v8_bytecode_tag(v8, mapped);
 	return true;
 }

@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "calls.h"
 #include "notes.h"
 
 /* How many words can be on top of the return address, in code that has no frame. */
@@ -137,6 +138,25 @@ static __always_inline void v8_find_bytecode_offset(const struct walk *walk, str
 		v8->offset = in_register;
 }
 
+/* As v8_tag_bytecode(), but it doesn't look for positions that the daemon has already. */
+static __always_inline bool v8_tag_frame_bytecode(struct v8_work *v8, __u64 kind)
+{
+	__u64 bytecode = V8_SLOT(v8, V8_FRAME_BYTECODE);
+
+	if (v8_load(v8, V8_VIEW_BYTECODE, bytecode) != v8->layout.bytecode_type)
+		return false;
+	v8->bytecode_tag = v8_bytecode_tag(v8, true);
+	return v8_was_sent(v8, v8->bytecode_tag + kind - V8_BYTECODE, false) ||
+	       v8_tag_bytecode(v8, bytecode);
+}
+
+/* Whether the frame in optimised code is at a call, and nothing about it needs a second look. */
+static __always_inline bool v8_is_plain_call(const struct walk *walk, const struct v8_work *v8)
+{
+	return walk->context == WALK_CONTEXT_NONE && walk->flaw == STACKD_END_COMPLETE &&
+	       v8->start + v8->offset == walk_code_address(walk);
+}
+
 /*
  * Records a frame in code of this kind, or else only the function that was identified last, and
  * adds the tasks for it.
@@ -148,8 +168,7 @@ WALK_FUNCTION int v8_record(struct scratch *work, struct v8_work *v8, __u64 kind
 
 	if (!work || !v8)
 		return 0;
-	if ((kind == V8_BYTECODE || kind == V8_BASELINE) &&
-	    !v8_tag_bytecode(v8, V8_SLOT(v8, V8_FRAME_BYTECODE)))
+	if ((kind == V8_BYTECODE || kind == V8_BASELINE) && !v8_tag_frame_bytecode(v8, kind))
 		kind = V8_FUNCTION;
 	if (kind == V8_BYTECODE)
 		v8_find_bytecode_offset(walk, v8);
@@ -164,7 +183,7 @@ WALK_FUNCTION int v8_record(struct scratch *work, struct v8_work *v8, __u64 kind
 	}
 	v8_push(walk, tag, (__u32)v8->audience, frame_flags(RUNTIME_NUMBER_v8, v8->offset + 1));
 	if (v8_was_sent(v8, tag, false))
-		return 0;
+		return kind >= V8_OPTIMISED && v8_is_plain_call(walk, v8) && v8_keep_call(v8, tag);
 	if (kind != V8_FUNCTION)
 		v8_add_code(v8, tag, kind);
 	return v8_add_function(v8);
@@ -215,6 +234,9 @@ static __always_inline struct v8_work *v8_begin(const struct scratch *work,
 	if (!v8 || collect_part(collection)->state)
 		return v8;
 	collect_part(collection)->state = 1;
+	prefetch_range(v8, offsetof(struct v8_work, tasks));
+	prefetch_range(v8->maps, sizeof(v8->maps) + sizeof(v8->views));
+	v8->cache_key = collection->cache_key;
 	v8->layout = *(const struct v8_layout *)attachment->facts.data;
 	v8->thread = v8_mix(v8_mix(task->start_time, task->pid), attachment->module);
 	v8->audience = (__u64)attachment->generation << 32 | attachment->module;
@@ -324,6 +346,18 @@ static __always_inline bool v8_disown(struct collection *collection)
 	return false;
 }
 
+static __always_inline bool v8_step_known_call(struct walk *walk, struct v8_work *v8)
+{
+	if (walk->context != WALK_CONTEXT_NONE || (walk->role & 0xffff) != V8_ROLE_GENERATED ||
+	    !v8_is_object(V8_SLOT(v8, V8_FRAME_CONTEXT)) ||
+	    !v8_recall_call(v8, walk_code_address(walk)))
+		return false;
+	v8_push(walk, v8->frame_tag, (__u32)v8->audience,
+		frame_flags(RUNTIME_NUMBER_v8, v8->offset + 1));
+	v8_return(walk, v8);
+	return true;
+}
+
 WALK_FUNCTION int v8_live_step(struct scratch *work, struct collection *collection,
 			       const struct attachment *attachment)
 {
@@ -340,6 +374,8 @@ WALK_FUNCTION int v8_live_step(struct scratch *work, struct collection *collecti
 	if (!v8 || !v8_read_slots(work, v8))
 		return false;
 	v8->return_slot = v8->task_count = 0;
+	if (v8_step_known_call(&work->walk, v8))
+		return true;
 	frame = v8_classify_frame(v8);
 	place = v8_find_place(work, &loop, frame);
 	if (place == V8_IN_UNKNOWN)

@@ -38,11 +38,15 @@ WALK_FUNCTION int v8_was_sent(const struct v8_work *v8, __u64 tag, __u64 now)
 	__u64 receipt = v8 ? v8_mix(tag, v8->audience) : 0;
 	struct v8_receipts *sent = array_at(&v8_sent, receipt % V8_SENT_BUCKETS);
 
-	if (!sent)
+	if (!v8 || !sent)
 		return false;
+	if (memo_has_copy(v8->cache_key, receipt))
+		return true;
 	for (int i = 0; i < V8_SENT_WAYS; i++) {
-		if (sent->way[i] == receipt)
+		if (sent->way[i] == receipt) {
+			memo_put_copy(v8->cache_key, receipt);
 			return true;
+		}
 	}
 	/* The oldest goes. */
 	for (int i = V8_SENT_WAYS - 1; now && i >= 0; i--)
