@@ -61,6 +61,29 @@ int inspect_program(struct inspect_args *args)
 	return 0;
 }
 
+/* The kernel gives 0 unless /proc/kallsyms would show the daemon addresses too. */
+SEC("syscall")
+int find_symbol(struct symbol_args *args)
+{
+	struct symbol_args copy = *args;
+
+	bpf_kallsyms_lookup_name(copy.name, sizeof(copy.name), 0, &copy.address);
+	args->address = copy.address;
+	return 0;
+}
+
+/* Leaves the text in `staging`, since a name can be too long for the stack. */
+SEC("syscall")
+int describe_code(const struct symbol_args *args)
+{
+	static const char format[] = "%pS";
+	struct staging *room = array_at(&staging, 0);
+	__u64 address = args->address;
+
+	return !room ||
+	       bpf_snprintf((char *)room->bytes, 1024, format, &address, sizeof(address)) <= 0;
+}
+
 static long deliver_record(__u32 index __attribute__((unused)), void *data __attribute__((unused)))
 {
 	struct staging *batch = array_at(&staging, 0);

@@ -180,6 +180,11 @@ struct publish_args {
 	struct process_entry entry;
 };
 
+struct symbol_args {
+	char name[16];
+	__u64 address;
+};
+
 struct heartbeat_args {
 	__u32 jiffies;	  /* for how long the daemon counts as alive */
 	__u32 global_pid; /* out */

@@ -55,6 +55,8 @@ static int load_maps(struct kernel *kernel)
 	bpf_program__set_autoload(object->progs.heartbeat, true);
 	bpf_program__set_autoload(object->progs.inspect_program, true);
 	bpf_program__set_autoload(object->progs.deliver, true);
+	bpf_program__set_autoload(object->progs.find_symbol, true);
+	bpf_program__set_autoload(object->progs.describe_code, true);
 	bpf_program__set_autoload(object->progs.publish_process, true);
 	bpf_program__set_autoload(object->progs.on_mmap_unlock, true);
 	bpf_map__set_max_entries(object->maps.call_counters, kernel->cpus * MAX_SESSIONS);
@@ -245,6 +247,31 @@ int kernel_heartbeat(struct kernel *kernel)
 	if (r == 0)
 		kernel->global_pid = args.global_pid;
 	return r;
+}
+
+static bool ask(const struct bpf_program *program, struct symbol_args *args)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = args, .ctx_size_in = sizeof(*args));
+
+	return bpf_prog_test_run_opts(bpf_program__fd(program), &run) == 0 && !run.retval;
+}
+
+uint64_t kernel_address_of(void *kernel, const char *symbol)
+{
+	const struct kernel *own = kernel;
+	struct symbol_args args = {0};
+
+	snprintf(args.name, sizeof(args.name), "%s", symbol);
+	return ask(own->object->progs.find_symbol, &args) ? args.address : 0;
+}
+
+const char *kernel_describe_code(void *kernel, uint64_t address)
+{
+	const struct kernel *own = kernel;
+
+	if (!ask(own->object->progs.describe_code, &(struct symbol_args){.address = address}))
+		return NULL;
+	return (const char *)own->staging->bytes;
 }
 
 void kernel_want_hook(struct kernel *kernel, bool wanted)

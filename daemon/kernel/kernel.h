@@ -48,6 +48,10 @@ void kernel_free(struct kernel *kernel);
 
 int kernel_heartbeat(struct kernel *kernel);
 
+/* For struct kernel_questions. */
+uint64_t kernel_address_of(void *kernel, const char *symbol);
+const char *kernel_describe_code(void *kernel, uint64_t address);
+
 /*
  * The hook of bpf/hooks.h is attached only while there are clients. The event loop says what it
  * wants, and a job thread then makes it so, since that waits for the kernel.

@@ -183,8 +183,11 @@ static int make_parts(struct service *service)
 	if (r >= 0)
 		r = make_objects(service);
 	if (r >= 0)
-		r = kernel_symbols_new(service->jobs, progressed, service,
-				       &service->kernel_symbols);
+		r = kernel_symbols_new(service->jobs,
+				       (struct kernel_questions){kernel_address_of,
+								 kernel_describe_code,
+								 service->kernel},
+				       progressed, service, &service->kernel_symbols);
 	if (r >= 0)
 		r = make_processes(service);
 	if (r >= 0)
@@ -233,6 +236,8 @@ int service_new(sd_event *event, const struct config *config, struct service **o
 	/* Else glibc raises it, and each job thread then keeps the large buffers that it has freed.
 	 */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
+	mallopt(M_ARENA_MAX,
+		1); /* the threads allocate little, and their heaps would outlast them */
 	service->event = event;
 	service->config = config;
 	warn_of_missing_runtimes(config);

@@ -1,4 +1,4 @@
-/* Reads what the kernel says about its code. All of it can block, so it runs on a job thread. */
+/* Reads what the kernel says about its code. All but the build id can block, and is for a job. */
 #pragma once
 
 #include "daemon/symbols/elf_description.h"

@@ -37,7 +37,9 @@ struct kernel_symbols {
 
 	struct reading *reading; /* under way */
 	uint64_t read_ns;	 /* when the symbols were last read; 0 for never */
-	struct kernel_table image;
+	bool has_asked;
+	struct kernel_image asked;
+	struct kernel_table image; /* only if the kernel answers no questions */
 	char build_id[KERNEL_BUILD_ID_TEXT];
 	struct generation current, previous;
 	struct kernel_history history;
@@ -58,7 +60,6 @@ struct reading {
 	struct kernel_modules modules;
 	struct kallsyms kallsyms;
 	uint32_t *bpf_sizes; /* for each generated entry */
-	char build_id[KERNEL_BUILD_ID_TEXT];
 };
 
 static void sleep_until(uint64_t time_ns)
@@ -84,7 +85,6 @@ static int read_symbols(struct reading *reading)
 		r = kernel_read_kallsyms(reading->root, &reading->kallsyms);
 	if (r < 0)
 		return r;
-	kernel_read_build_id(reading->root, reading->build_id);
 	reading->bpf_sizes = calloc(reading->kallsyms.generated.count + 1, sizeof(uint32_t));
 	if (!reading->bpf_sizes)
 		return -ENOMEM;
@@ -139,11 +139,10 @@ static void take_symbols(struct kernel_symbols *symbols, struct reading *reading
 		log_warning(0, "Kernel frames have no names: /proc/kallsyms hides its addresses. "
 			       "stackd needs CAP_SYSLOG, and kernel.kptr_restrict below 2");
 	symbols->read_ns = now_ns();
-	if (!symbols->image.count) {
+	if (!symbols->asked.is_open && !symbols->image.count) {
 		kernel_table_release(&symbols->image);
 		symbols->image = reading->kallsyms.image;
 		reading->kallsyms.image = (struct kernel_table){0};
-		memcpy(symbols->build_id, reading->build_id, sizeof(symbols->build_id));
 	}
 	if (!reading->error)
 		list_generated_code(&symbols->history, reading);
@@ -249,6 +248,30 @@ static struct kernel_symbol find_in_modules(const struct kernel_symbols *symbols
 	return now.function || time_ns >= symbols->current.first_seen_ns ? now : before;
 }
 
+static bool find_in_image(struct kernel_symbols *symbols, uint64_t address,
+			  struct kernel_symbol *out)
+{
+	const struct kernel_function *function;
+
+	if (!symbols->has_asked) {
+		symbols->has_asked = true;
+		kernel_image_open(&symbols->asked);
+		kernel_read_build_id(symbols->root, symbols->build_id);
+	}
+	function = kernel_image_find(&symbols->asked, address);
+	if (function && !function->name)
+		return true;
+	if (function) {
+		out->function = function->name;
+		out->function_start = function->start;
+	} else if (!find_in_table(&symbols->image, address, out)) {
+		return false;
+	}
+	out->module = "vmlinux";
+	out->build_id = symbols->build_id[0] ? symbols->build_id : NULL;
+	return true;
+}
+
 int kernel_symbols_find(struct kernel_symbols *symbols, uint64_t address, uint64_t time_ns,
 			struct kernel_symbol *out)
 {
@@ -262,13 +285,10 @@ int kernel_symbols_find(struct kernel_symbols *symbols, uint64_t address, uint64
 		out->function_start = code->start;
 		return 0;
 	}
+	if (find_in_image(symbols, address, out))
+		return 0;
 	if (!symbols->read_ns)
 		return start_reading(symbols, true);
-	if (find_in_table(&symbols->image, address, out)) {
-		out->module = "vmlinux";
-		out->build_id = symbols->build_id[0] ? symbols->build_id : NULL;
-		return 0;
-	}
 
 	/* No look would ever come after a time in the future, so a recent one has to do. */
 	now = now_ns();
@@ -294,6 +314,8 @@ void kernel_symbols_reset(struct kernel_symbols *symbols)
 	if (symbols->reading)
 		symbols->reading->is_stale = true;
 	symbols->read_ns = 0;
+	symbols->has_asked = false;
+	kernel_image_close(&symbols->asked);
 	kernel_table_release(&symbols->image);
 	generation_release(&symbols->current);
 	generation_release(&symbols->previous);
@@ -313,10 +335,14 @@ int kernel_symbols_new_under(const char *root, struct jobs *jobs, void (*ready)(
 	return 0;
 }
 
-int kernel_symbols_new(struct jobs *jobs, void (*ready)(void *ctx), void *ctx,
-		       struct kernel_symbols **out)
+int kernel_symbols_new(struct jobs *jobs, struct kernel_questions questions,
+		       void (*ready)(void *ctx), void *ctx, struct kernel_symbols **out)
 {
-	return kernel_symbols_new_under("", jobs, ready, ctx, out);
+	int r = kernel_symbols_new_under("", jobs, ready, ctx, out);
+
+	if (r == 0)
+		(*out)->asked.questions = questions;
+	return r;
 }
 
 void kernel_symbols_free(struct kernel_symbols *symbols)

@@ -1,11 +1,13 @@
 /*
- * Names for kernel addresses: the kernel image and its modules from /proc/kallsyms, and code that
- * comes and goes (BPF programs, trampolines, modules loaded later). For the event loop's thread.
+ * Names for kernel addresses: the kernel image, its modules, and code that comes and goes (BPF
+ * programs, trampolines). /proc/kallsyms is read only for an address that nothing else explains.
+ * For the event loop's thread.
  */
 #pragma once
 
 #include "daemon/base/jobs.h"
 #include "daemon/base/util.h"
+#include "daemon/symbols/kernel_image.h"
 
 struct kernel_symbols;
 
@@ -18,11 +20,11 @@ struct kernel_symbol {
 };
 
 /* Reads nothing until the first lookup. `ready` is called when pending lookups can be repeated. */
-int kernel_symbols_new(struct jobs *jobs, void (*ready)(void *ctx), void *ctx,
-		       struct kernel_symbols **out);
+int kernel_symbols_new(struct jobs *jobs, struct kernel_questions questions,
+		       void (*ready)(void *ctx), void *ctx, struct kernel_symbols **out);
 void kernel_symbols_free(struct kernel_symbols *symbols);
 
-/* The same, with /proc and /sys under `root`, which must outlive the jobs. */
+/* The same by /proc and /sys alone, under `root`, which must outlive the jobs. */
 int kernel_symbols_new_under(const char *root, struct jobs *jobs, void (*ready)(void *ctx),
 			     void *ctx, struct kernel_symbols **out);
 

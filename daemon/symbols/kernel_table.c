@@ -67,7 +67,7 @@ static int add_line(struct kernel_table *table, const struct line *line)
 	entry.owner = table->count ? table->entries[table->count - 1].owner : 0;
 	if (!entry.owner || strcmp(kernel_table_string(table, entry.owner), line->owner) != 0)
 		r = add_string(table, line->owner, &entry.owner);
-	if (has_prefix(line->name, "__pfx_"))
+	if (has_prefix(line->name, KERNEL_PADDING_PREFIX))
 		entry.name = PADDING;
 	else if (strcmp(line->name, "_etext") == 0 || strcmp(line->name, "_einittext") == 0)
 		entry.name = END_OF_TEXT;

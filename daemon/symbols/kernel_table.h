@@ -11,6 +11,9 @@
 /* Code is allocated in pages of at least this size. */
 #define KERNEL_PAGE (4 * KIB)
 
+/* Of the symbol that the padding before a function has. */
+#define KERNEL_PADDING_PREFIX "__pfx_"
+
 struct kernel_entry {
 	uint64_t address;
 	uint32_t name;	/* offsets into the strings; 0 is none */
