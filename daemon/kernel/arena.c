@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <linux/membarrier.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <uthash.h>
 #include <utlist.h>
@@ -12,9 +13,11 @@
 #include "daemon/kernel/loader.h"
 #include "daemon/kernel/map_access.h"
 
-#define CHUNK_SIZE (4 * MIB)
+/* A chunk that is not made for one table is an eighth of the arena, within these limits. */
+#define SMALL_CHUNK_SIZE MIB
+#define LARGE_CHUNK_SIZE (4 * MIB)
 #define MAX_CHUNK_SIZE ((uint64_t)ARENA_UNIT << ARENA_OFFSET_BITS)
-#define SPARE_SIZE (CHUNK_SIZE / 4)
+#define SPARE_SIZE (SMALL_CHUNK_SIZE / 4)
 #define CONGESTION (32 * MIB)
 #define QUARANTINE_MS 1000
 
@@ -114,8 +117,8 @@ static void shrink(struct arena *arena)
 		if (!chunk || !chunk->usable ||
 		    (size_t)chunk->space.free * ARENA_UNIT != chunk->array.size)
 			continue;
-		if (arena->keep_spare && chunk->array.size == CHUNK_SIZE &&
-		    free_bytes(arena) < CHUNK_SIZE + 2 * SPARE_SIZE)
+		if (arena->keep_spare && chunk->array.size <= LARGE_CHUNK_SIZE &&
+		    free_bytes(arena) < chunk->array.size + 2 * SPARE_SIZE)
 			continue;
 		chunk->usable = false;
 		chunk->job = (struct job){.run = remove_chunk, .done = chunk_removed};
@@ -158,6 +161,7 @@ static void chunk_added(struct job *job)
 
 static int grow(struct arena *arena, size_t size)
 {
+	size_t usual = MIN(MAX(arena_bytes(arena) / 8, SMALL_CHUNK_SIZE), LARGE_CHUNK_SIZE);
 	struct chunk *chunk;
 	uint32_t number = 0;
 
@@ -173,7 +177,7 @@ static int grow(struct arena *arena, size_t size)
 	chunk->job = (struct job){.run = add_chunk, .done = chunk_added};
 	chunk->arena = arena;
 	chunk->number = number;
-	chunk->blocks = ((size > CHUNK_SIZE ? size : CHUNK_SIZE) - 1) / ARENA_BLOCK_SIZE + 1;
+	chunk->blocks = (MAX(size, usual) - 1) / ARENA_BLOCK_SIZE + 1;
 	chunk->array = MAPPED_ARRAY_NONE;
 	arena->chunks[number] = chunk;
 	if (number == arena->chunk_limit)
@@ -186,7 +190,7 @@ static int grow(struct arena *arena, size_t size)
 static void keep_room(struct arena *arena)
 {
 	if (arena->keep_spare && free_bytes(arena) < SPARE_SIZE)
-		grow(arena, CHUNK_SIZE);
+		grow(arena, SPARE_SIZE);
 }
 
 void arena_keep_spare(struct arena *arena, bool keep)

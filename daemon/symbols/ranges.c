@@ -1,18 +1,21 @@
 #include "daemon/symbols/ranges.h"
 
+#include <sys/param.h>
+
 int ranges_add(struct ranges *ranges, uint64_t start, uint64_t size, uint64_t value)
 {
 	int r;
 
-	if (size > UINT32_MAX || start + size <= start)
+	if (!size || size > UINT32_MAX || start >> RANGE_START_BITS)
 		return 0;
-	if (ranges->count == UINT32_MAX)
+	if (ranges->count == UINT32_MAX || value > UINT32_MAX)
 		return -E2BIG;
 	r = array_reserve(&ranges->items, &ranges->capacity, ranges->count + 1,
 			  sizeof(struct range));
 	if (r < 0)
 		return r;
-	ranges->items[ranges->count++] = (struct range){start, value, size, 0};
+	ranges->items[ranges->count++] =
+		(struct range){.start = start, .size = size, .value = value};
 	return 0;
 }
 
@@ -94,7 +97,7 @@ void ranges_sort(struct ranges *ranges)
 		struct range *range = &ranges->items[i];
 		const struct range *outer = search_outwards(range - 1, range->start);
 
-		range->back = outer ? range - outer : 0;
+		range->back = outer ? MIN(range - outer, UINT16_MAX) : 0;
 	}
 }
 

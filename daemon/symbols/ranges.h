@@ -6,11 +6,18 @@
 
 #include "daemon/base/util.h"
 
+#define RANGE_START_BITS 48
+
+/* Workers hold one for each function of each binary, so it is kept small. */
 struct range {
-	uint64_t start;
-	uint64_t value;
+	uint64_t start : RANGE_START_BITS;
+	/*
+	 * How far before it the last range that covers its start is; 0 if none. If that is too far
+	 * to say, the search goes on from a range in between, whose start it covers too.
+	 */
+	uint64_t back : 16;
 	uint32_t size;
-	uint32_t back; /* how far before it the last range that covers its start is; 0 if none */
+	uint32_t value;
 };
 
 struct ranges {
@@ -19,7 +26,7 @@ struct ranges {
 	size_t capacity;
 };
 
-/* Ignores a range that is empty, wraps around or is over 4 GiB. */
+/* Ignores a range that is empty, is over 4 GiB, or starts where no binary has code. */
 int ranges_add(struct ranges *ranges, uint64_t start, uint64_t size, uint64_t value);
 
 /* To be called after the last addition and before the first search. */

@@ -13,10 +13,10 @@ target_compile_definitions(symbol_test_support
 target_link_libraries(symbol_test_support PUBLIC daemon_symbolizer PkgConfig::cmocka)
 add_dependencies(symbol_test_support symbol_fixtures)
 
-foreach(name IN ITEMS elf_description symbol_names source_lines)
+foreach(name IN ITEMS elf_description ranges symbol_names source_lines)
 	stackd_unit_test(${name} SOURCES test_${name}.c LIBRARIES symbol_test_support)
 endforeach()
-foreach(name IN ITEMS kernel_history kernel_symbols)
+foreach(name IN ITEMS kernel_history kernel_image kernel_symbols)
 	stackd_unit_test(${name} SOURCES test_${name}.c
 		LIBRARIES daemon_kernel_symbols symbol_test_support PkgConfig::bpf)
 endforeach()
