@@ -16,7 +16,6 @@ import collections
 import contextlib
 import fcntl
 import functools
-import re
 import socket
 import statistics
 import struct
@@ -191,17 +190,11 @@ def start(options):
 
 
 def lightswitch_table_ms(lightswitch, path):
-    """By its own log, which leaves out its start and its printing of the table."""
-    steps = {"processing unwind info": None, "optimize unwind info": None}
+    """Its CPU time until it logs that the table is done, which is before it prints the rows."""
     argv = [lightswitch, "--logging=debug", "show-unwind", path]
-    with Process(argv, held=False, stdout=subprocess.PIPE, encoding="utf-8") as process:
-        for line in process.stdout:
-            ended = re.search(r"DEBUG ([a-z ]+): \S+ close time\.busy=([\d.]+)(\w+)", line)
-            if ended and ended[1] in steps:
-                steps[ended[1]] = float(ended[2]) * {"µs": 1e-3, "ms": 1, "s": 1e3}[ended[3]]
-            if None not in steps.values():
-                return sum(steps.values())
-    raise AssertionError(f"lightswitch did not log its steps: {steps}")
+    with Process(argv, held=False, stdout=subprocess.PIPE) as process:
+        assert any(b"size ratio after optimizations" in line for line in process.stdout)
+        return 1e3 * rig.cpu_seconds(process.pid)
 
 
 def table(options):
