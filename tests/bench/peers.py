@@ -33,6 +33,7 @@ from peers.tools import Lightswitch, OpenTelemetry, Perf, Stackd
 
 MIB = 1 << 20
 MEMORY_KINDS = ("anonymous", "files", "bpf")
+PATIENCE = 60
 STARTS = 5
 TABLE_RUNS = 9
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
@@ -90,6 +91,19 @@ def beside(what, figures, most, *peers):
     return all(met)
 
 
+def warm_up(tools, seconds):
+    for tool in tools:
+        tool.wait_for(tool.is_sampling, pause=0.1)
+    begun = time.monotonic()
+    for tool in tools:
+        while not tool.has_caught_up():
+            if time.monotonic() > begun + PATIENCE:
+                print(f"  {tool.name} has not caught up after {PATIENCE} s, so it is not warm")
+                break
+            time.sleep(0.1)
+    time.sleep(max(0, begun + seconds - time.monotonic()))
+
+
 def profile(options, names, *peers):
     """A Run for each kind of tool."""
     with contextlib.ExitStack() as stack:
@@ -101,12 +115,7 @@ def profile(options, names, *peers):
             ]
             for tool in tools:
                 tool.start()
-            for tool in tools:
-                tool.wait_for(tool.is_sampling, pause=0.1)
-            warm = time.monotonic() + options.warm_up
-            for tool in tools:
-                tool.wait_for(tool.has_caught_up, pause=0.1)
-            time.sleep(max(0, warm - time.monotonic()))
+            warm_up(tools, options.warm_up)
             readings = [[tool.time_used() for tool in tools]]
             begun = time.monotonic()
             for second in range(1, options.seconds + 1):
@@ -190,10 +199,9 @@ def start(options):
 
 
 def lightswitch_table_ms(lightswitch, path):
-    """Its CPU time until it logs that the table is done, which is before it prints the rows."""
-    argv = [lightswitch, "--logging=debug", "show-unwind", path]
-    with Process(argv, held=False, stdout=subprocess.PIPE) as process:
-        assert any(b"size ratio after optimizations" in line for line in process.stdout)
+    """Its CPU time until it prints the first row, which it does once the table is done."""
+    with Process([lightswitch, "show-unwind", path], held=False, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"pc: ")
         return 1e3 * rig.cpu_seconds(process.pid)
 
 
