@@ -1,4 +1,5 @@
 /* `stackctl profile`: counts the ticks of a CPU clock by stack. */
+#include "client/cli/bpf/profile.h"
 #include "client/cli/bpf/totals.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -6,6 +7,37 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 STACKD_MAP(stacks);
 
 const volatile __u64 stack_flags;
+
+struct first_total first_totals[PROFILE_FIRST_IDS];
+
+static __always_inline int is_same_key(const struct total_key *left, const struct total_key *right)
+{
+	int same = left->pid == right->pid;
+
+	for (unsigned i = 0; i < sizeof(left->comm); i += sizeof(__u32))
+		same &= *(const __u32 *)(left->comm + i) == *(const __u32 *)(right->comm + i);
+	return same;
+}
+
+/* Returns whether the sample has been counted. */
+static __always_inline int count_as_first(const struct total_key *key)
+{
+	__u64 id = (__u32)key->stack_id;
+	struct first_total *first;
+
+	barrier_var(id);
+	if (id >= PROFILE_FIRST_IDS)
+		return 0;
+	first = &first_totals[id];
+	if (!__sync_val_compare_and_swap(&first->samples, 0, 1))
+		first->key = *key;
+	else if (is_same_key(&first->key, key))
+		__sync_fetch_and_add(&first->samples, 1);
+	else
+		return 0;
+	tally_sample(1);
+	return 1;
+}
 
 SEC("perf_event")
 int on_tick(void *ctx)
@@ -21,6 +53,8 @@ int on_tick(void *ctx)
 	if (id == NO_STACK)
 		return 0;
 	total_key_of_current(&key, id);
+	if (count_as_first(&key))
+		return 0;
 	total = total_for_sample(&key);
 	if (total)
 		total_add(total, 0, 1);

@@ -1,5 +1,6 @@
 /* `stackctl profile`: where CPU time goes, by sampling. */
 #include "client/cli/base/message.h"
+#include "client/cli/bpf/profile.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/probe/clock.h"
 #include "client/cli/record/record.h"
@@ -53,6 +54,18 @@ static void convert(void *context, const struct total *total, int64_t *values)
 	values[1] = total->values[0] * (int64_t)profile->clock.period_ns;
 }
 
+static void pass_first_totals(void *context, const struct totals_reader *reader)
+{
+	const struct profile *profile = context;
+
+	for (size_t id = 0; id < PROFILE_FIRST_IDS; id++) {
+		const struct first_total *first = &profile->bpf->bss->first_totals[id];
+
+		if (first->samples)
+			totals_pass(reader, &first->key, &(struct total){{(__s64)first->samples}});
+	}
+}
+
 static int run(struct profile *profile)
 {
 	CLEANUP(target_close) struct target target = TARGET_INIT;
@@ -70,6 +83,7 @@ static int run(struct profile *profile)
 		.context = profile,
 		.attach = attach,
 		.convert = convert,
+		.finish = pass_first_totals,
 	};
 
 	if (target_open(&target, &profile->options) < 0)
