@@ -183,7 +183,7 @@ WALK_FUNCTION int find_uncached(struct scratch *work, __u64 pc)
 	}
 	/* A sample's own pc seldom comes again, and would only push another out. */
 	if (takes_samples && walk->flags & FRAME_RETURN)
-		cache_put_first(cache, work->process.cache_key, pc, rule, module);
+		set_put(cache_first_set(cache, work->process.cache_key, key), key, rule, module);
 	return 0;
 }
 

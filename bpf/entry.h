@@ -116,7 +116,7 @@ static __always_inline void prefetch_walk(const struct scratch *work)
 	prefetch(cache_common_set(cache, key ^ work->walk.start.regs[ARCH_REG_PC]));
 	prefetch_mappings(&work->process);
 	prefetch(session_id_counter(work));
-	bpf_ringbuf_query(&raw_ring, BPF_RB_AVAIL_DATA);
+	bpf_ringbuf_query(&raw_ring, BPF_RB_AVAIL_DATA); /* reads the ring's positions */
 	prefetch_range(cache_part(cache, key), sizeof(cache->parts[0]));
 	prefetch_range(work->window.data, sizeof(work->window.data));
 }

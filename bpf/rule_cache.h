@@ -70,9 +70,3 @@ static __always_inline bool cache_get(struct rule_cache *cache, __u64 cache_key,
 	return set_get(cache_first_set(cache, cache_key, cache_key ^ pc), cache_key ^ pc, rule,
 		       module);
 }
-
-static __always_inline void cache_put_first(struct rule_cache *cache, __u64 cache_key, __u64 pc,
-					    __u64 rule, __u64 module)
-{
-	set_put(cache_first_set(cache, cache_key, cache_key ^ pc), cache_key ^ pc, rule, module);
-}

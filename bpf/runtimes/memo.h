@@ -1,6 +1,7 @@
 /*
  * Lets a runtime keep two words for a key in the rule cache, where a sample finds them without
- * waiting for memory. A key is a hash of all that the words depend on. Anything may be forgotten.
+ * waiting for memory. A key is a hash of all that the words depend on. The process's `cache_key`
+ * only chooses its part, so the words outlast a change of mappings. Anything may be forgotten.
  */
 #pragma once
 
@@ -12,7 +13,7 @@ static __always_inline bool memo_has_copy(__u64 cache_key, __u64 key)
 	struct rule_cache *cache = takes_samples ? array_at(&rule_cache, 0) : NULL;
 	__u64 first, second;
 
-	return cache && cache_get(cache, cache_key, key, &first, &second);
+	return cache && set_get(cache_first_set(cache, cache_key, key), key, &first, &second);
 }
 
 static __always_inline void memo_put_copy(__u64 cache_key, __u64 key)
@@ -20,7 +21,7 @@ static __always_inline void memo_put_copy(__u64 cache_key, __u64 key)
 	struct rule_cache *cache = takes_samples ? array_at(&rule_cache, 0) : NULL;
 
 	if (cache)
-		cache_put_first(cache, cache_key, key, 0, 0);
+		set_put(cache_first_set(cache, cache_key, key), key, 0, 0);
 }
 
 static __always_inline bool memo_get(__u64 cache_key, __u64 key, __u64 *first, __u64 *second)
@@ -29,19 +30,18 @@ static __always_inline bool memo_get(__u64 cache_key, __u64 key, __u64 *first, _
 
 	if (!cache)
 		return false;
-	if (cache_get(cache, cache_key, key, first, second))
+	if (set_get(cache_first_set(cache, cache_key, key), key, first, second))
 		return true;
-	if (!takes_samples ||
-	    !set_get(cache_common_set(cache, cache_key ^ key), cache_key ^ key, first, second))
+	if (!takes_samples || !set_get(cache_common_set(cache, key), key, first, second))
 		return false;
-	cache_put_first(cache, cache_key, key, *first, *second);
+	set_put(cache_first_set(cache, cache_key, key), key, *first, *second);
 	return true;
 }
 
-static __always_inline void memo_put(__u64 cache_key, __u64 key, __u64 first, __u64 second)
+static __always_inline void memo_put(__u64 key, __u64 first, __u64 second)
 {
 	struct rule_cache *cache = array_at(&rule_cache, 0);
 
 	if (cache)
-		set_put(cache_common_set(cache, cache_key ^ key), cache_key ^ key, first, second);
+		set_put(cache_common_set(cache, key), key, first, second);
 }

@@ -110,7 +110,7 @@ WALK_FUNCTION int hotspot_find_blob(struct hotspot_step *step, const struct hots
 	if (!block || !hotspot_load_blob(step, vm, block, pc))
 		return false;
 	if (step->blob.is_nmethod)
-		memo_put(step->cache_key, key, block, hotspot_field(step, vm->blob.compile_id));
+		memo_put(key, block, hotspot_field(step, vm->blob.compile_id));
 	return true;
 }
 

@@ -38,7 +38,6 @@ WALK_FUNCTION int v8_recall_call(struct v8_work *v8, __u64 address)
 WALK_FUNCTION int v8_keep_call(const struct v8_work *v8, __u64 tag)
 {
 	if (v8)
-		memo_put(v8->cache_key, v8_call_key(v8, v8->start + v8->offset), tag,
-			 v8_call_place(v8));
+		memo_put(v8_call_key(v8, v8->start + v8->offset), tag, v8_call_place(v8));
 	return 0;
 }

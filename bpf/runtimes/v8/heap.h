@@ -53,7 +53,7 @@ struct v8_work {
 	__u64 page; /* that is in the collection's `memory` */
 
 	/* What v8_identify() has found. */
-	__u64 shared, function_tag, script_tag;
+	__u64 shared, function_tag, script, script_tag;
 	__u64 unreadable;   /* why it failed: an object was not there */
 	__u64 bytecode_tag; /* see v8_tag_bytecode() */
 
@@ -185,6 +185,29 @@ static __always_inline bool v8_load_bytes(struct v8_work *v8, __u64 array)
 /* A DebugInfo stands between a function and its script while it is debugged, up to V8 11.3. */
 #define V8_DEBUG_INFO_SCRIPT 24
 
+/* Returns the object's type, and sets the tag if it is a script. Callers often share theirs. */
+static __always_inline int v8_load_script(struct v8_work *v8, __u64 script)
+{
+	__u64 number, source;
+	int type;
+
+	if (script && script == v8->script)
+		return v8->layout.script_type;
+	v8->script = 0;
+	type = v8_load(v8, V8_VIEW_SCRIPT, script);
+	if (type == v8->layout.debug_info_type)
+		type = v8_load(v8, V8_VIEW_SCRIPT,
+			       v8_word(v8, V8_VIEW_SCRIPT, V8_DEBUG_INFO_SCRIPT));
+	if (type != v8->layout.script_type)
+		return type;
+	number = v8_integer(v8, V8_VIEW_SCRIPT, v8->layout.script_number);
+	source = v8_word(v8, V8_VIEW_SCRIPT, v8->layout.script_source);
+	/* A script that a debugger has edited keeps its number. */
+	v8->script_tag = v8_mix(v8->thread, number << 32 | v8_string_length(source));
+	v8->script = script;
+	return type;
+}
+
 /*
  * Loads a SharedFunctionInfo and its script, and sets their tags. A builtin has no script, and is
  * known by its name. Returns false for a builtin without one, for any other object, and for one
@@ -202,16 +225,8 @@ WALK_FUNCTION int v8_identify(struct v8_work *v8, __u64 shared)
 	if (type != v8->layout.shared_type)
 		return false;
 	v8->shared = shared;
-	type = v8_load(v8, V8_VIEW_SCRIPT, v8_word(v8, V8_VIEW_SHARED, v8->layout.shared_script));
-	if (type == v8->layout.debug_info_type)
-		type = v8_load(v8, V8_VIEW_SCRIPT,
-			       v8_word(v8, V8_VIEW_SCRIPT, V8_DEBUG_INFO_SCRIPT));
+	type = v8_load_script(v8, v8_word(v8, V8_VIEW_SHARED, v8->layout.shared_script));
 	if (type == v8->layout.script_type) {
-		__u64 number = v8_integer(v8, V8_VIEW_SCRIPT, v8->layout.script_number);
-		__u64 source = v8_word(v8, V8_VIEW_SCRIPT, v8->layout.script_source);
-
-		/* A script that a debugger has edited keeps its number. */
-		v8->script_tag = v8_mix(v8->thread, number << 32 | v8_string_length(source));
 		v8->function_tag = v8_mix(v8->script_tag,
 					  v8_half(v8, V8_VIEW_SHARED, v8->layout.shared_number));
 		return true;

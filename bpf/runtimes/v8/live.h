@@ -143,7 +143,9 @@ static __always_inline bool v8_tag_frame_bytecode(struct v8_work *v8, __u64 kind
 {
 	__u64 bytecode = V8_SLOT(v8, V8_FRAME_BYTECODE);
 
-	if (v8_load(v8, V8_VIEW_BYTECODE, bytecode) != v8->layout.bytecode_type)
+	/* An interpreted frame's was loaded to classify it. */
+	if (kind != V8_BYTECODE &&
+	    v8_load(v8, V8_VIEW_BYTECODE, bytecode) != v8->layout.bytecode_type)
 		return false;
 	v8->bytecode_tag = v8_bytecode_tag(v8, true);
 	return v8_was_sent(v8, v8->bytecode_tag + kind - V8_BYTECODE, false) ||
@@ -237,6 +239,7 @@ static __always_inline struct v8_work *v8_begin(const struct scratch *work,
 	prefetch_range(v8, offsetof(struct v8_work, tasks));
 	prefetch_range(v8->maps, sizeof(v8->maps) + sizeof(v8->views));
 	v8->cache_key = collection->cache_key;
+	v8->script = 0;
 	v8->layout = *(const struct v8_layout *)attachment->facts.data;
 	v8->thread = v8_mix(v8_mix(task->start_time, task->pid), attachment->module);
 	v8->audience = (__u64)attachment->generation << 32 | attachment->module;
