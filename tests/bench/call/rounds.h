@@ -40,12 +40,15 @@ static void end_round(enum bench_mode mode, double start, unsigned calls)
 		best_ns[mode] = each;
 }
 
+/* Rounds that had another result than the last do not count: a call that fails is quick. */
 static inline __attribute__((always_inline)) void time_round(enum bench_mode mode, unsigned calls)
 {
 	double start = begin_round(mode);
 
 	for (unsigned i = 0; i < calls; i++)
 		make_system_call();
+	if (mode != BENCH_EMPTY && skeleton->bss->last_id != ids[mode])
+		best_ns[mode] = 0;
 	end_round(mode, start, calls);
 }
 
