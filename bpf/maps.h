@@ -7,6 +7,7 @@
 #include "raw.h"
 
 /* Everything that one call works on. Slot n of a CPU owns that CPU's scratch n. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it aligns the window */
 struct scratch {
 	struct walk walk; /* first: the walker's functions are given a pointer to it */
 	struct process_entry process;
