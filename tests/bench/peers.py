@@ -108,13 +108,14 @@ def profile(options, names, *peers):
     """A Run for each kind of tool."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(accounts.bpf_statistics())
-        with programs.running(names) as target:
+        with programs.started(names) as target:
             tools = [
                 stack.enter_context(kind(path, target, options.frequency))
                 for kind, path in chosen(options, *peers).items()
             ]
             for tool in tools:
                 tool.start()
+            programs.release(target)
             warm_up(tools, options.warm_up)
             readings = [[tool.time_used() for tool in tools]]
             begun = time.monotonic()
@@ -124,7 +125,7 @@ def profile(options, names, *peers):
             memories = [tool.memory() for tool in tools]
 
             # The programs stay, since some tools read from them for the names.
-            (target.path / "cgroup.freeze").write_text("1")
+            programs.freeze(target)
             runs = {}
             for tool, times, memory in zip(tools, zip(*readings), memories):
                 before = tool.time_used().processes
@@ -187,7 +188,8 @@ def growth(options):
 
 def start(options):
     seconds = collections.defaultdict(list)
-    with programs.running(["python"]) as target:
+    with programs.started(["python"]) as target:
+        programs.release(target)
         for _ in range(STARTS):
             for kind, path in chosen(options, OpenTelemetry).items():
                 with kind(path, target, options.frequency) as tool:

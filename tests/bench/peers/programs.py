@@ -60,9 +60,17 @@ PROGRAMS = {
 }
 
 
+def freeze(cgroup):
+    (cgroup.path / "cgroup.freeze").write_text("1")
+
+
+def release(cgroup):
+    (cgroup.path / "cgroup.freeze").write_text("0")
+
+
 @contextlib.contextmanager
-def running(names):
-    """Gives the cgroup in which they run."""
+def started(names):
+    """Gives their cgroup, frozen until release(). No compiler has been started yet."""
     one_cpu = ["taskset", "--cpu-list", max(os.sched_getaffinity(0))]
     with contextlib.ExitStack() as stack:
         cgroup = stack.enter_context(Cgroup())
@@ -76,6 +84,7 @@ def running(names):
                 wait(process)
                 # It would slow the start of the others.
                 process.send_signal(signal.SIGSTOP)
+        freeze(cgroup)
         for process in processes:
             process.release()
         yield cgroup

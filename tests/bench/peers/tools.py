@@ -171,12 +171,14 @@ class Perf(Tool):
     name = "perf"
 
     def start(self):
+        """Before any short process is there: perf 6.1 spins once one that it was given exits."""
         pids = ",".join((self.target.path / "cgroup.procs").read_text().split())
         options = "--event=cpu-clock --call-graph=dwarf --no-buildid-cache --no-bpf-event".split()
         self.launch(self.program, "record", *options, f"--freq={self.frequency}", f"--pid={pids}")
+        self.wait_for(self.is_sampling, pause=0.1)
 
     def is_sampling(self):
-        return (self.folder / "perf.data").exists()
+        return any(it.stat().st_size for it in self.folder.glob("perf.data"))
 
     def finish(self):
         self.interrupt()
