@@ -13,6 +13,7 @@
 
 #include "daemon/objects/budget.h"
 #include "daemon/objects/locate.h"
+#include "daemon/objects/name_table.h"
 #include "daemon/objects/object.h"
 #include "daemon/objects/workers.h"
 
@@ -54,7 +55,9 @@ struct names_queue {
 };
 
 struct names_part {
-	struct name_entry *entries;
+	struct name_table known[NAMES_KINDS];
+	struct name_table functions; /* by their start, for their addresses to share */
+	struct name_entry *entries;  /* those in a queue or a batch */
 	struct names_queue queues[NAMES_KINDS];
 	struct budget_item item;
 	struct budget_history history;

@@ -13,9 +13,6 @@
 	(sizeof(struct worker_names) + \
 	 SYMBOLIZER_MAX_INLINES * (sizeof(struct worker_symbol) + 2 * SYMBOLIZER_MAX_NAME))
 
-/* The kind of an entry that has a function's name, at its start, for its addresses to share. */
-#define FUNCTION_NAME NAMES_KINDS
-
 struct name_key {
 	uint64_t address;
 	uint64_t kind;
@@ -23,7 +20,6 @@ struct name_key {
 
 struct name_entry {
 	struct name_key key;
-	const struct object_names *names; /* NULL while it is in a queue or a batch */
 	struct name_entry *prev, *next;
 	UT_hash_handle hh;
 };
@@ -58,17 +54,14 @@ static struct name_entry *entry_new(struct names_part *part, struct name_key key
 static void entry_free(struct names_part *part, struct name_entry *entry)
 {
 	HASH_DEL(part->entries, entry);
-	object_names_unref(entry->names);
 	free(entry);
 }
 
 static void drop_known(struct object *object)
 {
-	struct name_entry *entry, *next;
-
-	HASH_ITER(hh, object->names.entries, entry, next)
-		if (entry->names)
-			entry_free(&object->names, entry);
+	for (int kind = 0; kind < NAMES_KINDS; kind++)
+		name_table_release(&object->names.known[kind]);
+	name_table_release(&object->names.functions);
 	budget_remove(&object->objects->budget, &object->names.item);
 }
 
@@ -98,46 +91,53 @@ static bool is_only_a_function(const struct object_names *names)
 	       !names->symbols->line && !names->kind && !names->glue;
 }
 
-/* Without lines a function's addresses have equal names. Returns the bytes that `entry` adds. */
-static size_t share_names(struct names_part *part, struct name_entry *entry)
+/* Without lines a function's addresses have equal names. Adds what is new of them to `bytes`. */
+static const struct object_names *share_names(struct names_part *part,
+					      const struct object_names *names, size_t *bytes)
 {
-	const struct object_names *names = entry->names;
-	const struct name_key key = {names->function_start, FUNCTION_NAME};
-	size_t size = sizeof(*entry) + object_names_size(names);
-	struct name_entry *function;
+	if (is_only_a_function(names)) {
+		const struct object_names *first =
+			name_table_find(&part->functions, names->function_start);
 
-	if (!is_only_a_function(names))
-		return size;
-	function = entry_find(part, key);
-	if (!function) {
-		function = entry_new(part, key);
-		if (!function)
-			return size;
-		function->names = object_names_ref(names);
-		return size + sizeof(*function);
+		if (first && strcmp(first->symbols->function, names->symbols->function) == 0)
+			return first;
+		/* Out of memory, they are merely not shared. */
+		if (!first)
+			name_table_add(&part->functions, names->function_start, names, bytes);
 	}
-	if (strcmp(function->names->symbols->function, names->symbols->function) != 0)
-		return size;
-	entry->names = object_names_ref(function->names);
-	object_names_unref(names);
-	return sizeof(*entry);
+	*bytes += object_names_size(names);
+	return names;
+}
+
+static int learn(struct object *object, struct name_key key, const struct object_names *names)
+{
+	struct names_part *part = &object->names;
+	size_t bytes = 0;
+	int r = name_table_add(&part->known[key.kind], key.address,
+			       share_names(part, names, &bytes), &bytes);
+
+	part->item.evict = evict;
+	budget_deliver(&object->objects->budget, &part->item, bytes, &part->history);
+	return r;
 }
 
 /* Takes the entries that it could fill out of the batch. */
 static int fill_batch(struct names_task *own, struct bytes payload)
 {
-	struct names_part *part = &own->object->names;
 	struct name_entry *entry;
 
 	while ((entry = own->batch)) {
-		int r = reply_take_names(&payload, &entry->names);
+		const struct object_names *names;
+		int r = reply_take_names(&payload, &names);
 
 		if (r < 0)
 			return r;
+		r = learn(own->object, entry->key, names);
+		object_names_unref(names);
+		if (r < 0)
+			return r;
 		DL_DELETE(own->batch, entry);
-		part->item.evict = evict;
-		budget_deliver(&own->object->objects->budget, &part->item, share_names(part, entry),
-			       &part->history);
+		entry_free(&own->object->names, entry);
 	}
 	return 0;
 }
@@ -254,14 +254,15 @@ static int get(struct object *object, uint64_t address, enum names_kind kind,
 {
 	struct names_part *part = &object->names;
 	const struct name_key key = {address, kind};
-	struct name_entry *entry = entry_find(part, key);
+	const struct object_names *names = name_table_find(&part->known[kind], address);
+	struct name_entry *entry;
 
-	if (entry && entry->names) {
+	if (names) {
 		budget_touch(&object->objects->budget, &part->item);
-		*out = object_names_ref(entry->names);
+		*out = object_names_ref(names);
 		return 0;
 	}
-	if (entry)
+	if (entry_find(part, key))
 		return -EINPROGRESS;
 	if (failure_error(&part->queues[kind].failure))
 		return part->queues[kind].failure.error;
@@ -292,7 +293,7 @@ void names_release(struct object *object)
 
 	HASH_ITER(hh, object->names.entries, entry, next)
 		entry_free(&object->names, entry);
-	budget_remove(&object->objects->budget, &object->names.item);
+	drop_known(object);
 	if (!object->objects->closing)
 		workers_forget(object->objects->parsers, object->symbolizer);
 }

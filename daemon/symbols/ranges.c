@@ -81,7 +81,7 @@ static const struct range *search_outwards(const struct range *range, uint64_t p
 	return range;
 }
 
-void ranges_sort(struct ranges *ranges)
+static void finish(struct ranges *ranges)
 {
 	struct range *items;
 
@@ -92,13 +92,38 @@ void ranges_sort(struct ranges *ranges)
 		ranges->items = items;
 		ranges->capacity = ranges->count;
 	}
-	sort_items(ranges->items, ranges->count);
 	for (size_t i = 1; i < ranges->count; i++) {
 		struct range *range = &ranges->items[i];
 		const struct range *outer = search_outwards(range - 1, range->start);
 
 		range->back = outer ? MIN(range - outer, UINT16_MAX) : 0;
 	}
+}
+
+void ranges_sort(struct ranges *ranges)
+{
+	if (ranges->count)
+		sort_items(ranges->items, ranges->count);
+	finish(ranges);
+}
+
+void ranges_thin(struct ranges *ranges, size_t (*thin)(struct range *equal, size_t count))
+{
+	struct range *items = ranges->items;
+	size_t kept = 0;
+
+	for (size_t first = 0, end = 0; first < ranges->count; first = end) {
+		size_t count;
+
+		while (end < ranges->count && items[end].start == items[first].start &&
+		       items[end].size == items[first].size)
+			end++;
+		count = thin(items + first, end - first);
+		memmove(items + kept, items + first, count * sizeof(*items));
+		kept += count;
+	}
+	ranges->count = kept;
+	finish(ranges);
 }
 
 void ranges_release(struct ranges *ranges)

@@ -31,6 +31,13 @@ int ranges_add(struct ranges *ranges, uint64_t start, uint64_t size, uint64_t va
 
 /* To be called after the last addition and before the first search. */
 void ranges_sort(struct ranges *ranges);
+
+/*
+ * After sorting, gives `thin` each run of ranges that differ only in their values. It moves those
+ * to keep to the front, at least one, and returns how many they are.
+ */
+void ranges_thin(struct ranges *ranges, size_t (*thin)(struct range *equal, size_t count));
+
 void ranges_release(struct ranges *ranges);
 
 /* The last range to start at or before a point, or NULL. */

@@ -49,6 +49,21 @@ static int add_symbol(void *ctx, const void *entry, uint64_t number)
 	return ranges_add(&index->unsized, symbol->st_value, room ? room : 1, value);
 }
 
+/* .symtab repeats .dynsym. One that has fewer aliases here has been stripped of some. */
+static size_t drop_repeats(struct range *aliases, size_t count)
+{
+	size_t in_table[TABLES] = {0}, kept = 0;
+
+	for (size_t i = 0; i < count; i++)
+		in_table[aliases[i].value % TABLES]++;
+	if (in_table[SYMBOLS_STATIC] < in_table[SYMBOLS_DYNAMIC])
+		return count;
+	for (size_t i = 0; i < count; i++)
+		if (aliases[i].value % TABLES != SYMBOLS_DYNAMIC)
+			aliases[kept++] = aliases[i];
+	return kept;
+}
+
 int symbol_index_build(struct symbol_index *index, const struct elf_file *binary,
 		       const struct symbol_table *tables, size_t count)
 {
@@ -64,6 +79,7 @@ int symbol_index_build(struct symbol_index *index, const struct elf_file *binary
 			return r;
 	}
 	ranges_sort(&index->sized);
+	ranges_thin(&index->sized, drop_repeats);
 	ranges_sort(&index->unsized);
 	return 0;
 }

@@ -7,7 +7,13 @@
 #include "daemon/symbols/ranges.h"
 #include "daemon/symbols/symbol_table.h"
 
-#define SYMBOL_INDEX_MAX_TABLES 3
+/* The order of the tables. Any may be empty. */
+enum {
+	SYMBOLS_DYNAMIC,
+	SYMBOLS_STATIC,
+	SYMBOLS_MINI,
+	SYMBOL_INDEX_MAX_TABLES
+};
 
 struct symbol_index {
 	const struct elf_file *binary;

@@ -82,13 +82,13 @@ static int index_symbols(struct symbolizer *symbolizer)
 	};
 
 	/* A debug file's table has all that stripping has left in the binary's own. */
-	if (!tables[1].symbols.size) {
-		tables[1] = symbol_table_static(&symbolizer->binary);
+	if (!tables[SYMBOLS_STATIC].symbols.size) {
+		tables[SYMBOLS_STATIC] = symbol_table_static(&symbolizer->binary);
 		/* If it is broken, the other tables are still good. */
 		if (mini_debuginfo_open(&symbolizer->binary, &symbolizer->mini) == -ENOMEM)
 			return -ENOMEM;
 	}
-	tables[2] = symbol_table_static(&symbolizer->mini);
+	tables[SYMBOLS_MINI] = symbol_table_static(&symbolizer->mini);
 	return symbol_index_build(&symbolizer->symbols, &symbolizer->binary, tables,
 				  ARRAY_SIZE(tables));
 }
