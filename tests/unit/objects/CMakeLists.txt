@@ -4,6 +4,8 @@ foreach(variant IN ITEMS "alpha;200" "omega;400")
 	add_custom_command(OUTPUT ${name}.so
 		COMMAND ${FIXTURE_GCC} -O2 -g -shared -fPIC -Wl,--build-id -DNAME=${name}
 			-DFRAME_SIZE=${frame_size} ${CMAKE_CURRENT_SOURCE_DIR}/fixtures/sample.c -o ${name}.so
+		# The two must be of one size, which would depend on the length of the source's path.
+		COMMAND truncate --size=%48K ${name}.so
 		DEPENDS fixtures/sample.c VERBATIM)
 endforeach()
 add_custom_target(object_fixtures DEPENDS alpha.so omega.so)
