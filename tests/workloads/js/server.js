@@ -25,3 +25,5 @@ const server = http.createServer(respond).listen(0, "127.0.0.1", () => {
   process.kill(process.pid, "SIGSTOP");
   for (let i = 0; i < 16; i++) load(server.address().port, agent);
 });
+// A process that is kept from the CPU would close its own idle connections under its clients.
+server.keepAliveTimeout = 0;
