@@ -104,12 +104,18 @@ static __always_inline int capture_user(struct task_struct *task, struct walk_st
 /* Must be inlined into the entry itself, to know how many frames are ours. */
 static __always_inline void capture_kernel(void *ctx, struct walk_start *start)
 {
+	__u64 *frames = start->kernel;
+	bool twice;
 	long size;
 
 	/* The helper is slow to find out that a sample of user code has no kernel stack. */
 	if (takes_samples && ((const __s64 *)ctx)[ARCH_SAMPLE_PC] >= 0)
 		return;
-	size = bpf_get_stack(ctx, start->kernel, sizeof(start->kernel),
-			     stack_starts_in_program ? 1 : 0);
+	twice = ARCH_MAY_REPEAT_PROGRAM && stack_starts_in_program &&
+		bpf_get_stack(ctx, frames, 2 * sizeof(*frames), 0) > 0 && frames[0] == frames[1];
+	size = bpf_get_stack(ctx, frames, sizeof(start->kernel), stack_starts_in_program ? 1 : 0);
+	/* The helper would have given the client's program twice, and skip counts rely on that. */
+	if (twice)
+		frames[0] = frames[1];
 	start->kernel_count = size > 0 ? size / sizeof(__u64) : 0;
 }

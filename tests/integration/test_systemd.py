@@ -73,6 +73,11 @@ def installation(package):
     Path("/var/lib/dpkg/status").touch()
     # Comes with the host's /usr if that is a container's, where packages may start nothing.
     Path("/usr/sbin/policy-rc.d").unlink(missing_ok=True)
+    if machine.GUEST == "arm64":  # verifying every runtime would outlast the unit's time limits
+        folder = Path("/usr/lib/systemd/system/stackd.service.d")
+        folder.mkdir()
+        start = "ExecStart=\nExecStart=/usr/sbin/stackd --include-runtime=jit"
+        (folder / "emulated.conf").write_text(f"[Service]\n{start}\nTimeoutStartSec=600\n")
     dpkg("--install", package)
 
 

@@ -11,6 +11,9 @@
 #define ARCH_SYS_SHMAT 196
 #define ARCH_SYS_PKEY_MPROTECT 288
 
+/* A kernel stack that starts in a BPF program has it as the pc, and again from the first record. */
+#define ARCH_MAY_REPEAT_PROGRAM true
+
 #define ARCH_XOL_SLOT_SIZE 4
 #define ARCH_TRAMPOLINE_PUSHES 0
 

@@ -13,6 +13,9 @@
 #define ARCH_SYS_SHMAT 30
 #define ARCH_SYS_PKEY_MPROTECT 329
 
+/* Whether a kernel stack that starts in a BPF program can have that frame twice. */
+#define ARCH_MAY_REPEAT_PROGRAM false
+
 /* The kernel's slots for single-stepped instructions are this large. The first is the trampoline.
  */
 #define ARCH_XOL_SLOT_SIZE 128
