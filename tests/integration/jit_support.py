@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import machine, workloads
 
 CODE, SLOT_SIZE = 0x70000000, 256
-FUNCTION_SIZE, RETURN_OFFSET = {"x86_64": (15, 13), "aarch64": (28, 20)}[machine.ARCHITECTURE]
+FUNCTION_SIZE, RETURN_OFFSET = machine.ARCH.LINK_SIZE, machine.ARCH.LINK_RETURN
 MAP = "/tmp/perf-%d.map"
 
 # A /tmp of its own, since pids repeat among the pid namespaces that share the machine's. The
@@ -63,8 +63,7 @@ class TinyJit:
     """A running tiny_jit with functions in its first four slots. `pid` is the one that it sees."""
 
     def __init__(self, client, spawn, *unshare_flags, memory="anonymous", wrapper=with_own_tmp):
-        # On arm64 a guess can't come back to a caller that has no frame record.
-        flags = ["-fno-omit-frame-pointer"] if machine.ARCHITECTURE == "aarch64" else []
+        flags = machine.ARCH.FLAGS_FOR_GUESSES
         argv = wrapper([workloads.build("tiny_jit.c", flags=flags)], *unshare_flags)
         self.client = client
         self.process = spawn(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)

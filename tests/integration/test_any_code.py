@@ -229,8 +229,7 @@ def test_musl(both_ways, flags):
 @pytest.mark.host_only
 @pytest.mark.parametrize("linker", ["bfd", "lld"])
 def test_every_instruction_of_a_plt_stub(both_ways, linker):
-    # The stub's jump, push and jump, then the push and jump of the PLT's head.
-    places = {f"plt_{offset}": offset for offset in (16, 22, 27, 0, 6)}
+    places = {f"plt_{offset}": offset for offset in machine.ARCH.LAZY_PLT_STEPS}
     marks = [f"--add-symbol={name}=.plt:{offset},function" for name, offset in places.items()]
     library = workloads.build("loader_library.c", flags=SHARED, name="libloader.so")
     flags = [f"-fuse-ld={linker}", "-no-pie", "-Wl,-z,lazy"]

@@ -30,7 +30,7 @@ def test_frames_equal_tracebacks(client):
     stacks = check_scenes(client, PYTHON)
     pairs = [pair for stack in stacks for pair in zip(stack.frames, stack.frames[1:])]
     callers = {it.function for frame, it in pairs if frame.kind == "python" != it.kind}
-    if machine.ARCHITECTURE == "x86_64":  # gcc splits no function for arm64
+    if machine.ARCH.GCC_SPLITS_FUNCTIONS:
         assert callers - {EVAL}, "no scene ran in the eval function's cold part"
 
 

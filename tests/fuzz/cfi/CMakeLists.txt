@@ -6,5 +6,6 @@ target_link_libraries(cfi_write_tables PRIVATE daemon_cfi_compile)
 add_dependencies(fuzz_cfi_step cfi_write_tables)
 
 set(arm64 ${PROJECT_SOURCE_DIR}/daemon/cfi/compiler/arch/aarch64)
-stackd_fuzzer(cfi_arm64_code SOURCES fuzz_arm64_code.c ${arm64}/known_code.c ${arm64}/frame.c)
+stackd_fuzzer(cfi_arm64_code
+	SOURCES arch/aarch64/fuzz_arm64_code.c ${arm64}/known_code.c ${arm64}/frame.c)
 target_compile_definitions(fuzz_cfi_arm64_code PRIVATE __TARGET_ARCH_arm64)

@@ -3,7 +3,7 @@
  * follows its header is also taken for packed debug info, for unwind info and for code.
  */
 #include "daemon/runtimes/dotnet/bounds.h"
-#include "tests/unit/dotnet/decode.h"
+#include "tests/unit/dotnet/arch/x86_64/decode.h"
 #include "tests/unit/dotnet/process.h"
 #include "tests/unit/dotnet/sample.h"
 

@@ -7,7 +7,7 @@
 
 #include "bpf/runtimes/dotnet/layout.h"
 #include "daemon/runtimes/dotnet/assembly.h"
-#include "tests/unit/dotnet/decode.h"
+#include "tests/unit/dotnet/arch/x86_64/decode.h"
 
 static bool has_name(const struct assembly *assembly, uint32_t address)
 {

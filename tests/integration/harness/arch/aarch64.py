@@ -7,6 +7,9 @@ SYSCALL_HEADER = "/usr/include/asm-generic/unistd.h"
 
 START_CONTEXT = "__startcontext"
 ODD_CFAS = 2  # a CFA on the stack, and one in a leaf's other register
+GCC_SPLITS_FUNCTIONS = False
+FLAGS_FOR_GUESSES = ["-fno-omit-frame-pointer"]
+LINK_SIZE, LINK_RETURN = 28, 20
 
 EXIT = "mov x8, 93; mov x0, 0; svc 0"
 EXIT_32 = "mov r7, #1; mov r0, #0; svc 0"

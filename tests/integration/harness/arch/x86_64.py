@@ -8,6 +8,11 @@ SYSCALL_HEADER = "/usr/include/x86_64-linux-gnu/asm/unistd_64.h"
 
 START_CONTEXT = "__start_context"  # where glibc's makecontext() has a stack begin
 ODD_CFAS = 0  # how many of test_any_code.py's ASSEMBLY have no compact rule
+GCC_SPLITS_FUNCTIONS = True  # into a hot and a cold part
+FLAGS_FOR_GUESSES = []  # what a caller needs for a guess by frame pointer to come back to it
+LINK_SIZE, LINK_RETURN = 15, 13  # of LINK_CODE in workloads/arch/, and where its call returns
+# The first stub's jump, push and jump, then the push and jump of the PLT's head.
+LAZY_PLT_STEPS = (16, 22, 27, 0, 6)
 
 # Assembly for a program without a C library, and the same with how to build it in 32 bits.
 EXIT = "mov $60, %eax; xor %edi, %edi; syscall"

@@ -7,7 +7,7 @@ static inline __attribute__((always_inline)) void bare_syscall(long number, long
 
 #define CONTEXT_PC(context) ((context)->uc_mcontext.gregs[REG_RIP])
 
-/* Calls the first of a list of functions with the rest. jit_support.py has its size. */
+/* Calls the first of a list of functions with the rest. harness/arch/ has its size. */
 /* clang-format off */
 #define LINK_CODE(variant) (const unsigned char[]){ \
 	0x55,			/* push %rbp */ \

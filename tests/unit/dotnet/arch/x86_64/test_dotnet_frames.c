@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "tests/unit/dotnet/decode.h"
+#include "tests/unit/dotnet/arch/x86_64/decode.h"
 #include "tests/unit/dotnet/sample.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
