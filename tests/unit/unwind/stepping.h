@@ -34,6 +34,9 @@ void arch_prepare(pid_t pid, const struct subject *subject, struct walk_start *s
 /* Does the next instruction in the child's place, if a step would keep it from ever succeeding. */
 bool arch_emulate(pid_t pid, struct user_regs_struct *regs, uint64_t bytes);
 
+/* Whether the start-up files describe this instruction wrongly, which has `depth` callers. */
+bool arch_has_wrong_cfi(uint64_t pc, size_t depth);
+
 void arch_dwarf_registers(const struct user_regs_struct *regs, __u64 *out);
 uint64_t arch_syscall_number(const struct user_regs_struct *regs);
 

@@ -178,6 +178,8 @@ static void every_instruction(void **state)
 	do {
 		bool bare = process_rule(s->process, pc_of(s)).kind == RULE_NONE;
 
+		if (arch_has_wrong_cfi(pc_of(s), s->depth))
+			continue;
 		s->steps++;
 		s->whole += check_walk(s, 0);
 		s->bare += bare;

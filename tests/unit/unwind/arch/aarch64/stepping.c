@@ -9,6 +9,9 @@
 
 #define BREAKPOINT 0xd4200000
 #define ZERO_REGISTER 31
+#define START_SIZE 60
+
+static uint64_t entry;
 
 /* A step is slow under emulation, so only one of them goes through the loader's start. */
 struct subject arch_subjects[] = {
@@ -71,8 +74,9 @@ void arch_prepare(pid_t pid, const struct subject *subject, struct walk_start *s
 		ptrace(PTRACE_SETREGSET, pid, NT_ARM_PAC_ENABLED_KEYS,
 		       &(struct iovec){&keys, sizeof(keys)});
 	start->signature_bits = masks[1];
+	entry = entry_point(pid);
 	if (subject->skips_loader)
-		run_to(pid, entry_point(pid));
+		run_to(pid, entry);
 }
 
 /* Each step's exception makes the next exclusive store fail. */
@@ -92,6 +96,12 @@ bool arch_emulate(pid_t pid, struct user_regs_struct *regs, uint64_t bytes)
 		ptrace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &(struct iovec){regs, sizeof(*regs)}),
 		0);
 	return true;
+}
+
+/* glibc's _start has no caller only from its second instruction on, and then in __wrap_main too. */
+bool arch_has_wrong_cfi(uint64_t pc, size_t depth)
+{
+	return pc == entry || (depth && pc - entry < START_SIZE);
 }
 
 void arch_dwarf_registers(const struct user_regs_struct *regs, __u64 *out)

@@ -38,6 +38,11 @@ bool arch_emulate(pid_t pid __attribute__((unused)),
 	return false;
 }
 
+bool arch_has_wrong_cfi(uint64_t pc __attribute__((unused)), size_t depth __attribute__((unused)))
+{
+	return false;
+}
+
 void arch_dwarf_registers(const struct user_regs_struct *r, __u64 *out)
 {
 	const __u64 regs[] = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8,
