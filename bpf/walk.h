@@ -35,6 +35,7 @@
 /* Values of `context`. Any other is the address of a signal context. */
 #define WALK_CONTEXT_NONE 0
 #define WALK_CONTEXT_START 1
+#define WALK_CONTEXT_LINK 2 /* a runtime has saved the link register, and no other */
 
 WALK_INLINE void walk_begin(struct walk *walk)
 {
@@ -127,7 +128,8 @@ WALK_INLINE bool walk_load_return(struct walk *walk, __u64 cfa, __u64 *pc)
 /* Only the leaf and a frame that a signal interrupted have registers beyond pc, sp and fp. */
 WALK_INLINE bool walk_register(struct walk *walk, __u64 reg, __u64 *out)
 {
-	if (walk->context == WALK_CONTEXT_NONE || reg >= ARCH_REG_COUNT) {
+	if (walk->context == WALK_CONTEXT_NONE || walk->context == WALK_CONTEXT_LINK ||
+	    reg >= ARCH_REG_COUNT) {
 		walk->end = WALK_NEEDS_FULL;
 		return false;
 	}
@@ -135,6 +137,22 @@ WALK_INLINE bool walk_register(struct walk *walk, __u64 reg, __u64 *out)
 		return walk_load(walk, walk->context + arch_signal_offset(reg), out);
 	*out = walk->start.regs[reg];
 	return true;
+}
+
+/* The return address, by RULE_RA_REG. */
+WALK_INLINE bool walk_link(struct walk *walk, __u64 *out)
+{
+	if (walk->context != WALK_CONTEXT_LINK)
+		return walk_register(walk, walk->rule.arg, out);
+	*out = walk->link;
+	return true;
+}
+
+/* Gives the current frame, to which a runtime's step has just advanced, its link register. */
+WALK_INLINE void walk_set_link(struct walk *walk, __u64 link)
+{
+	walk->context = WALK_CONTEXT_LINK;
+	walk->link = link;
 }
 
 /* Gives the pc back its value, if a pending uretprobe took it from the slot below sp. */
@@ -229,7 +247,7 @@ WALK_FUNCTION int walk_apply_rare(WALK_HOLDER *holder)
 		break;
 	case RULE_RA_REG:
 		cfa += walk->sp;
-		if (walk_register(walk, walk->rule.arg, &value) && walk_restore_fp(walk, cfa))
+		if (walk_link(walk, &value) && walk_restore_fp(walk, cfa))
 			walk_advance(walk, value, cfa, FRAME_RETURN);
 		return 0;
 	case RULE_SIGNAL:

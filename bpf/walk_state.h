@@ -57,6 +57,7 @@ struct walk_limits {
 struct walk {
 	__u64 pc, sp, fp;
 	__u64 context; /* where the frame's other registers are: see walk_register() */
+	__u64 link;    /* with WALK_CONTEXT_LINK */
 	__u64 hash[2];
 	__u32 flags; /* FRAME_* of the frame at `pc` */
 	__u32 end;

@@ -153,7 +153,8 @@ static void step_by_full_cfi(struct walk *walk, struct cfi_regs *regs)
 	/* The compact table also knows outermost frames that the CFI doesn't mark. */
 	regs->value[ARCH_REG_SP] =
 		walk->sp; /* a guess has been mended, or a runtime has moved it */
-	if (host.code.full.size && walk->rule.kind != RULE_END && walk->rule.arg != RULE_ARG_FINAL)
+	if (host.code.full.size && walk->rule.kind != RULE_END &&
+	    walk->rule.arg != RULE_ARG_FINAL && walk->context != WALK_CONTEXT_LINK)
 		step = cfi_step(host.code.full, walk_code_address(walk) - host.code.bias,
 				host.code.bias, &host.source->memory, regs);
 	switch (step) {
