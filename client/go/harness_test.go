@@ -118,7 +118,9 @@ func newFixture(t *testing.T, options stackd.Options) *fixture {
 }
 
 func (f *fixture) startDaemon() {
-	f.daemon = exec.Command(built("bin/stackd"), "--socket", f.socket, "--pin-dir", f.pins+"/stackd")
+	// Each runtime makes a daemon slower to start, and the target needs none.
+	f.daemon = exec.Command(built("bin/stackd"), "--socket", f.socket, "--pin-dir", f.pins+"/stackd",
+		"--include-runtime=jit")
 	f.daemon.Stderr = &f.log
 	check(f.T, f.daemon.Start())
 	waitUntil(f.T, "the daemon answers", func() bool {

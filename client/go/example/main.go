@@ -1,6 +1,8 @@
 // This example prints the stack at each call of a function in one process, until it is interrupted.
 //
 //	go generate && go build && sudo ./example calls.bpf.o PID /lib/x86_64-linux-gnu/libc.so.6 malloc
+//
+// On arm64, write arm64 for x86 and aarch64 for x86_64, there and in the line below.
 package main
 
 //go:generate clang -target bpf -mcpu=v3 -g -O2 -DSTACKD_NO_WEAK -D__TARGET_ARCH_x86 -I../../../include -idirafter /usr/include/x86_64-linux-gnu -c bpf/calls.bpf.c -o calls.bpf.o
