@@ -9,6 +9,7 @@ from harness import cache, machine, runtimes, workloads
 
 DEBIAN = Path("/usr/lib/go-1.19/bin/go")
 SOURCES = workloads.SOURCES / "go"
+ARCH_HEADER = workloads.ARCH_SOURCES / "go_foreign.h"
 
 # How to link: whether with cgo, and the flags.
 BUILDS = {
@@ -26,27 +27,32 @@ BUILDS = {
 def toolchain(version):
     if version == "debian":
         return DEBIAN
+    if version == "path":
+        return "go"
     return runtimes.install(f"go-nocgo={version}") / "bin" / "go"
 
 
 def build(version, kind):
     go = toolchain(version)
     cgo, flags = BUILDS[kind]
+    # Go's own cache does not see a change of a header outside the package.
+    header = f"-I{ARCH_HEADER.parent} -DHEADER_{cache.identity(ARCH_HEADER)}"
     env = {
         "PATH": os.environ["PATH"],
         "GOCACHE": os.environ.get("GOCACHE", str(machine.BUILD / "go-cache")),
         "GOPATH": str(machine.BUILD / "go-path"),
         "GOTOOLCHAIN": "local",
         "CGO_ENABLED": str(int(cgo)),
-        "CGO_CFLAGS": "-O2 -g -fomit-frame-pointer",
-        "CC": workloads.tool("gcc"),
+        "CGO_CFLAGS": f"-O2 -g -fomit-frame-pointer {header}",
+        "CC": "/usr/bin/gcc",
+        "COMPILER_PATH": "/usr/lib/llvm-14/bin",  # or a cross compiler does not find lld
     }
 
     def compile_into(folder):
         command = [go, "build", "-buildvcs=false", *flags, "-o", folder / "workload"]
-        machine.run(command, cwd=SOURCES, env=env, timeout=runtimes.INSTALL_TIMEOUT)
+        workloads.run_compiler(command, cwd=SOURCES, env=env, timeout=runtimes.INSTALL_TIMEOUT)
 
-    key = [go, cgo, flags, [cache.identity(path) for path in sorted(SOURCES.iterdir())]]
+    key = [go, cgo, flags, header, [cache.identity(path) for path in sorted(SOURCES.iterdir())]]
     return cache.folder(key, compile_into) / "workload"
 
 

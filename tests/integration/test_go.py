@@ -15,14 +15,23 @@ TRACE_ID = "4bf92f3577b34da6a3ce929d0e0e4736"
 PROBE = probes.syscall("getpgid")
 LABELLED = probes.syscall("getpgid", flags=probes.USER | probes.LABELS)
 MATRIX = ["1.20", "1.21", "1.22", "1.23", "1.24", "1.25", "1.26"]
+ARM64 = [pytest.mark.arm64, pytest.mark.slow]
+
+
+def on_arm64(test):
+    return pytest.mark.arm64(pytest.mark.slow(test))
 
 
 def builds(*kinds, matrix="cgo-pie"):
-    """All kinds with Debian's Go and the newest, the first in guests, `matrix` with every Go."""
+    """All kinds with Debian's Go and the newest, the first in guests, `matrix` with every Go.
+
+    For arm64 the newest is the one on PATH.
+    """
     cases = [
-        pytest.param("debian", kind, marks=[] if index else [pytest.mark.every_kernel])
+        pytest.param("debian", kind, marks=ARM64 + ([] if index else [pytest.mark.every_kernel]))
         for index, kind in enumerate(kinds)
     ]
+    cases += [pytest.param("path", kind, marks=[*ARM64, pytest.mark.arm64_only]) for kind in kinds]
     more = [(version, matrix) for version in MATRIX]
     more += [(MATRIX[-1], kind) for kind in kinds if kind != matrix]
     cases += [pytest.param(*case, marks=pytest.mark.runtimes) for case in more]
@@ -45,6 +54,7 @@ def test_frames_and_lines_equal_runtime_callers(lines_client, spawn, version, ki
     assert {"main.inner", "main.outer"} <= inlined
 
 
+@on_arm64
 def test_first_stack_of_an_unknown_process_is_whole(lines_client, spawn):
     process = spawn([go.build("debian", "stripped"), "calls", "at-once"], stdout=-1, text=True)
     lines_client.follow(process.pid)
@@ -73,6 +83,7 @@ def test_c_and_go_interleave(client, spawn, version, kind):
     assert "libc" in stacks[2].frames[-1].module and "libc" in stacks[3].frames[-1].module
 
 
+@on_arm64
 def test_go_as_a_library(client, spawn):
     main = "int main(void) { raise(SIGSTOP); c_relay(1); return 0; }"
     program = workloads.build_text(
@@ -85,6 +96,7 @@ def test_go_as_a_library(client, spawn):
     assert go.has_in_order(stacks[0], "main.probe", *callers), stacks[0]
 
 
+@on_arm64
 def test_file_without_section_headers(lines_client, spawn, scratch):
     content = bytearray(go.build("debian", "stripped").read_bytes())
     content[0x28:0x30] = bytes(8)  # e_shoff
@@ -131,7 +143,8 @@ def test_samples_are_complete(client, spawn, version, kind):
     assert len(broken) <= len(stacks) / 100, "\n".join(broken[:10])
     roots = {"runtime.goexit", "runtime.mstart", "runtime.mcall", "runtime.morestack", "gogo"}
     outermost = [stack.frames[-1] for stack in stacks if stack.end == "complete"]
-    assert {f.function for f in outermost if f.kind == "go"} <= roots | {"runtime.rt0_go"}
+    roots |= {"runtime.rt0_go", "runtime.clone"}
+    assert {f.function for f in outermost if f.kind == "go"} <= roots
     in_vdso = [stack for stack in stacks if "vdso" in (stack.frames[0].module or "")]
     assert any("main.readClock" in stack.functions for stack in in_vdso)
 
@@ -184,6 +197,7 @@ def test_stackctl_refuses_a_label_without_a_value():
     assert "KEY=VALUE" in result.stderr
 
 
+@on_arm64
 @pytest.mark.parametrize("kind", ["plain", "stripped"])
 def test_unknown_version_gives_native_frames(client, spawn, scratch, kind):
     content = go.build("debian", kind).read_bytes()

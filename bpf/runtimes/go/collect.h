@@ -4,9 +4,7 @@
 #include "bpf/thread.h"
 #include "labels.h"
 #include "layout.h"
-
-/* A thread that the C library did not start has its thread pointer within its m. */
-#define GO_MAX_M_SIZE 4096
+#include ARCH_FILE(current.h)
 
 /*
  * Tells a snapshot of both stacks. Where the C library owns g0's, the frames go on above what Go
@@ -29,7 +27,7 @@ static __always_inline void go_note_system_stack(struct collection *collection,
 	}
 	capture->stack_end = from_libc ? 0 : g0->stack_high;
 	capture->other_stack_end = thread->stack_high;
-	sp = go_word(m + facts->m_vdso_sp);
+	sp = go_word(m + facts->m_vdso_sp) - GO_ARCH_VDSO_FRAME;
 	if (!go_on_goroutine(thread, sp))
 		sp = thread->saved_sp;
 	if (go_on_goroutine(thread, sp))
@@ -38,11 +36,13 @@ static __always_inline void go_note_system_stack(struct collection *collection,
 
 /* Returns the address of m.curg, or 0. */
 static __always_inline __u64 go_read_thread(struct collection *collection,
-					    const struct go_facts *facts, __u64 tls_offset)
+					    const struct go_facts *facts, __u64 bias)
 {
 	struct go_thread *thread = (struct go_thread *)collect_part(collection)->words;
 	__u64 tls = arch_thread_pointer(bpf_get_current_task_btf());
-	__u64 current = go_word(tls + tls_offset), m, goroutine;
+	__u64 slot = tls + (facts->tls_offset_slot ? go_word(bias + facts->tls_offset_slot)
+						   : (__u64)facts->tls_offset);
+	__u64 current = go_arch_current_g(facts, slot, collection->pc - bias), m, goroutine;
 	struct go_g *g = (struct go_g *)collection->memory;
 	bool from_libc;
 
@@ -50,13 +50,14 @@ static __always_inline __u64 go_read_thread(struct collection *collection,
 	if (!current || !go_read(g, sizeof(*g), current) || !g->m)
 		return 0;
 	m = g->m;
-	from_libc = tls - m >= GO_MAX_M_SIZE;
+	from_libc = go_arch_from_libc(facts, tls, m);
 	goroutine = go_word(m + facts->m_curg);
 	if (goroutine && (goroutine == current || go_read(g, sizeof(*g), goroutine))) {
 		thread->stack_low = g->stack_low;
 		thread->stack_high = g->stack_high;
 		thread->saved_sp = g->saved_sp;
 		thread->saved_pc = g->saved_pc;
+		thread->saved_link = g->saved_rest[facts->g_saved_link % GO_SAVED_REST];
 	}
 	collection->capture.stack_end = thread->stack_high;
 	/* Without C there is no way from a goroutine's stack to g0's. */
@@ -73,10 +74,7 @@ WALK_FUNCTION int go_collect(struct collection *collection, const struct attachm
 	if (!collection || !attachment)
 		return 0;
 	facts = (const struct go_facts *)attachment->facts.data;
-	goroutine = go_read_thread(collection, facts,
-				   facts->tls_offset_slot
-					   ? go_word(attachment->bias + facts->tls_offset_slot)
-					   : (__u64)facts->tls_offset);
+	goroutine = go_read_thread(collection, facts, attachment->bias);
 	labels = goroutine && collection->wants_labels ? go_word(goroutine + facts->g_labels) : 0;
 	if (labels)
 		go_collect_labels(collection, labels, facts->labels_in_map);

@@ -13,11 +13,14 @@ enum go_role {
 	GO_ROLE_NONE,
 	GO_ROLE_SYSTEMSTACK, /* calls on g0, and keeps its own frame on the goroutine's stack */
 	GO_ROLE_LEAVE,	     /* calls on g0 for good; the goroutine will resume in its caller */
+	GO_ROLE_LEAVING,     /* its start, while what leads back is still in registers */
 	GO_ROLE_SCHEDULE,    /* from here on m.curg is not the goroutine that left */
 	GO_ROLE_CALL_C,	     /* calls on g0, and notes there how deep the goroutine's stack is */
 	GO_ROLE_CALLBACK,    /* has a frame of the same size on both stacks */
 	GO_ROLE_INJECTED,    /* a signal handler made it look called from an interrupted pc */
 };
+
+#define GO_SAVED_REST 4
 
 /* The start of runtime.g. The worker checks it against the file's type information. */
 struct go_g {
@@ -25,23 +28,28 @@ struct go_g {
 	__u64 unused[4];
 	__u64 m;
 	__u64 saved_sp, saved_pc; /* g.sched */
+	__u64 saved_rest[GO_SAVED_REST];
 };
 
 /* The `data` of the facts. */
 struct go_facts {
 	__s64 tls_offset;      /* of the current g, from the thread pointer */
 	__u64 tls_offset_slot; /* in a library: the address at which the loader puts that offset */
+	__u64 text, text_size; /* Go's own code */
+	__u32 with_c;	       /* runtime/cgo is linked in */
+	__u32 g_saved_link;    /* an index of `saved_rest` */
 	__u32 g_labels;
 	__u32 m_g0, m_curg, m_vdso_sp;
 	__u32 labels_in_map; /* else in a slice */
-	__u32 call_c_slot;   /* where GO_ROLE_CALL_C keeps the g, from sp; the depth is below */
+	__u32 call_c_slot;   /* where GO_ROLE_CALL_C keeps the g, from sp */
 };
 
 /* The `words` of the capture. All are 0 on a thread that Go doesn't know. */
 struct go_thread {
 	__u64 stack_low, stack_high; /* of the goroutine; 0 if there is none */
 	__u64 saved_sp, saved_pc;
-	__u64 system_sp; /* where a switch to g0 starts */
+	__u64 saved_link; /* not 0 if the function at `saved_pc` has yet to save it */
+	__u64 system_sp;  /* where a switch to g0 starts */
 	__u64 call_c_slot;
 };
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "layout.h"
+#include ARCH_FILE(switches.h)
 
 /*
  * The part's `state` is this bit, and where the frame of the next callback is on g0, or 0 for the
@@ -39,8 +40,11 @@ WALK_INLINE bool go_step_leave(struct walk *walk, const struct go_thread *thread
 	if (!go_on_goroutine(thread, thread->saved_sp))
 		return go_stop(walk, STACKD_END_RUNTIME_UNREADABLE);
 	walk_push(walk, walk->pc, walk->module, walk->flags);
-	if (walk->end == WALK_RUNNING)
-		walk_advance(walk, thread->saved_pc, thread->saved_sp, FRAME_RETURN);
+	if (walk->end != WALK_RUNNING)
+		return true;
+	walk_advance(walk, thread->saved_pc, thread->saved_sp, FRAME_RETURN);
+	if (thread->saved_link)
+		walk_set_link(walk, thread->saved_link);
 	return true;
 }
 
@@ -54,7 +58,7 @@ WALK_INLINE bool go_step_call_c(struct walk *walk, const struct go_thread *threa
 		return go_resume_at(
 			walk, thread,
 			thread->system_sp - walk->sp < GO_CALL_C_FRAME ? thread->saved_sp : 0);
-	if (!walk_read(walk, slot - sizeof(depth), &depth) || !walk_read(walk, slot, &g))
+	if (!walk_read(walk, slot + GO_ARCH_DEPTH_SLOT, &depth) || !walk_read(walk, slot, &g))
 		return go_stop(walk, STACKD_END_STACK_UNREADABLE);
 	if (g)
 		return go_resume_at(walk, thread, thread->stack_high - depth);
@@ -62,7 +66,7 @@ WALK_INLINE bool go_step_call_c(struct walk *walk, const struct go_thread *threa
 	return false;
 }
 
-/* The first word of each callback's frame on g0 points to that of the next one out. */
+/* Each callback's frame on g0 points to that of the next one out. */
 WALK_INLINE bool go_step_callback(struct walk *walk, const struct go_thread *thread,
 				  struct capture_part *part)
 {
@@ -70,18 +74,23 @@ WALK_INLINE bool go_step_callback(struct walk *walk, const struct go_thread *thr
 
 	if (walk->sp != frame && !go_on_goroutine(thread, walk->sp))
 		return false;
-	if (!walk_read(walk, frame, &next))
+	if (!walk_read(walk, frame + GO_ARCH_CALLBACK_LINK, &next))
 		return go_stop(walk, STACKD_END_STACK_UNREADABLE);
 	part->state = next & ~GO_STATE_SCHEDULED;
 	walk->sp = frame;
 	return false;
 }
 
-WALK_INLINE bool go_step_injected(struct walk *walk)
+/* The steps that need nothing from the heap. */
+WALK_INLINE bool go_step_in_place(struct walk *walk, __u32 role)
 {
 	walk_push(walk, walk->pc, walk->module, walk->flags);
-	if (walk->end == WALK_RUNNING)
-		walk_return(walk, walk->sp + walk->rule.cfa_offset, 0);
+	if (walk->end != WALK_RUNNING)
+		return true;
+	if (role == GO_ROLE_INJECTED)
+		go_arch_injected(walk);
+	else
+		go_arch_leaving(walk);
 	return true;
 }
 
@@ -90,8 +99,8 @@ WALK_INLINE bool go_step(struct walk *walk, struct capture *capture __attribute_
 {
 	const struct go_thread *thread;
 
-	if (role == GO_ROLE_INJECTED)
-		return go_step_injected(walk);
+	if (role == GO_ROLE_INJECTED || role == GO_ROLE_LEAVING)
+		return go_step_in_place(walk, role);
 	if (role == GO_ROLE_SCHEDULE) {
 		if (part)
 			part->state |= GO_STATE_SCHEDULED;
@@ -102,7 +111,8 @@ WALK_INLINE bool go_step(struct walk *walk, struct capture *capture __attribute_
 	thread = (const struct go_thread *)part->words;
 	if (role == GO_ROLE_CALLBACK)
 		return go_step_callback(walk, thread, part);
-	if (go_on_goroutine(thread, walk->sp))
+	if (go_on_goroutine(thread, walk->sp) &&
+	    (role != GO_ROLE_LEAVE || GO_ARCH_LEAVE_KEEPS_RETURN))
 		return false; /* before the switch, or after the way back */
 	if (role == GO_ROLE_LEAVE)
 		return go_step_leave(walk, thread, part->state);

@@ -1,31 +1,12 @@
 /* The C side of the Go workload. */
 #include "foreign.h"
+#include "go_foreign.h"
 
 #include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
 
 static volatile int sink;
-
-/* Its frame is found by rbx, so the daemon walks its stacks, from a snapshot and by the full CFI.
- */
-__asm__(".text\n"
-	".globl c_leaf\n"
-	".type c_leaf, @function\n"
-	"c_leaf:\n"
-	".cfi_startproc\n"
-	"push %rbx\n"
-	".cfi_def_cfa_offset 16\n"
-	".cfi_offset %rbx, -16\n"
-	"mov %rsp, %rbx\n"
-	".cfi_def_cfa_register %rbx\n"
-	"xor %edi, %edi\n"
-	"call getpgid@PLT\n"
-	"pop %rbx\n"
-	".cfi_def_cfa %rsp, 8\n"
-	"ret\n"
-	".cfi_endproc\n"
-	".size c_leaf, . - c_leaf");
 
 __attribute__((noinline)) void c_relay(int depth)
 {
@@ -56,7 +37,7 @@ void c_work(void)
 /* Makes `garbage` the thread's g for one probe. Go's own variable is the only one in TLS. */
 void c_scribble(void *garbage)
 {
-	void *volatile *g = (void **)__builtin_thread_pointer() - 1;
+	void *volatile *g = (void **)__builtin_thread_pointer() + ONLY_TLS_WORD;
 	void *real = *g;
 	sigset_t all, before;
 

@@ -15,7 +15,7 @@ func goCallback(depth C.int) {
 	case depth == 0:
 		probe()
 		C.c_leaf()
-	default:
+	case depth == -1:
 		allocate()
 	}
 }
@@ -28,5 +28,6 @@ func foreign() {
 func init() {
 	modes["foreign"] = foreign
 	modes["busy"] = func() { busy([]func(){func() { C.c_work() }, func() { C.c_relay(-1) }}) }
+	episodes = append(episodes, func() { C.c_relay(-2) })
 	scribbleOverG = func(words []uintptr) { C.c_scribble(unsafe.Pointer(&words[0])) }
 }

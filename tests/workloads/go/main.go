@@ -14,6 +14,7 @@ var modes = map[string]func(){
 	"busy":     func() { busy(nil) },
 	"labels":   labels,
 	"scribble": scribble,
+	"steps":    steps,
 	"switches": switches,
 }
 
@@ -36,7 +37,7 @@ func probe() {
 
 func main() {
 	if len(os.Args) < 3 {
-		syscall.Tgkill(os.Getpid(), syscall.Gettid(), syscall.SIGSTOP)
+		raise(syscall.SIGSTOP)
 	}
 	modes[os.Args[1]]()
 }

@@ -8,6 +8,7 @@
 #define NEWEST_MINOR 26
 
 #define MAX_TABLE_SIZE (512 * MIB)
+#define MAX_DYNAMIC_SIZE 65536
 #define MAX_SEARCHED (256 * MIB) /* a sparse file can claim any amount of data */
 
 #define BUILD_INFO_MAGIC "\xff Go buildinf:"
@@ -95,10 +96,46 @@ size_t go_binary_read(const struct go_binary *binary, uint64_t address, void *ou
 				  size);
 }
 
-/* lld leaves a relocated word as 0. It lists the relative relocations first, by address. */
-static uint64_t relocated(const struct elf_file *file, uint64_t address)
+struct relocation_tags {
+	uint64_t address, size;
+};
+
+static int note_relocation_tag(void *ctx, const void *entry, uint64_t index __attribute__((unused)))
 {
-	struct extent list = elf_file_section_named(file, ".rela.dyn");
+	struct relocation_tags *tags = ctx;
+	Elf64_Dyn tag;
+
+	memcpy(&tag, entry, sizeof(tag));
+	if (tag.d_tag == DT_RELA)
+		tags->address = tag.d_un.d_ptr;
+	else if (tag.d_tag == DT_RELASZ)
+		tags->size = tag.d_un.d_val;
+	return tag.d_tag == DT_NULL;
+}
+
+static struct extent find_relocations(const struct elf_file *file)
+{
+	struct relocation_tags tags = {0};
+	struct extent list;
+	GElf_Phdr segment;
+	size_t index = 0;
+
+	if (!elf_file_next_segment(file, PT_DYNAMIC, &index, &segment))
+		return (struct extent){0};
+	elf_file_scan(file,
+		      (struct extent){segment.p_offset, MIN(segment.p_filesz, MAX_DYNAMIC_SIZE)},
+		      sizeof(Elf64_Dyn), note_relocation_tag, &tags);
+	list = elf_file_extent_at(file, tags.address);
+	list.size = MIN(list.size, tags.size);
+	return list;
+}
+
+/*
+ * lld leaves a relocated word as 0, and GNU ld for arm64 leaves out its addend. Both list the
+ * relative relocations first, by address.
+ */
+static uint64_t relocated(const struct elf_file *file, struct extent list, uint64_t address)
+{
 	uint64_t low = 0, high = list.size / sizeof(Elf64_Rela);
 
 	while (low < high) {
@@ -107,7 +144,7 @@ static uint64_t relocated(const struct elf_file *file, uint64_t address)
 
 		if (!elf_file_read_entry(file, list, middle, &entry, sizeof(entry)))
 			break;
-		if (ELF64_R_TYPE(entry.r_info) != GO_ARCH_RELATIVE || entry.r_offset > address)
+		if (ELF64_R_TYPE(entry.r_info) != go_arch_relative || entry.r_offset > address)
 			high = middle;
 		else if (entry.r_offset < address)
 			low = middle + 1;
@@ -119,10 +156,11 @@ static uint64_t relocated(const struct elf_file *file, uint64_t address)
 
 uint64_t go_binary_pointer(const struct go_binary *binary, uint64_t address)
 {
-	uint64_t word = 0;
+	uint64_t word = relocated(binary->file, binary->relocations, address);
 
-	go_binary_read(binary, address, &word, sizeof(word));
-	return word ?: relocated(binary->file, address);
+	if (!word)
+		go_binary_read(binary, address, &word, sizeof(word));
+	return word;
 }
 
 static uint64_t word_of(const struct go_binary *binary, uint64_t address, unsigned int index)
@@ -221,7 +259,8 @@ static uint32_t known_minor(const struct elf_file *file)
 
 int go_binary_open(const struct elf_file *file, struct go_binary *out)
 {
-	struct go_binary binary = {.file = file, .minor = known_minor(file)};
+	struct go_binary binary = {
+		.file = file, .minor = known_minor(file), .relocations = find_relocations(file)};
 	uint64_t module = binary.minor ? find_module(&binary) : 0;
 	int r = module ? load_table(&binary, module) : -ENOEXEC;
 	unsigned int shift = binary.table.since_1_20 ? MODULE_COVERAGE_WORDS : 0;

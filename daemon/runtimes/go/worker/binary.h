@@ -16,6 +16,7 @@ struct go_binary {
 	struct pclntab table;
 	uint64_t types, types_end;
 	struct extent function_data;
+	struct extent relocations;
 };
 
 /* Returns whether Go built the file. The text is like "go1.21.3", or empty before Go 1.18. */

@@ -55,7 +55,9 @@ bool pclntab_parse(struct bytes bytes, uint64_t text, struct pclntab *out)
 	struct pclntab table = {.text = text, .since_1_20 = magic == MAGIC_1_20};
 	uint64_t count;
 
-	take_u32(&header); /* the sizes of instructions and of pointers */
+	cursor_take(&header, 2);
+	table.quantum = cursor_u8(&header);
+	cursor_u8(&header); /* the size of a pointer */
 	count = cursor_unsigned(&header, sizeof(uint64_t));
 	cursor_take(&header, 2 * sizeof(uint64_t)); /* the number of files, and an unused word */
 	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || !take_parts(&header, bytes, &table) ||
@@ -130,6 +132,7 @@ struct go_values pclntab_values(const struct pclntab *table, const struct go_fun
 		.end = function->start,
 		.limit = function->end,
 		.value = -1,
+		.quantum = table->quantum,
 	};
 }
 
@@ -137,7 +140,7 @@ struct go_values pclntab_values(const struct pclntab *table, const struct go_fun
 bool go_values_next(struct go_values *values)
 {
 	uint32_t change = (uint32_t)cursor_uleb(&values->cursor);
-	uint32_t length = (uint32_t)cursor_uleb(&values->cursor);
+	uint64_t length = (uint64_t)(uint32_t)cursor_uleb(&values->cursor) * values->quantum;
 
 	if ((!change && values->begun) || values->cursor.failed || values->end >= values->limit)
 		return false;

@@ -16,6 +16,7 @@ struct pclntab {
 	struct bytes names, units, files, values, functions;
 	uint64_t text; /* the address that entries count from */
 	uint32_t function_count;
+	uint8_t quantum; /* the unit of lengths of code */
 	bool since_1_20;
 };
 
@@ -33,6 +34,7 @@ struct go_values {
 	struct cursor cursor;
 	uint64_t start, end, limit;
 	int32_t value;
+	uint8_t quantum;
 	bool begun;
 };
 

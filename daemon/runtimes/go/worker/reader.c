@@ -17,7 +17,18 @@ static void add_range(struct runtime_facts *facts, uint64_t start, uint64_t size
 			(struct runtime_range){start, (uint32_t)MIN(size, UINT32_MAX), role};
 }
 
-/* The linker drops asmcgocall and cgocallback where it can, but never systemstack. */
+static void add_roles(const struct go_binary *binary, const struct go_function *function,
+		      enum go_role role, struct runtime_facts *facts)
+{
+	uint64_t leaving = go_arch_leaving_size(binary, function);
+
+	if (leaving)
+		add_range(facts, function->start, leaving, GO_ROLE_LEAVING);
+	if (role)
+		add_range(facts, function->start, function->end - function->start, role);
+}
+
+/* The linker drops asmcgocall and cgocallback where it can, and crosscall2 is runtime/cgo's. */
 static bool read_special_functions(const struct go_binary *binary, struct runtime_facts *facts,
 				   struct go_facts *go)
 {
@@ -26,18 +37,19 @@ static bool read_special_functions(const struct go_binary *binary, struct runtim
 	for (uint32_t i = 0; i < binary->table.function_count; i++) {
 		uint8_t code[GO_ARCH_MAX_CODE];
 		struct go_function function;
-		enum go_role role = pclntab_function(&binary->table, i, &function)
-					    ? go_role_of(&function)
-					    : GO_ROLE_NONE;
+		enum go_role role;
 
-		if (role == GO_ROLE_SYSTEMSTACK)
+		if (!pclntab_function(&binary->table, i, &function))
+			continue;
+		role = go_role_of(&function);
+		go->with_c |= go_is_assembly(&function, "crosscall2");
+		if (go_is_assembly(&function, go_arch_tls_function))
 			has_tls = go_arch_find_tls(go_read_code(binary, &function, code),
 						   function.start, go);
 		if (role == GO_ROLE_CALL_C &&
 		    !go_arch_find_call_c_slot(go_read_code(binary, &function, code), go))
 			return false;
-		if (role)
-			add_range(facts, function.start, function.end - function.start, role);
+		add_roles(binary, &function, role, facts);
 	}
 	return has_tls;
 }
@@ -50,6 +62,8 @@ static bool read_facts(const struct elf_file *file, struct runtime_facts *facts)
 	if (go_binary_open(file, &binary) < 0 || !go_read_layouts(&binary, &go) ||
 	    !read_special_functions(&binary, facts, &go))
 		return false;
+	go.text = binary.table.text;
+	go.text_size = pclntab_entry(&binary.table, binary.table.function_count) - go.text;
 	go.labels_in_map = binary.minor < FIRST_WITH_LABEL_SLICE;
 	memcpy(facts->data, &go, sizeof(go));
 	return true;

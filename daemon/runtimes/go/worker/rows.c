@@ -29,6 +29,11 @@ static bool is(const struct go_function *function, const char *name)
 	return !strcmp(function->name, name);
 }
 
+bool go_is_assembly(const struct go_function *function, const char *name)
+{
+	return (function->flags & GO_FLAG_ASSEMBLY) && is(function, name);
+}
+
 enum go_role go_role_of(const struct go_function *function)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(roles); i++)
@@ -46,13 +51,6 @@ struct bytes go_read_code(const struct go_binary *binary, const struct go_functi
 	return (struct bytes){buffer, go_binary_read(binary, function->start, buffer, size)};
 }
 
-static bool is_called_from_c(const struct go_function *function)
-{
-	return (function->flags & GO_FLAG_ASSEMBLY) &&
-	       (is(function, "crosscall2") || is(function, "runtime.sigtramp") ||
-		is(function, "runtime.sigprofNonGoWrapper"));
-}
-
 /* Go marks sigtramp too, as it can't follow a signal. gogo leaves a stack and never returns. */
 static bool is_outermost(const struct go_function *function)
 {
@@ -63,8 +61,8 @@ static bool is_outermost(const struct go_function *function)
 
 static bool returns_from_signal(const struct go_function *function)
 {
-	return (function->flags & GO_FLAG_ASSEMBLY) &&
-	       (is(function, "runtime.sigreturn") || is(function, "runtime.sigreturn__sigaction"));
+	return go_is_assembly(function, "runtime.sigreturn") ||
+	       go_is_assembly(function, "runtime.sigreturn__sigaction");
 }
 
 /* The kernel makes its first byte a return address, and those are looked up one byte back. */
@@ -77,28 +75,15 @@ static int add_signal_return(const struct go_function *function, struct cfi_over
 	return cfi_overlay_add(out, function->start - 1, function->end, rule);
 }
 
-/* Functions that call the vDSO or C realign or switch the stack, but keep the frame pointer. */
-static int add_by_frame_pointer(const struct go_binary *binary, const struct go_function *function,
-				const struct go_values *sizes, struct cfi_overlay *out)
-{
-	uint64_t start = sizes->start - function->start, end = sizes->end - function->start;
-	uint8_t code[GO_ARCH_MAX_CODE];
-	struct unwind_rule rule;
-
-	if (!go_arch_frame_pointer(go_read_code(binary, function, code), &start, &end, &rule))
-		return 0;
-	return cfi_overlay_add(out, sizes->start, function->start + start,
-			       go_arch_rule(sizes->value, false))
-		       ?: cfi_overlay_add(out, function->start + start, function->start + end,
-					  rule);
-}
-
 static int add_function(const struct go_binary *binary, const struct go_function *function,
 			struct cfi_overlay *out)
 {
 	struct go_values sizes = pclntab_values(&binary->table, function, function->frame_sizes);
-	bool moves_sp = (function->flags & GO_FLAG_WRITES_SP) && !go_role_of(function);
-	bool from_c = is_called_from_c(function);
+	struct go_stretch stretch = {
+		.binary = binary,
+		.function = function,
+		.moves_sp = (function->flags & GO_FLAG_WRITES_SP) && !go_role_of(function),
+	};
 	int r = 0;
 
 	if (is_outermost(function))
@@ -107,15 +92,15 @@ static int add_function(const struct go_binary *binary, const struct go_function
 	if (returns_from_signal(function))
 		return add_signal_return(function, out);
 	while (r == 0 && go_values_next(&sizes)) {
-		if (moves_sp && sizes.value > 0)
-			r = add_by_frame_pointer(binary, function, &sizes, out);
-		if (r == 0)
-			r = cfi_overlay_add(out, sizes.start, sizes.end,
-					    go_arch_rule(sizes.value, from_c));
+		stretch.start = sizes.start;
+		stretch.end = sizes.end;
+		stretch.size = sizes.value;
+		stretch.first_size = stretch.first_size ?: sizes.value;
+		r = go_arch_add_rows(&stretch, out);
 	}
-	if (r == 0 && function->end - sizes.end < MAX_PADDING)
-		r = cfi_overlay_add(out, sizes.end, function->end,
-				    go_arch_rule(sizes.value, from_c));
+	if (r == 0 && function->end - sizes.end < MAX_PADDING && out->count &&
+	    out->rows[out->count - 1].end == stretch.end)
+		out->rows[out->count - 1].end = function->end;
 	return r;
 }
 

@@ -5,6 +5,7 @@
 #include "daemon/cfi/compile.h"
 #include "daemon/runtimes/go/worker/binary.h"
 
+bool go_is_assembly(const struct go_function *function, const char *name);
 enum go_role go_role_of(const struct go_function *function);
 
 /* Reads the start of a function into `buffer`, which has GO_ARCH_MAX_CODE bytes. */

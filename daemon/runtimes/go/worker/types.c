@@ -105,6 +105,15 @@ static bool g_starts_as_expected(const struct go_binary *binary, uint64_t g)
 	       find_field(binary, saved.type, "pc").offset == sizeof(uint64_t);
 }
 
+static bool find_saved_link(const struct go_binary *binary, uint64_t g, uint32_t *index)
+{
+	uint64_t offset = find_field(binary, find_field(binary, g, "sched").type, "lr").offset;
+
+	offset -= offsetof(struct go_g, saved_rest) - offsetof(struct go_g, saved_sp);
+	*index = (uint32_t)(offset / sizeof(uint64_t));
+	return offset < GO_SAVED_REST * sizeof(uint64_t);
+}
+
 bool go_read_layouts(const struct go_binary *binary, struct go_facts *facts)
 {
 	uint64_t g = find_g(binary), m;
@@ -113,7 +122,8 @@ bool go_read_layouts(const struct go_binary *binary, struct go_facts *facts)
 		return false;
 	m = go_binary_pointer(binary,
 			      find_field(binary, g, "m").type + offsetof(struct type, element));
-	return take_offset(binary, g, "labels", &facts->g_labels) &&
+	return find_saved_link(binary, g, &facts->g_saved_link) &&
+	       take_offset(binary, g, "labels", &facts->g_labels) &&
 	       take_offset(binary, m, "g0", &facts->m_g0) &&
 	       take_offset(binary, m, "curg", &facts->m_curg) &&
 	       take_offset(binary, m, "vdsoSP", &facts->m_vdso_sp);

@@ -18,6 +18,9 @@
 /* The length of both instructions that load the offset of g into a register. */
 #define OFFSET_LOAD_SIZE 7
 
+const uint32_t go_arch_relative = R_X86_64_RELATIVE;
+const char go_arch_tls_function[] = "runtime.systemstack";
+
 /* The offset after the first `pattern`, or 0. */
 static size_t after(struct bytes code, const char *pattern)
 {
@@ -69,8 +72,21 @@ bool go_arch_find_call_c_slot(struct bytes code, struct go_facts *facts)
 	return facts->call_c_slot;
 }
 
+uint64_t go_arch_leaving_size(const struct go_binary *binary __attribute__((unused)),
+			      const struct go_function *function __attribute__((unused)))
+{
+	return 0;
+}
+
+static bool is_called_from_c(const struct go_function *function)
+{
+	return go_is_assembly(function, "crosscall2") ||
+	       go_is_assembly(function, "runtime.sigtramp") ||
+	       go_is_assembly(function, "runtime.sigprofNonGoWrapper");
+}
+
 /* Go's frames are found by sp alone, so rbp is restored only for C. */
-struct unwind_rule go_arch_rule(int32_t frame_size, bool from_c)
+static struct unwind_rule by_sp(int32_t frame_size, bool from_c)
 {
 	/* Around vfork the return address is popped, since the child would overwrite it. */
 	if (frame_size == -WORD)
@@ -86,8 +102,11 @@ struct unwind_rule go_arch_rule(int32_t frame_size, bool from_c)
 	};
 }
 
-bool go_arch_frame_pointer(struct bytes code, uint64_t *start, uint64_t *end,
-			   struct unwind_rule *rule)
+/*
+ * Narrows the offsets from `*start` to `*end`, over which a function has a frame, to those at which
+ * the frame pointer points to it. Returns false if there are none.
+ */
+static bool narrow_to_frame_pointer(struct bytes code, uint64_t *start, uint64_t *end)
 {
 	static const char add_to_sp[] = "\x48\x83\xc4";
 	const size_t add_size = strlen(add_to_sp) + 1;
@@ -101,9 +120,33 @@ bool go_arch_frame_pointer(struct bytes code, uint64_t *start, uint64_t *end,
 	/* Up to Go 1.20 an epilogue restores rbp before it gives up the frame. */
 	if (*end >= add_size && !memcmp(code.data + *end - add_size, add_to_sp, add_size - 1))
 		*end -= add_size;
-	*rule = (struct unwind_rule){.kind = RULE_FP,
-				     .cfa_offset = FRAME_RECORD,
-				     .fp_offset = -FRAME_RECORD,
-				     .arg = RULE_ARG_FINAL};
 	return *start < *end;
+}
+
+/* Functions that call the vDSO or C realign or switch the stack, but keep the frame pointer. */
+static int add_by_frame_pointer(const struct go_stretch *stretch, struct cfi_overlay *out)
+{
+	static const struct unwind_rule rule = {.kind = RULE_FP,
+						.cfa_offset = FRAME_RECORD,
+						.fp_offset = -FRAME_RECORD,
+						.arg = RULE_ARG_FINAL};
+	uint64_t entry = stretch->function->start;
+	uint64_t start = stretch->start - entry, end = stretch->end - entry;
+	uint8_t buffer[GO_ARCH_MAX_CODE];
+	struct bytes code = go_read_code(stretch->binary, stretch->function, buffer);
+
+	if (!narrow_to_frame_pointer(code, &start, &end))
+		return 0;
+	return cfi_overlay_add(out, stretch->start, entry + start, by_sp(stretch->size, false))
+		       ?: cfi_overlay_add(out, entry + start, entry + end, rule);
+}
+
+int go_arch_add_rows(const struct go_stretch *stretch, struct cfi_overlay *out)
+{
+	int r = stretch->moves_sp && stretch->size > 0 ? add_by_frame_pointer(stretch, out) : 0;
+
+	return r
+		       ?: cfi_overlay_add(
+				  out, stretch->start, stretch->end,
+				  by_sp(stretch->size, is_called_from_c(stretch->function)));
 }

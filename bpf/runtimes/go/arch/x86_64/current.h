@@ -1,0 +1,21 @@
+/* How the collector finds the thread's g on x86-64: it is always in thread-local storage. */
+#pragma once
+
+/* How far below m.vdsoSP the frame that calls the vDSO reaches, beyond the red zone. */
+#define GO_ARCH_VDSO_FRAME 0
+
+#define GO_MAX_M_SIZE 4096
+
+/* `pc` is the leaf's, as an address of the file. */
+static __always_inline __u64 go_arch_current_g(const struct go_facts *facts __attribute__((unused)),
+					       __u64 tls_slot, __u64 pc __attribute__((unused)))
+{
+	return go_word(tls_slot);
+}
+
+/* A thread that the C library did not start has its thread pointer within its m. */
+static __always_inline bool go_arch_from_libc(const struct go_facts *facts __attribute__((unused)),
+					      __u64 tls, __u64 m)
+{
+	return tls - m >= GO_MAX_M_SIZE;
+}
