@@ -1,6 +1,2 @@
-if(ruby IN_LIST RUNTIMES_LEFT_OUT)
-	return()
-endif()
-
 stackd_fuzzer(ruby_file SOURCES fuzz_file.c LIBRARIES daemon_runtime_readers)
 stackd_fuzzer(ruby_label SOURCES fuzz_label.c LIBRARIES daemon_runtimes)
