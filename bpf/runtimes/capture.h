@@ -17,8 +17,7 @@ struct capture_part {
 	__u32 module;
 	__u16 runtime;
 	__u16 own_code_role; /* these two are its attachment's */
-	__u16 flaw;
-	__u16 index;
+	__u32 flaw;
 	__u32 first_frame; /* its frames end where the next part's begin */
 	__u32 frame_limit;
 	__u32 next_frame; /* for the step: `first_frame` at the start of a walk */

@@ -31,7 +31,6 @@ WALK_FUNCTION int collect_from(struct collection *collection, __u32 module)
 				      .runtime = attachment->facts.runtime,
 				      .own_code_role = attachment->facts.own_code_role,
 				      .flaw = attachment->flaw,
-				      .index = collection->part_index,
 				      .first_frame = collection->capture.frame_count};
 #define CALL_COLLECT(name)                                               \
 	if (runtime_is_on(RUNTIME_NUMBER_##name) && !attachment->flaw && \

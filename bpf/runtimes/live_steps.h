@@ -30,7 +30,8 @@ static __always_inline bool runtimes_live_step(struct scratch *work, struct coll
 	const struct attachment *attachment = NULL;
 
 	if (part && !part->flaw) {
-		collection->part_index = part->index;
+		collection->part_index =
+			((__u64)part - (__u64)collection->capture.parts) / sizeof(*part);
 		collection->attachment_module = part->module;
 		attachment = collect_attachment(collection);
 	}
