@@ -73,7 +73,8 @@ static __always_inline bool arch_after_breakpoint(const __u64 *regs __attribute_
 
 /*
  * A program sets this without the kernel, which notes it when the thread next leaves its CPU. Until
- * then it is 0 for the first thread. Other threads are given theirs when they are made.
+ * then the first thread has 0, or what it had before its exec. Others get theirs when they are
+ * made.
  */
 static __always_inline __u64 arch_thread_pointer(const struct task_struct *task)
 {
