@@ -48,8 +48,10 @@ def ruby_frames(stack):
     return interpreters.frames_of(stack, "ruby")
 
 
-def run_script(client, ruby, script, *arguments, flags=(), env=(), **options):
-    argv = [ruby, "--disable-gems", *flags, SCRIPTS / script, extension(ruby), *arguments]
+def run_script(client, ruby, script, *arguments, flags=(), env=(), program=None, **options):
+    """`program` is a command that stands in for `ruby`."""
+    argv = [*(program or [ruby]), "--disable-gems", *flags, SCRIPTS / script, extension(ruby)]
+    argv += arguments
     probe = uprobe(extension(ruby), "ruby_probe")
     return interpreters.run_reporting(client, argv, probe, {**ENVIRONMENT, **dict(env)}, **options)
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import elf, machine, workloads
+from harness import elf, interpreters, machine, workloads
 from harness.probes import uprobe
 from perl_support import (
     SCENES,
@@ -17,6 +17,8 @@ from perl_support import (
     perl_frames,
     run_script,
 )
+
+pytestmark = [pytest.mark.arm64, pytest.mark.slow]
 
 RUNTIMES = ["perl"]
 PERL = Path("/usr/bin/perl")
@@ -32,22 +34,26 @@ def assert_native_only(results, end):
 @pytest.mark.every_kernel
 def test_frames_equal_callers(client):
     few = ["branches", "sorts", "callbacks", "recursion"]
-    check_scenes(client, PERL, few if machine.GUEST else SCENES)
+    check_scenes(
+        client, PERL, few if machine.GUEST and machine.ARCHITECTURE == "x86_64" else SCENES
+    )
 
 
 def test_shared_build(client):
-    library = workloads.LIBC.with_name("libperl.so.5.36")
-    embedder = workloads.build("perl_main.c", libraries=[library], flags=compiler_flags(PERL))
+    flags = [*compiler_flags(PERL), "-l:libperl.so.5.36"]
+    if machine.ARCHITECTURE == "aarch64":  # where no other has a copy of a library's variable
+        flags += ["-fno-pie", "-no-pie"]
+    embedder = workloads.build("perl_main.c", flags=flags)
     assert re.search("_COPY .* PL_thr_key", machine.run(["readelf", "-Wr", embedder]).stdout)
     check_scenes(client, PERL, program=embedder)
 
 
 def test_samples_are_complete(client):
-    check_samples(client, PERL, 3000)
+    check_samples(client, PERL, interpreters.scaled(3000))
 
 
 def test_samples_of_nested_callbacks_are_in_order(client):
-    check_nested_samples(client, PERL, 2000)
+    check_nested_samples(client, PERL, interpreters.scaled(2000))
 
 
 def test_repeated_and_forked_stacks_share_ids(client):

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import interpreters
+from harness import interpreters, machine
 from php_support import (
     MODES,
     Php,
@@ -17,6 +17,8 @@ from php_support import (
     ran_generated_code,
     run_scenes,
 )
+
+pytestmark = [pytest.mark.arm64, pytest.mark.slow]
 
 RUNTIMES = ["php"]
 PHP = Php("/usr/bin/php-config8.2")
@@ -49,11 +51,12 @@ def test_frames_equal_backtraces_in_short(client):
 
 @pytest.mark.parametrize("mode", ["plain", "tracing_jit"])
 def test_samples_are_complete(client, mode):
-    check_samples(client, PHP, mode, 3000)
+    check_samples(client, PHP, mode, interpreters.scaled(3000))
 
 
 def test_samples_in_patterns_and_at_the_edges_of_calls(client):
-    stacks = interpreters.sample(client, [*PHP.command("scenes.php"), "edges"], 1000)
+    argv = [*PHP.command("scenes.php"), "edges"]
+    stacks = interpreters.sample(client, argv, interpreters.scaled(1000))
     complete = interpreters.assert_complete_and_named(stacks, "php")
     for stack in complete:
         assert_sample_in_order(stack)
@@ -91,7 +94,11 @@ def test_jits_code_does_not_pass_for_a_patterns(client):
 
 
 def test_search_that_is_misled_is_not_complete(client):
-    [(stack, _)] = run_scenes(client, PHP, ["generated_after_match"])
+    [(stack, expected)] = run_scenes(client, PHP, ["generated_after_match"])
+    if machine.ARCHITECTURE == "aarch64":  # where there is no search
+        assert stack.functions[:3] == ["php_probe", None, "zif_native_generated"]
+        assert (php_frames(stack), stack.end) == (expected, "complete")
+        return
     assert stack.functions[2].startswith("pcre2_jit_match") and stack.frames[2].guessed, stack
     assert stack.end == "no_unwind_info", stack
 

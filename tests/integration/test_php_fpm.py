@@ -11,6 +11,8 @@ from harness.probes import perf_event
 from harness.processes import Process
 from php_support import SCENES, SCRIPTS, Php, check_results, php_frames
 
+pytestmark = [pytest.mark.arm64, pytest.mark.slow]
+
 RUNTIMES = ["php"]
 PHP = Php("/usr/bin/php-config8.2")
 BEGIN, END, PARAMETERS, STDIN, STDOUT = 1, 3, 4, 5, 6
@@ -95,11 +97,11 @@ def test_samples_of_a_worker_that_compiled_nothing(client, scratch, cleanup):
     fpm.request("busy.php", ROUNDS=1)
     machine.wait_until(lambda: set(fpm.workers()) - {first}, "the next worker")
     client.follow(*fpm.workers())
-    client.attach(perf_event(1999))
+    client.attach(perf_event(interpreters.FREQUENCY))
     with ThreadPoolExecutor() as pool:
         pool.submit(fpm.request, "busy.php", ROUNDS=1 << 40)
         try:
-            client.wait_for_calls(3000)
+            client.wait_for_calls(interpreters.scaled(3000))
             client.detach()
         finally:
             machine.run(["kill", "-KILL", *fpm.workers()])

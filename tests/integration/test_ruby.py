@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import interpreters, workloads
+from harness import interpreters, machine, workloads
 from harness.probes import uprobe
 from ruby_support import (
     YJIT,
@@ -17,29 +17,45 @@ from ruby_support import (
     run_script,
 )
 
+pytestmark = [pytest.mark.arm64, pytest.mark.slow]
+
 RUNTIMES = ["ruby"]
 RUBY = Path("/usr/bin/ruby")
 LIBRARY = workloads.LIBC.with_name("libruby-3.1.so.3.1")
+HAS_YJIT = machine.ARCHITECTURE == "x86_64"  # until 3.2
 
 
-@pytest.mark.parametrize("flags", [[], YJIT], ids=["interpreted", "yjit"])
+def with_and_without(yjit):
+    modes = {"interpreted": [], "yjit": yjit} if HAS_YJIT else {"interpreted": []}
+    return pytest.mark.parametrize("flags", modes.values(), ids=modes)
+
+
+@with_and_without(YJIT)
 def test_frames_equal_backtraces(client, flags):
     check_scenes(client, RUBY, flags=flags)
 
 
 @pytest.mark.every_kernel
 def test_frames_on_every_kernel(client):
-    check_scenes(client, RUBY, ["classes", "fibers", "passes"], flags=YJIT)
+    check_scenes(client, RUBY, ["classes", "fibers", "passes"], flags=YJIT * HAS_YJIT)
 
 
-@pytest.mark.parametrize("flags", [[], ["--yjit"]], ids=["interpreted", "yjit"])
+@with_and_without(["--yjit"])
 def test_samples_are_complete(client, flags):
-    check_samples(client, RUBY, 2000, flags)
+    check_samples(client, RUBY, interpreters.scaled(2000), flags)
 
 
-@pytest.mark.parametrize("flags", [[], YJIT], ids=["interpreted", "yjit"])
+@with_and_without(YJIT)
 def test_other_generated_code_is_not_taken_for_yjit(client, flags):
     check_generated_code(client, RUBY, flags)
+
+
+@pytest.mark.arm64_only
+def test_library_that_is_opened_late(client):
+    """Its thread-local variables are then at no fixed distance from the thread pointer."""
+    env = {"GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=0"}
+    program = [workloads.build("ruby_main.c"), LIBRARY]
+    check_scenes(client, RUBY, ["classes", "threads"], program=program, env=env)
 
 
 def test_repeats_and_forked_workers_share_a_stack(client):

@@ -3,7 +3,8 @@
 #include <dlfcn.h>
 #include <php.h>
 #include <signal.h>
-#include <sys/mman.h>
+
+#include "routines.h"
 
 #define NOINLINE __attribute__((noinline))
 
@@ -69,14 +70,9 @@ PHP_FUNCTION(native_scribble)
  */
 PHP_FUNCTION(native_generated)
 {
-	/* push %rbp; mov %rsp,%rbp; call *%rsi; pop %rbp; ret */
-	static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd6, 0x5d, 0xc3};
 	const char *volatile left_over[64] = {ZEND_NUM_ARGS() > 1 ? address_in_matcher() : NULL};
-	void *page = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
-			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	memcpy(page, code, sizeof(code));
-	((void (*)(long, void (*)(long)))page)(number_argument(execute_data, 1), php_probe);
+	generate_routine(true)(php_probe, number_argument(execute_data, 1));
 	RETURN_BOOL(left_over[0]);
 }
 

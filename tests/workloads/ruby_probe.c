@@ -1,7 +1,8 @@
 /* A C extension for Ruby. Tests probe ruby_probe(). */
 #include <ruby.h>
 #include <ruby/thread.h>
-#include <sys/mman.h>
+
+#include "routines.h"
 
 #define KEPT __attribute__((noinline))
 
@@ -48,33 +49,11 @@ KEPT VALUE ruby_relay(VALUE self)
 	return Qnil;
 }
 
-/* Copies of these two stand for another library's generated code. */
-#define ROUTINE_SIZE 64
-
-static void frameless_routine(void (*callee)(long), long number)
-{
-	callee(number);
-	KEEP_FRAME();
-}
-
-static void framed_routine(void (*callee)(long), long number)
-{
-	callee(number);
-	__asm__ volatile("" : : "r"(__builtin_frame_address(0)) : "memory");
-}
-
-static __typeof__(framed_routine) *routine;
+static routine_t *routine;
 
 static VALUE generate(VALUE self, VALUE framed)
 {
-	char *code = mmap(NULL, ROUTINE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
-			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	if (code == MAP_FAILED)
-		rb_sys_fail("mmap");
-	memcpy(code, RTEST(framed) ? framed_routine : frameless_routine, ROUTINE_SIZE);
-	__builtin___clear_cache(code, code + ROUTINE_SIZE);
-	routine = (__typeof__(routine))code;
+	routine = generate_routine(RTEST(framed));
 	return self;
 }
 

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "layout.h"
+#include "native.h"
 
 /* Bits of the part's `state`. */
 #define INTERPRETER_IN_GROUP 1
@@ -63,9 +64,9 @@ WALK_INLINE void interpreter_go_back(struct walk *walk, struct capture_part *par
 /* Whether an address on the C stack is known to belong to a caller of the current frame. */
 WALK_INLINE bool interpreter_is_callers(const struct walk *walk, __u64 address)
 {
-	if (walk->rule.kind == RULE_SP || walk->rule.kind == RULE_RA_REG)
-		return address >= walk->sp + walk->rule.cfa_offset;
-	return walk->rule.kind == RULE_FP && address >= walk->fp + walk->rule.cfa_offset;
+	__u64 end = interpreter_frame_end(walk);
+
+	return end && address >= end;
 }
 
 /* What another runtime's steps have done to its part could not be taken back. */

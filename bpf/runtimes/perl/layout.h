@@ -23,7 +23,9 @@ enum perl_role {
 struct perl_layout {
 	__u32 version; /* 36 for 5.36 */
 	__u32 interpreter_op, interpreter_cop, interpreter_stack;
-	__u32 interpreter_saves, interpreter_jump;
+	__u32 interpreter_saves;
+	__u32 interpreter_jump; /* the table leaves out a struct stat before it, whose size varies
+				 */
 	__u32 stack_contexts, stack_previous, stack_top, stack_top_sub;
 	__u32 context_size, context_saves, context_cop, context_return, context_sub;
 	__u32 op_next, op_sibling, op_target, op_bits, op_flags, op_first;

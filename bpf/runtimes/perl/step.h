@@ -14,7 +14,12 @@
 #include "bpf/runtimes/interpreter/step.h"
 #include "layout.h"
 
-#include ARCH_FILE(frames.h)
+/*
+ * How far above a loop's frame its caller has these: the JMPENV in the small frame of docatch(),
+ * and any other local. Sort, regex and MULTICALL loops are further than that from a JMPENV.
+ */
+#define PERL_CATCH_REACH 128
+#define PERL_LOCAL_REACH 2048
 
 /* Bits of the part's `state`, above the shared step's. */
 #define PERL_BEGUN 0x10
@@ -23,14 +28,6 @@
 #define PERL_STARVED 0x80    /* a sub's loop got no group, and the interpreter may be another's */
 #define PERL_WANTED_SHIFT 8  /* the enum perl_entry that the current frame has yet to get */
 #define PERL_WANTED (PERL_ENTRY_MASK << PERL_WANTED_SHIFT)
-
-/* The upper end of the current frame, or 0. */
-WALK_INLINE __u64 perl_frame_end(const struct walk *walk)
-{
-	if (walk->rule.kind == RULE_SP)
-		return walk->sp + walk->rule.cfa_offset;
-	return walk->rule.kind == RULE_FP ? walk->fp + walk->rule.cfa_offset : 0;
-}
 
 /* Moves on by one JMPENV, if that belongs to a callee. Returns whether it did. */
 WALK_INLINE bool perl_pass_jump(struct walk *walk, struct capture_part *part, __u64 frame_end)
@@ -61,7 +58,7 @@ WALK_INLINE enum perl_entry perl_loop_entry(struct walk *walk, const struct capt
 {
 	__u64 caller = 0;
 
-	if (!frame_end || !walk_read(walk, frame_end + PERL_RETURN_OFFSET, &caller))
+	if (!frame_end || !interpreter_peek_return(walk, frame_end, &caller))
 		return PERL_ENTRY_BLOCK;
 	if (perl_is_within(part, PERL_CALL_SV, caller) ||
 	    perl_is_within(part, PERL_AMAGIC_CALL, caller))
@@ -118,7 +115,7 @@ WALK_FUNCTION int perl_judge_loop(struct walk *walk, const struct capture *captu
 
 	if (!walk || !capture || !part)
 		return PERL_ENTRY_NONE;
-	frame_end = perl_frame_end(walk);
+	frame_end = interpreter_frame_end(walk);
 	if (entry == PERL_ENTRY_MAIN)
 		perl_check_main(walk, part, frame_end);
 	marker = capture_peek(capture, part);
@@ -181,7 +178,7 @@ WALK_INLINE __u64 perl_judge_frame(struct walk *walk, const struct capture *capt
 		part->state |= PERL_PAST_CALLER;
 		return PERL_ENTRY_NONE;
 	}
-	entry = perl_loop_entry(walk, part, perl_frame_end(walk));
+	entry = perl_loop_entry(walk, part, interpreter_frame_end(walk));
 	if (entry == PERL_ENTRY_NONE)
 		part->state |= PERL_PAST_CATCH;
 	return perl_judge_loop(walk, capture, part, entry);
@@ -195,7 +192,7 @@ WALK_INLINE bool perl_give_groups(struct walk *walk, struct capture *capture,
 
 		if ((role == PERL_ROLE_LOOP || role == PERL_ROLE_MAIN) &&
 		    perl_pass_jump(walk, part,
-				   role == PERL_ROLE_LOOP ? perl_frame_end(walk) : walk->sp))
+				   role == PERL_ROLE_LOOP ? interpreter_frame_end(walk) : walk->sp))
 			return true;
 		wanted = perl_judge_frame(walk, capture, part, role);
 		if (wanted == PERL_ENTRY_NONE)

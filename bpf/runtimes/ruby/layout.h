@@ -45,7 +45,8 @@ struct ruby_layout {
 	__u32 class_path, class_attached, class_permanent, permanent_flag;
 	__u32 class_extension, class_variables; /* in 3.1 the second is in the first */
 	__u32 table_entries, table_start, table_bound;
-	__u32 vm_shapes, shape_size, shape_name, shape_count, shape_parent;
+	__u32 vm_shapes; /* the table leaves out two mutexes before it, whose size varies */
+	__u32 shape_size, shape_name, shape_count, shape_parent;
 };
 
 /*

@@ -7,18 +7,11 @@
 #include "bpf/runtimes/interpreter/step.h"
 #include "layout.h"
 
+#include ARCH_FILE(fiber.h)
 #include ARCH_FILE(yjit.h)
 
 /* A bit of the part's `state`: the next call of rb_vm_exec() has had its group. */
 #define RUBY_GROUP_IS_DONE 0x100
-
-/* Where the current native frame ends, or 0 for the rare rules, which no frame with a tag has. */
-WALK_INLINE __u64 ruby_frame_end(const struct walk *walk)
-{
-	if (walk->rule.kind == RULE_SP)
-		return walk->sp + walk->rule.cfa_offset;
-	return walk->rule.kind == RULE_FP ? walk->fp + walk->rule.cfa_offset : 0;
-}
 
 /* Whether the next group belongs before the current frame. */
 WALK_INLINE bool ruby_group_is_due(const struct walk *walk, const struct capture *capture,
@@ -31,15 +24,15 @@ WALK_INLINE bool ruby_group_is_due(const struct walk *walk, const struct capture
 	if (!marker)
 		return role != RUBY_ROLE_LIBRARY && interpreter_is_cut(part, marker);
 	return role == RUBY_ROLE_GENERATED ||
-	       (marker->ip >= walk->sp && marker->ip < ruby_frame_end(walk));
+	       (marker->ip >= walk->sp && marker->ip < interpreter_frame_end(walk));
 }
 
 /* A fiber's first function has no return address. */
 WALK_INLINE bool ruby_is_fiber_start(struct walk *walk)
 {
-	__u64 end = ruby_frame_end(walk), address;
+	__u64 end = interpreter_frame_end(walk), address;
 
-	return end && walk_read(walk, end + ARCH_RA_OFFSET, &address) && !address;
+	return end && interpreter_peek_return(walk, end, &address) && !address;
 }
 
 /* Other libraries generate code too. YJIT's marks a frame before it calls anything. */
@@ -53,12 +46,14 @@ WALK_INLINE void ruby_guess_jit(struct walk *walk)
 {
 	walk_push(walk, walk->pc, walk->module, walk->flags);
 	if (walk->end == WALK_RUNNING)
-		walk_return(walk, ruby_frame_end(walk), FRAME_RETURN | FRAME_GUESSED);
+		walk_return(walk, interpreter_frame_end(walk), FRAME_RETURN | FRAME_GUESSED);
 }
 
 WALK_INLINE bool ruby_step(struct walk *walk, struct capture *capture, struct capture_part *part,
 			   __u32 role)
 {
+	bool has_ended;
+
 	if (!part) {
 		if (role != RUBY_ROLE_LIBRARY)
 			walk_flaw(walk, STACKD_END_RUNTIME_NOT_READY);
@@ -67,9 +62,13 @@ WALK_INLINE bool ruby_step(struct walk *walk, struct capture *capture, struct ca
 	if (part->words[INTERPRETER_WORD_END] == STACKD_END_RUNTIME_UNREADABLE)
 		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
 	if (role == RUBY_ROLE_GENERATED) {
+		__u64 text = part->words[RUBY_WORD_TEXT_START];
+		__u64 size = part->words[RUBY_WORD_TEXT_SIZE];
+
+		if (ruby_leave_jit_edge(walk, text, size))
+			return true;
 		if (!ruby_may_be_jit(walk, part) ||
-		    !ruby_find_jit_rule((WALK_HOLDER *)walk, part->words[RUBY_WORD_TEXT_START],
-					part->words[RUBY_WORD_TEXT_SIZE]))
+		    !ruby_find_jit_rule((WALK_HOLDER *)walk, text, size))
 			return false;
 		if (walk->pc - part->words[RUBY_WORD_JIT_START] >=
 		    part->words[RUBY_WORD_JIT_SIZE]) {
@@ -88,7 +87,7 @@ WALK_INLINE bool ruby_step(struct walk *walk, struct capture *capture, struct ca
 			part->state |= RUBY_GROUP_IS_DONE;
 	}
 	if (role == RUBY_ROLE_GENERATED) {
-		walk_return(walk, ruby_frame_end(walk), FRAME_RETURN);
+		walk_return(walk, interpreter_frame_end(walk), FRAME_RETURN);
 		return true;
 	}
 	if (role == RUBY_ROLE_EXEC) {
@@ -96,9 +95,11 @@ WALK_INLINE bool ruby_step(struct walk *walk, struct capture *capture, struct ca
 		if (!(part->state & RUBY_GROUP_IS_DONE) && walk->context == WALK_CONTEXT_NONE)
 			walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
 		part->state &= ~RUBY_GROUP_IS_DONE;
-	} else if (part->next_frame < part->frame_limit && ruby_is_fiber_start(walk)) {
-		/* In a switch of fibers the context changes before the stack does. */
-		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
+		return false;
 	}
+	/* In a switch of fibers the context changes before the stack does. */
+	has_ended = ruby_end_at_fiber_entry(walk);
+	if (part->next_frame < part->frame_limit && (has_ended || ruby_is_fiber_start(walk)))
+		walk_flaw(walk, STACKD_END_RUNTIME_UNREADABLE);
 	return false;
 }

@@ -17,6 +17,7 @@ from .probes import perf_event
 from .processes import Process
 
 PR_SET_THP_DISABLE = 41
+FREQUENCY = 99 if machine.GUEST else 1999
 
 
 def _keep_small_pages():
@@ -63,7 +64,8 @@ def _is_indexed(daemon, pid):
     status = daemon.status()
     loaded = {row["path"] for row in status["binaries"] if row["table_bytes"]}
     known = sum(row["mappings"] for row in status["processes"] if row["pid"] == pid)
-    return known == len(code) and {path for path in code if path.startswith("/")} <= loaded
+    # It is not told of what is unmapped, so it may have more.
+    return known >= len(code) and {path for path in code if path.startswith("/")} <= loaded
 
 
 def trace_watched(daemon, client, argv, probe):
@@ -85,6 +87,11 @@ def assert_equal_to_reports(results, kind):
         assert stack.end == "complete", stack
 
 
+def scaled(count):
+    """A number of samples. A guest takes them at a twentieth of the rate."""
+    return min(count, 600) if machine.GUEST else count
+
+
 def sample(client, argv, count, env=None):
     """At least `count` stacks of a workload that stops itself once and then stays busy."""
     with Process(argv, held=False, env=env, stdout=subprocess.DEVNULL) as process:
@@ -92,7 +99,7 @@ def sample(client, argv, count, env=None):
         client.follow(process.pid)
         client.watch(process.pid)
         process.release()
-        client.attach(perf_event(99 if machine.GUEST else 1999))
+        client.attach(perf_event(FREQUENCY))
         client.wait_for_calls(count)
         client.detach()
     return client.stacks()

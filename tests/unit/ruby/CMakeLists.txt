@@ -1,5 +1,2 @@
-if(ruby IN_LIST RUNTIMES_LEFT_OUT)
-	return()
-endif()
-
-stackd_unit_test(ruby_tls SOURCES arch/x86_64/test_tls.c LIBRARIES daemon_runtime_readers)
+stackd_unit_test(ruby_tls SOURCES arch/${CMAKE_SYSTEM_PROCESSOR}/test_tls.c
+	LIBRARIES daemon_runtime_readers)

@@ -67,6 +67,17 @@ static inline uint64_t a64_load_offset(uint32_t word)
 	return a64_field(word, 10, 12) * sizeof(uint64_t);
 }
 
+/* `add Xd, Xn, #number` */
+static inline bool a64_is_add(uint32_t word)
+{
+	return (word & 0xff800000) == 0x91000000;
+}
+
+static inline uint64_t a64_added(uint32_t word)
+{
+	return (uint64_t)a64_field(word, 10, 12) << 12 * a64_field(word, 22, 1);
+}
+
 /* `b`, which is never a call. */
 static inline bool a64_is_jump(uint32_t word)
 {

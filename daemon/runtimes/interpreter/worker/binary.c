@@ -13,6 +13,28 @@ bool interpreter_read_symbol(const struct elf_file *file, const Elf64_Sym *symbo
 				  size) == size;
 }
 
+void interpreter_add_range(struct runtime_facts *facts, const Elf64_Sym *symbol, uint32_t role)
+{
+	if (symbol->st_value && facts->range_count < RUNTIME_MAX_RANGES)
+		facts->ranges[facts->range_count++] =
+			(struct runtime_range){symbol->st_value, symbol->st_size, role};
+}
+
+bool interpreter_find_segment(const struct elf_file *file, uint64_t address, __u64 *start,
+			      __u64 *size)
+{
+	GElf_Phdr segment;
+
+	for (size_t i = 0; elf_file_next_segment(file, PT_LOAD, &i, &segment);) {
+		if (address - segment.p_vaddr < segment.p_memsz) {
+			*start = segment.p_vaddr;
+			*size = segment.p_memsz;
+			return true;
+		}
+	}
+	return false;
+}
+
 /* musl has no symbol versions, but other libraries that are used with it do, such as libgcc. */
 bool interpreter_uses_glibc(const struct elf_file *file)
 {

@@ -1,5 +1,6 @@
 /* Recognises Perl by the symbols that it exports to extensions, and finds its layout by version. */
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "daemon/runtimes/interpreter/worker/binary.h"
 #include "daemon/runtimes/interpreter/worker/eval_parts.h"
@@ -70,6 +71,7 @@ static bool find_layout(struct binary *binary)
 	for (size_t i = 0; i < ARRAY_SIZE(perl_layouts); i++) {
 		if (perl_layouts[i].version == read_byte(binary, VERSION)) {
 			binary->perl.layout = perl_layouts[i];
+			binary->perl.layout.interpreter_jump += sizeof(struct stat);
 			return true;
 		}
 	}
@@ -123,20 +125,14 @@ static bool find_callers(struct binary *binary)
 	return true;
 }
 
-static void add_range(struct runtime_facts *facts, const Elf64_Sym *symbol, uint32_t role)
-{
-	facts->ranges[facts->range_count++] =
-		(struct runtime_range){symbol->st_value, symbol->st_size, role};
-}
-
 static void describe(struct binary *binary, struct runtime_facts *facts)
 {
 	binary->perl.uses_glibc = interpreter_uses_glibc(binary->file);
 	memcpy(facts->data, &binary->perl, sizeof(binary->perl));
 	for (int i = 0; i < PERL_CALLERS; i++)
-		add_range(facts, &binary->symbols[CALLERS + i],
-			  i == PERL_RUN ? PERL_ROLE_MAIN : PERL_ROLE_CALLER);
-	add_range(facts, &binary->symbols[LEAVE_SCOPE], PERL_ROLE_CLEANUP);
+		interpreter_add_range(facts, &binary->symbols[CALLERS + i],
+				      i == PERL_RUN ? PERL_ROLE_MAIN : PERL_ROLE_CALLER);
+	interpreter_add_range(facts, &binary->symbols[LEAVE_SCOPE], PERL_ROLE_CLEANUP);
 }
 
 static bool recognize(const struct elf_file *file, struct runtime_facts *facts)
@@ -155,7 +151,8 @@ static bool recognize(const struct elf_file *file, struct runtime_facts *facts)
 	/* A module's own run loop has only these around it. */
 	for (int i = 0; !facts->supported && i < PERL_CALLERS; i++) {
 		if (binary.symbols[CALLERS + i].st_size)
-			add_range(facts, &binary.symbols[CALLERS + i], RUNTIME_ROLE_UNSUPPORTED);
+			interpreter_add_range(facts, &binary.symbols[CALLERS + i],
+					      RUNTIME_ROLE_UNSUPPORTED);
 	}
 	for (int i = LOOP; i <= DEBUG_LOOP; i++) {
 		if (binary.symbols[i].st_value)

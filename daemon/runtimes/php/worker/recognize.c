@@ -50,28 +50,16 @@ static bool find_layout(const struct elf_file *file, uint32_t version, struct ph
 static void describe_code(const struct elf_file *file, const Elf64_Sym *eval, struct php_facts *php)
 {
 	uint8_t code[PROLOGUE_SIZE];
-	GElf_Phdr segment;
 	size_t offset;
 
 	if (!interpreter_read_symbol(file, eval, 0, code, sizeof(code)))
 		return;
 	offset = php_find_dispatch((struct bytes){code, sizeof(code)});
-	for (size_t i = 0; offset && elf_file_next_segment(file, PT_LOAD, &i, &segment);) {
-		if (eval->st_value - segment.p_vaddr >= segment.p_memsz || offset >= eval->st_size)
-			continue;
-		php->text = segment.p_vaddr;
-		php->text_size = segment.p_memsz;
-		php->dispatch = eval->st_value + offset;
-		php->matcher_slot = plt_slot_of(file, "pcre2_jit_match_8");
+	if (!offset || offset >= eval->st_size ||
+	    !interpreter_find_segment(file, eval->st_value, &php->text, &php->text_size))
 		return;
-	}
-}
-
-static void add_range(struct runtime_facts *facts, const Elf64_Sym *symbol, enum php_role role)
-{
-	if (symbol->st_value && facts->range_count < RUNTIME_MAX_RANGES)
-		facts->ranges[facts->range_count++] =
-			(struct runtime_range){symbol->st_value, symbol->st_size, role};
+	php->dispatch = eval->st_value + offset;
+	php->matcher_slot = plt_slot_of(file, "pcre2_jit_match_8");
 }
 
 static bool recognize(const struct elf_file *file, struct runtime_facts *facts)
@@ -91,11 +79,11 @@ static bool recognize(const struct elf_file *file, struct runtime_facts *facts)
 				    facts);
 	if (!facts->supported)
 		return true;
-	add_range(facts, &symbols[MAKE_CONTEXT], PHP_ROLE_FIBER_ROOT);
+	interpreter_add_range(facts, &symbols[MAKE_CONTEXT], PHP_ROLE_FIBER_ROOT);
 	symbols[START].st_size = symbols[START].st_size ?: START_SIZE;
-	add_range(facts, &symbols[START], PHP_ROLE_START);
+	interpreter_add_range(facts, &symbols[START], PHP_ROLE_START);
 	for (int i = FIRST_ROOT; i < SYMBOLS; i++)
-		add_range(facts, &symbols[i], PHP_ROLE_ROOT);
+		interpreter_add_range(facts, &symbols[i], PHP_ROLE_ROOT);
 	describe_code(file, &symbols[EVAL], &php);
 	if (php.dispatch)
 		facts->own_code_role = PHP_ROLE_GENERATED;

@@ -1,5 +1,6 @@
 /* Recognises Ruby by the symbols that it exports to extensions, and takes its layout from a table.
  */
+#include <pthread.h>
 
 #include "daemon/runtimes/interpreter/worker/binary.h"
 #include "daemon/runtimes/reader.h"
@@ -79,6 +80,13 @@ static bool reads_names(struct ruby_function function)
 	return ruby_arch_find_pair(function, COUNT_TO_NAMES);
 }
 
+static bool reads_tls(struct ruby_function function)
+{
+	struct ruby_tls tls;
+
+	return ruby_arch_find_tls(function, &tls);
+}
+
 /* Returns the version as the table has it, or 0 for one that is no release of CRuby. */
 static uint32_t find_version(const struct binary *binary, char *text, size_t size)
 {
@@ -114,20 +122,7 @@ static bool find_layout(uint32_t version, struct ruby_layout *out)
 		if (ruby_layouts[i].version <= version &&
 		    ruby_layouts[i].version / 100 == version / 100) {
 			*out = ruby_layouts[i];
-			return true;
-		}
-	}
-	return false;
-}
-
-static bool find_text(const struct elf_file *file, struct ruby_facts *ruby)
-{
-	GElf_Phdr segment;
-
-	for (size_t i = 0; elf_file_next_segment(file, PT_LOAD, &i, &segment);) {
-		if (ruby->exec_start - segment.p_vaddr < segment.p_memsz) {
-			ruby->text_start = segment.p_vaddr;
-			ruby->text_size = segment.p_memsz;
+			out->vm_shapes += out->vm_shapes ? 2 * sizeof(pthread_mutex_t) : 0;
 			return true;
 		}
 	}
@@ -146,8 +141,9 @@ static bool describe(struct binary *binary, uint32_t version, struct ruby_facts 
 	ruby->vm = binary->symbols[VM].st_value;
 	ruby->uses_glibc = interpreter_uses_glibc(binary->file);
 	return find_layout(version, &ruby->layout) && ruby->exec_size && ruby->names &&
-	       find_text(binary->file, ruby) &&
-	       ruby_arch_find_tls(exported(binary, SOURCE_LINE), &ruby->context) &&
+	       interpreter_find_segment(binary->file, ruby->exec_start, &ruby->text_start,
+					&ruby->text_size) &&
+	       ruby_arch_find_tls(search_from(binary, SOURCE_LINE, reads_tls), &ruby->context) &&
 	       interpreter_draw_key(ruby->key);
 }
 

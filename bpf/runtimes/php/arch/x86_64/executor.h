@@ -1,7 +1,7 @@
 /* How PHP's executor and its JIT use the machine. */
 #pragma once
 
-#include "bpf/arch/x86_64/regs.h"
+#include "bpf/walk_state.h"
 
 /* Where execute_ex() keeps the current instruction. It stores that only before calls. */
 #define PHP_REG_INSTRUCTION X86_R15
@@ -12,8 +12,9 @@
  * trace.
  */
 #define PHP_JIT_DEPTHS 4
+#define PHP_JIT_MAX_DEPTH 256
 
-WALK_INLINE __u64 php_jit_depth(int n)
+WALK_INLINE __u64 php_jit_depth(const struct walk *walk __attribute__((unused)), int n)
 {
-	return n < 3 ? 8 * n : 256;
+	return n < 3 ? 8 * n : PHP_JIT_MAX_DEPTH;
 }

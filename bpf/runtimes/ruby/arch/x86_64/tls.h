@@ -2,8 +2,7 @@
 #pragma once
 
 #include "bpf/arch/x86_64/thread.h"
-#include "bpf/runtimes/interpreter/memory.h"
-#include "bpf/runtimes/ruby/layout.h"
+#include "bpf/runtimes/ruby/blocks.h"
 
 /* In glibc and musl the second word at the thread pointer leads to the vector of blocks. */
 #define RUBY_TLS_VECTOR 8
@@ -13,17 +12,10 @@ static __always_inline __u64 ruby_read_tls(const struct ruby_tls *tls, __u64 bia
 {
 	__u64 base = arch_thread_pointer(bpf_get_current_task_btf());
 
-	if (tls->module_slot) {
-		__u64 vector = interpreter_read(base + RUBY_TLS_VECTOR);
-		__u64 module = interpreter_read(bias + tls->module_slot);
-
-		/* glibc's entries have two words, and the length is in the one before the first. */
-		if (module > interpreter_read(glibc ? vector - 16 : vector))
-			return 0;
-		base = interpreter_read(vector + module * (glibc ? 16 : 8)) +
-		       interpreter_read(bias + tls->module_slot + sizeof(__u64));
-	} else if (tls->offset_slot) {
+	if (tls->module_slot)
+		return ruby_read_block(interpreter_read(base + RUBY_TLS_VECTOR),
+				       bias + tls->module_slot, tls->offset, glibc);
+	if (tls->offset_slot)
 		base += interpreter_read(bias + tls->offset_slot);
-	}
 	return interpreter_read(base + tls->offset);
 }

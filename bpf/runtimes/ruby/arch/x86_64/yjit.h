@@ -19,6 +19,9 @@ WALK_INLINE bool ruby_follows_call(__u64 address)
 	       (first & 0xffff) == 0x15ff;
 }
 
+/* The search below finds the caller at the edges too. */
+#define ruby_leave_jit_edge(walk, text_start, text_size) false
+
 /* Sets the rule by the nearest return address into Ruby's own code. Returns false for none. */
 WALK_FUNCTION int ruby_find_jit_rule(WALK_HOLDER *holder, __u64 text_start, __u64 text_size)
 {

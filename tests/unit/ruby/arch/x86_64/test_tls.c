@@ -1,24 +1,8 @@
 /* Each way in which gcc and ld reach a thread-local variable. The addresses are objdump's. */
-#include <setjmp.h>
-#include <stdarg.h>
+#include "tests/unit/ruby/expect_tls.h"
 
-#include "daemon/runtimes/ruby/worker/arch.h"
-
-#include <cmocka.h>
-
-#define TEST(name) static void name(void **state __attribute__((unused)))
 #define FUNCTION(address, code) \
 	((struct ruby_function){{(const uint8_t *)(code), sizeof(code) - 1}, address})
-
-static void expect(struct ruby_function function, struct ruby_tls expected)
-{
-	struct ruby_tls found;
-
-	assert_true(ruby_arch_find_tls(function, &found));
-	assert_memory_equal(&found, &expected, sizeof(found));
-	function.code.size--;
-	assert_false(ruby_arch_find_tls(function, &found));
-}
 
 TEST(in_a_library)
 {

@@ -1,0 +1,25 @@
+/* What an interpreter's step asks about the current native frame, without leaving it. */
+#pragma once
+
+#include "bpf/walk_state.h"
+
+/* Its upper end, or 0 under the rare rules. */
+WALK_INLINE __u64 interpreter_frame_end(const struct walk *walk)
+{
+	if (walk->rule.kind == RULE_SP || walk->rule.kind == RULE_RA_REG)
+		return walk->sp + walk->rule.cfa_offset;
+	return walk->rule.kind == RULE_FP ? walk->fp + walk->rule.cfa_offset : 0;
+}
+
+/* Its return address, if it ends at `end`, which is not 0. */
+WALK_INLINE bool interpreter_peek_return(struct walk *walk, __u64 end, __u64 *out)
+{
+	bool found = walk->rule.kind == RULE_RA_REG
+			     ? walk->context != WALK_CONTEXT_NONE &&
+				       walk_register(walk, walk->rule.arg, out)
+			     : walk_read(walk, arch_return_slot(walk->rule, end), out);
+
+	if (found)
+		*out = arch_strip_return(walk, *out);
+	return found;
+}

@@ -1,0 +1,29 @@
+/*
+ * YJIT's code has no CFI. Its entry makes a frame record and pushes three registers, and all the
+ * methods that it then runs share that native frame. Around a call they may push all the others.
+ */
+#pragma once
+
+#include "bpf/arch/aarch64/rules.h"
+#include "bpf/runtimes/interpreter/arch/aarch64/edge.h"
+
+#define RUBY_JIT_MAX_FRAME 512
+
+WALK_INLINE bool ruby_leave_jit_edge(struct walk *walk, __u64 text_start, __u64 text_size)
+{
+	return interpreter_leave_edge(walk, text_start, text_size);
+}
+
+/* Sets the rule by the frame record. Returns false unless that leads into Ruby's own code. */
+WALK_FUNCTION int ruby_find_jit_rule(WALK_HOLDER *holder, __u64 text_start, __u64 text_size)
+{
+	struct walk *walk = (struct walk *)holder;
+	__u64 address;
+
+	if (!walk || walk->fp - walk->sp >= RUBY_JIT_MAX_FRAME ||
+	    !walk_read(walk, walk->fp + sizeof(address), &address) ||
+	    arch_strip_return(walk, address) - text_start >= text_size)
+		return false;
+	walk->rule = a64_saved_rule(RULE_FP, 16, -8, true);
+	return true;
+}
