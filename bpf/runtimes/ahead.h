@@ -83,6 +83,8 @@ static long step_ahead(__u32 index __attribute__((unused)), void *data)
 	if (walk->end != WALK_RUNNING)
 		assume_code(work, collection);
 	if (!collection->run_is_open) {
+		if (walk->flags & FRAME_GUESSED)
+			arch_mend_guess(walk);
 		walk->flags &= ~FRAME_GUESSED;
 		walk->flaw = STACKD_END_COMPLETE;
 	}

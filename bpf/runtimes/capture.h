@@ -31,6 +31,9 @@ struct live_position {
 	__u32 frame_count;
 };
 
+/* A step that goes by the frame pointer alone may put this in the collection's `run_start`. */
+#define LIVE_ANY_SP 0
+
 /* What live steps did while the entry walked ahead: see ahead.h. */
 struct live_run {
 	struct live_position from, to;

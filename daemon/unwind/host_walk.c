@@ -71,7 +71,8 @@ static const struct live_run *take_run(const struct walk *walk, struct capture *
 	for (uint32_t i = capture->next_run; i < capture->run_count; i++) {
 		const struct live_position *from = &runs[i].from;
 
-		if (from->pc == walk->pc && from->sp == walk->sp && from->fp == walk->fp) {
+		if (from->pc == walk->pc && from->fp == walk->fp &&
+		    (from->sp == walk->sp || from->sp == LIVE_ANY_SP)) {
 			capture->next_run = i + 1;
 			return &runs[i];
 		}
