@@ -180,7 +180,9 @@ def guests_daemons(request):
         def start(of_runtimes):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stackd-")))
             folder.chmod(0o755)
-            daemon = Daemon(folder, runtimes=every if of_runtimes else ["jit"])
+            # An emulated worker on a busy host can take longer than the default over a runtime.
+            patience = f"--worker-timeout={machine.TIMEOUT * 5}"
+            daemon = Daemon(folder, patience, runtimes=every if of_runtimes else ["jit"])
             return stack.enter_context(contextlib.closing(daemon)).start()
 
         yield start
