@@ -98,7 +98,19 @@ static bool append(struct v8_text *field, const struct v8_note *note, struct byt
 	return buffer_append(&field->out, piece.data, piece.size) == 0;
 }
 
-/* The string may have been freed or moved since the note was sent. */
+/*
+ * The string may have been freed or moved since the note was sent. A large one stays where it is,
+ * but while the young objects are collected it has its own address in place of its map.
+ */
+static bool string_is_unchanged(const struct v8_note *note, const struct memory *memory)
+{
+	uint64_t map = memory_word(memory, note->string);
+
+	return (map == note->map || map == note->string) &&
+	       memory_number(memory, note->string + V8_STRING_LENGTH, sizeof(uint32_t)) ==
+		       note->length;
+}
+
 static bool append_from_memory(struct v8_text *field, const struct v8_note *note,
 			       const struct memory *memory)
 {
@@ -115,9 +127,7 @@ static bool append_from_memory(struct v8_text *field, const struct v8_note *note
 		    !append(field, note, (struct bytes){piece, wanted}))
 			return false;
 	}
-	return memory_word(memory, note->string) == note->map &&
-	       memory_number(memory, note->string + V8_STRING_LENGTH, sizeof(uint32_t)) ==
-		       note->length;
+	return string_is_unchanged(note, memory);
 }
 
 static void add_piece(struct v8_notes *notes, const struct memory *memory,
