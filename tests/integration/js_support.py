@@ -12,14 +12,17 @@ TYPESCRIPT = "/usr/share/nodejs/typescript"
 SCENES = ["calls", "builtins", "generators", "names", "deoptimisation", "loop", "passes"]
 SCENES += ["arrays", "recursion", "longSource", "awaiting", "workers"]
 
+# Under emulation a function is hot after a tenth of the work.
+EAGER, HOT = (["--interrupt-budget=13000"], 1000) if machine.GUEST == "arm64" else ([], 10000)
+
 # The flags, and how often each scene runs before it is probed. The last compiles at once, and so
 # is optimised however busy the machine is.
 TIERS = {
     "cold": ([], 0),
-    "warm": ([], 10000),
+    "warm": (EAGER, HOT),
     "jitless": (["--jitless"], 10),
     "baseline": (["--always-sparkplug", "--no-opt"], 10),
-    "optimised": (["--no-concurrent-recompilation"], 10000),
+    "optimised": ([*EAGER, "--no-concurrent-recompilation"], HOT),
 }
 MOVING = ["--expose-gc", "--compact-on-every-full-gc"]
 

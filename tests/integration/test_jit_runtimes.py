@@ -103,6 +103,8 @@ def own_frames(stack):
 
 
 @pytest.mark.every_kernel
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_node_with_a_perf_map(client, start):
     process = start(*node("probe", "--perf-basic-prof", *NODE_COMPILES))
     client.attach(syscall("getpriority"))
@@ -113,6 +115,8 @@ def test_node_with_a_perf_map(client, start):
     assert (stack.end, stack.functions[-1]) == ("complete", "_start"), str(stack)
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_node_with_a_jitdump(daemon, client, start):
     process = start(*node("probe", "--perf-prof", *NODE_COMPILES))
     client.attach(syscall("getpriority"))
@@ -131,6 +135,8 @@ def test_node_with_a_jitdump(daemon, client, start):
     assert stack.end == "complete"
 
 
+@pytest.mark.arm64
+@pytest.mark.slow
 def test_node_under_sampling(client, start):
     process = start(*node("work", "--perf-basic-prof"))
     process.stdout.readline()

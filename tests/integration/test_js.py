@@ -10,7 +10,9 @@ from harness import interpreters, machine, workloads
 from js_support import js_frames, run_scenes
 
 RUNTIMES = ["js", "jit"]
-SAMPLES = 3000
+SAMPLES = 1500 if machine.GUEST == "arm64" else 3000
+
+pytestmark = [pytest.mark.arm64, pytest.mark.slow]
 
 
 @pytest.fixture

@@ -42,10 +42,12 @@ struct v8_work {
 	__s64 budget;	 /* see v8_spend() */
 	__u64 cache_key; /* the process's */
 
-	/* The frame at the frame pointer. Slots below the stack pointer are 0. */
+	/* The frame at the frame pointer. Slots below `top` are 0. */
 	__u64 slots[V8_FRAME_SLOTS];
+	__u64 top;			/* the lowest word of the stack that has been written */
+	__u64 link, link_state;		/* the link register or 0, and an enum v8_link */
 	__u64 frame_tag, function_data; /* of its function */
-	__u64 return_slot, return_pc;	/* into it, from code that has no frame */
+	__u64 return_sp, return_pc;	/* into it, from code that has no frame; or an sp of 0 */
 	__u64 offset;			/* in the code at the pc, or in the bytecode */
 
 	/* What v8_find_code() has found. */

@@ -6,15 +6,17 @@
  *
  * Many builtins build no frame, and a sample can find any code without one. The frame pointer is
  * then the caller's. That frame's slots still say which function it runs, so none is ever skipped.
- * Where in compiled code it is, and so what is inlined there, takes the return address.
+ * Where in compiled code it is, and so what is inlined there, takes the return address. That is
+ * near the top of the stack, or in the link register if there is one.
  */
 #pragma once
 
 #include "calls.h"
 #include "notes.h"
 
-/* How many words can be on top of the return address, in code that has no frame. */
-#define V8_FRAMELESS_WORDS 8
+/* A frame's type is stored doubled. The first two are those by which C++ enters. */
+#define V8_LAST_ENTRY_TYPE 2
+#define V8_LAST_FRAME_TYPE 63
 
 /* The builtins in C++ get the new target, and then the function, as their first arguments. */
 #define V8_FRAME_TARGET (V8_FRAME_CALLER_SP + V8_WORD)
@@ -37,15 +39,45 @@ WALK_FUNCTION int v8_read_slots(struct scratch *work, struct v8_work *v8)
 
 	if (!work || !v8 || walk->fp - walk->sp >= WALK_MAX_GUESSED_FRAME || walk->fp % V8_WORD)
 		return false;
+	v8->top = walk->sp + (walk->context != WALK_CONTEXT_NONE ? v8_unwritten_size(walk->pc) : 0);
 #pragma clang loop unroll(full)
 	for (__u64 i = 0; i < V8_FRAME_SLOTS; i++) {
 		__u64 address = walk->fp + V8_FRAME_OFFSET + i * V8_WORD;
 
 		v8->slots[i] = 0;
-		if (address >= walk->sp && !walk_read(walk, address, &v8->slots[i]))
+		if (address >= v8->top && !walk_read(walk, address, &v8->slots[i]))
 			return false;
 	}
 	return true;
+}
+
+static __always_inline bool v8_has_type_up_to(const struct v8_work *v8, __u64 last)
+{
+	__u64 type = V8_SLOT(v8, V8_FRAME_CONTEXT);
+
+	return type && type % 2 == 0 && type / 2 <= last;
+}
+
+/* As far as its slots tell. C++'s is not, nor is a regular expression's or one that is unfinished.
+ */
+static __always_inline bool v8_frame_is_v8s(const struct v8_work *v8)
+{
+	return v8_has_type_up_to(v8, V8_LAST_FRAME_TYPE) ||
+	       (v8_is_object(V8_SLOT(v8, V8_FRAME_CONTEXT)) &&
+		v8_is_object(V8_SLOT(v8, V8_FRAME_FUNCTION)));
+}
+
+WALK_FUNCTION int v8_read_link(struct scratch *work, struct v8_work *v8)
+{
+	struct walk *walk = (struct walk *)work;
+
+	if (!work || !v8)
+		return 0;
+	v8->link = 0;
+	v8->link_state = walk->context != WALK_CONTEXT_NONE ? v8_link_at(walk->pc) : V8_LINK_STALE;
+	if (v8->link_state != V8_LINK_STALE && walk_register(walk, V8_REG_LINK, &v8->link))
+		v8->link = arch_strip_return(walk, v8->link);
+	return 0;
 }
 
 /* Identifies the function of the frame that was read, and loads its bytecode if it has any. */
@@ -91,26 +123,46 @@ WALK_FUNCTION int v8_is_generated(struct scratch *work, const struct v8_work *v8
 	       mapping.module == (__u32)v8->audience;
 }
 
+static __always_inline bool v8_returns_to_frame(struct scratch *work, struct v8_loop *loop)
+{
+	struct v8_work *v8 = loop->v8;
+
+	return v8_is_generated(work, v8, v8->return_pc) &&
+	       v8_find_code(v8, loop->collection, v8->return_pc - 1) && v8_code_fits_frame(v8);
+}
+
 /*
- * Looks on top of the stack for a return address into compiled code of the frame's function, and
- * sets `return_slot` and `return_pc` if there is one.
+ * Looks in the link register and on top of the stack for a return address into compiled code of the
+ * frame's function, and sets `return_sp` and `return_pc` if there is one.
  */
 static __always_inline void v8_find_return(struct scratch *work, struct v8_loop *loop)
 {
 	const struct walk *walk = &work->walk;
 	struct v8_work *v8 = loop->v8;
 
+	v8->return_sp = walk->sp;
+	v8->return_pc = v8->link;
+	if (V8_HAS_LINK && v8->link && v8_returns_to_frame(work, loop))
+		return;
 #pragma clang loop unroll(disable)
 	for (__u64 i = 0; i < V8_FRAMELESS_WORDS; i++) {
-		v8->return_slot = walk->sp + i * V8_WORD;
-		if (v8->return_slot >= walk->fp + V8_FRAME_FUNCTION)
+		if (v8->return_sp >= walk->fp + V8_FRAME_FUNCTION)
 			break;
-		bpf_probe_read_user(&v8->return_pc, V8_WORD, (void *)v8->return_slot);
-		if (v8_is_generated(work, v8, v8->return_pc) &&
-		    v8_find_code(v8, loop->collection, v8->return_pc - 1) && v8_code_fits_frame(v8))
+		bpf_probe_read_user(&v8->return_pc, V8_WORD, (void *)v8->return_sp);
+		v8->return_sp += V8_WORD;
+		if (v8_returns_to_frame(work, loop))
 			return;
 	}
-	v8->return_slot = 0;
+	v8->return_sp = 0;
+}
+
+/* At the start and the end of code that C++ calls, the frame pointer is that of C++. */
+static __always_inline void v8_find_native_return(struct scratch *work, struct v8_work *v8)
+{
+	if (v8->link_state != V8_LINK_LIVE || v8_is_generated(work, v8, v8->link))
+		return;
+	v8->return_sp = work->walk.sp;
+	v8->return_pc = v8->link;
 }
 
 WALK_FUNCTION int v8_push(struct walk *walk, __u64 ip, __u32 module, __u32 flags)
@@ -209,19 +261,25 @@ static __always_inline enum v8_kind v8_optimised_kind(struct walk *walk, struct 
 	return interrupted ? V8_FUNCTION : V8_UNMAPPED;
 }
 
+/* C++ needs its sp. Where that is unknown the step counts as a guess, which the walker mends. */
 WALK_FUNCTION int v8_return(struct walk *walk, const struct v8_work *v8)
 {
 	__u32 flags = FRAME_RETURN;
+	__u64 sp;
 
 	if (!walk || !v8 || walk->end != WALK_RUNNING)
 		return 0;
-	if (v8->return_slot) {
-		walk_advance(walk, v8->return_pc, v8->return_slot + V8_WORD, flags);
-	} else {
-		walk_advance(walk, V8_SLOT(v8, V8_FRAME_CALLER_PC), walk->fp + V8_FRAME_CALLER_SP,
-			     flags);
-		walk->fp = V8_SLOT(v8, V8_FRAME_CALLER_FP);
+	if (V8_SAVES_ABOVE_RECORD && !v8_frame_is_v8s(v8))
+		flags |= FRAME_GUESSED;
+	if (v8->return_sp) {
+		walk_advance(walk, v8->return_pc, v8->return_sp, flags);
+		return 0;
 	}
+	sp = walk->fp + V8_FRAME_CALLER_SP;
+	if (v8_has_type_up_to(v8, V8_LAST_ENTRY_TYPE))
+		sp += V8_ENTRY_SAVED_SIZE;
+	walk_advance(walk, V8_SLOT(v8, V8_FRAME_CALLER_PC), sp, flags);
+	walk->fp = V8_SLOT(v8, V8_FRAME_CALLER_FP);
 	return 0;
 }
 
@@ -285,6 +343,8 @@ static __always_inline enum v8_place v8_find_place(struct scratch *work, struct 
 	if (v8->code_kind < v8->layout.baseline_kind ||
 	    V8_SLOT(v8, V8_FRAME_CONTEXT) == v8->layout.api_exit * 2ULL)
 		return V8_IN_BUILTIN;
+	if (V8_HAS_LINK && v8->link_state == V8_LINK_LIVE)
+		return v8_is_optimised(v8) ? V8_OUTSIDE_OPTIMISED_FRAME : V8_OUTSIDE_BASELINE_FRAME;
 	if (!v8_is_optimised(v8))
 		return frame >= V8_COMPILED_FRAME && (!interrupted || v8->code == v8->function_data)
 			       ? V8_IN_BASELINE
@@ -292,7 +352,7 @@ static __always_inline enum v8_place v8_find_place(struct scratch *work, struct 
 	if (!v8_identify_owner(v8))
 		return V8_IN_OWNERLESS;
 	/* A frame that has no function yet is the one that is being built. */
-	return !interrupted || walk->sp > walk->fp + V8_FRAME_FUNCTION ||
+	return !interrupted || v8->top > walk->fp + V8_FRAME_FUNCTION ||
 			       (frame >= V8_COMPILED_FRAME && v8->function_tag == v8->frame_tag)
 		       ? V8_IN_OPTIMISED
 		       : V8_OUTSIDE_OPTIMISED_FRAME;
@@ -329,13 +389,14 @@ static __always_inline void v8_step_frameless(struct scratch *work, struct v8_lo
 
 	if (frame == V8_COMPILED_FRAME || (frame == V8_INTERPRETED_FRAME && interrupted))
 		v8_find_return(work, loop);
-	if (place == V8_OUTSIDE_OPTIMISED_FRAME &&
-	    (v8->return_slot || frame != V8_COMPILED_FRAME) &&
+	else if (V8_HAS_LINK && place == V8_IN_BUILTIN && !v8_frame_is_v8s(v8))
+		v8_find_native_return(work, v8);
+	if (place == V8_OUTSIDE_OPTIMISED_FRAME && (v8->return_sp || frame != V8_COMPILED_FRAME) &&
 	    v8_find_code(v8, loop->collection, walk->pc) && v8_identify_owner(v8))
 		v8_record(work, v8, V8_FUNCTION);
 	else if (interrupted || (frame != V8_INTERPRETED_FRAME && frame != V8_BUILTIN_FRAME))
 		v8_push_native(walk);
-	if (v8->return_slot)
+	if (v8->return_sp)
 		return;
 	v8_record_by_slots(work, v8, frame);
 	if (!interrupted && v8_lacks_frames(walk, v8, frame, place))
@@ -376,9 +437,14 @@ WALK_FUNCTION int v8_live_step(struct scratch *work, struct collection *collecti
 	loop.v8 = v8 = v8_begin(work, collection, attachment);
 	if (!v8 || !v8_read_slots(work, v8))
 		return false;
-	v8->return_slot = v8->task_count = 0;
+	v8->return_sp = v8->task_count = 0;
+	/* A guess that has led here has not given the true sp. */
+	if (V8_SAVES_ABOVE_RECORD && work->walk.context == WALK_CONTEXT_NONE)
+		collection->run_start.sp = LIVE_ANY_SP;
 	if (v8_step_known_call(&work->walk, v8))
 		return true;
+	if (V8_HAS_LINK)
+		v8_read_link(work, v8);
 	frame = v8_classify_frame(v8);
 	place = v8_find_place(work, &loop, frame);
 	if (place == V8_IN_UNKNOWN)

@@ -1,4 +1,5 @@
 /* An add-on for Node.js. Tests probe js_probe(). Node-API is stable, so it needs no headers. */
+#include <signal.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/mman.h>
@@ -72,6 +73,12 @@ static handle toggle(handle env, handle info)
 	return NULL;
 }
 
+static handle stop(handle env, handle info)
+{
+	raise(SIGSTOP);
+	return NULL;
+}
+
 /* A handle points to the address of its object. */
 static handle hide(handle env, handle info)
 {
@@ -96,6 +103,7 @@ handle napi_register_module_v1(handle env, handle exports)
 	add(env, exports, "hide", hide);
 	add(env, exports, "hit", js_hit);
 	add(env, exports, "relay", js_relay);
+	add(env, exports, "pause", stop);
 	add(env, exports, "toggle", toggle);
 	return exports;
 }

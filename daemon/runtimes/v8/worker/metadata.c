@@ -5,12 +5,12 @@
  */
 #include "daemon/runtimes/v8/worker/metadata.h"
 
+#include "bpf/arch.h"
 #include "daemon/symbols/symbol_search.h"
 
-static const uint32_t known_versions[] = {
-	V8_VERSION(10, 2), V8_VERSION(11, 3), V8_VERSION(12, 4),
-	V8_VERSION(13, 6), V8_VERSION(14, 1), V8_VERSION(14, 6),
-};
+#include ARCH_FILE(versions.h)
+
+static const uint32_t known_versions[] = {V8_KNOWN_VERSIONS};
 
 struct constant {
 	const char *name;

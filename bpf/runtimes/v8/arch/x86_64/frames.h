@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/arch.h"
+#include "bpf/runtimes/v8/link.h"
 
 #define V8_CODE_ALIGNMENT 64
 
@@ -13,3 +14,23 @@
 #define V8_FRAME_CALLER_FP 0
 #define V8_FRAME_CALLER_PC 8
 #define V8_FRAME_CALLER_SP 16
+
+#define V8_SAVES_ABOVE_RECORD false
+#define V8_ENTRY_SAVED_SIZE 0
+
+/* How many words can be on top of the return address, in code that has no frame. */
+#define V8_FRAMELESS_WORDS 8
+
+#define V8_HAS_LINK false
+#define V8_REG_LINK ARCH_REG_COUNT
+
+/* Slots are pushed one by one. */
+static __always_inline __u64 v8_unwritten_size(__u64 pc __attribute__((unused)))
+{
+	return 0;
+}
+
+static __always_inline enum v8_link v8_link_at(__u64 pc __attribute__((unused)))
+{
+	return V8_LINK_STALE;
+}

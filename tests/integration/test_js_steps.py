@@ -1,0 +1,71 @@
+"""A stack at every instruction of some calls. An emulator's samples fall only after branches."""
+
+import collections
+import ctypes
+import os
+import signal
+
+import js_support
+import pytest
+from harness import workloads
+from harness.probes import tracepoint
+from js_support import js_frames
+
+RUNTIMES = ["js", "jit"]
+SCRIPT = js_support.SCRIPTS / "steps.js"
+CHAIN = ["<anonymous>", "drive", "outer", "inner", "fromNative", "leaf"]
+TIERS = {
+    "interpreted": ["--no-sparkplug", "--no-opt"],
+    "baseline": ["--always-sparkplug", "--no-opt"],
+    "optimised": ["--no-turbo-inlining"],
+    "inlined": [],
+}
+MAX_STEPS = 20000
+PTRACE_SINGLESTEP = 9
+PTRACE_SEIZE = 0x4206
+
+pytestmark = [pytest.mark.arm64, pytest.mark.arm64_only, pytest.mark.slow]
+
+
+def step_to_next_stop(pid):
+    """Each step makes the process generate a SIGTRAP."""
+
+    def request(number):
+        assert ctypes.CDLL(None).ptrace(*map(ctypes.c_long, (number, pid, 0, 0))) == 0
+        return os.WSTOPSIG(os.waitpid(pid, 0)[1])
+
+    request(PTRACE_SEIZE)
+    assert any(request(PTRACE_SINGLESTEP) == signal.SIGSTOP for _ in range(MAX_STEPS))
+
+
+def line_with(text):
+    return next(n for n, line in enumerate(SCRIPT.read_text().splitlines(), 1) if text in line)
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_every_instruction_has_its_callers(make_client, spawn, tier):
+    calls = {"outer": "inner(n) +", "inner": "relay(fromNative)", "fromNative": "leaf(1)"}
+    lines = {function: line_with(text) for function, text in calls.items()}
+    client = make_client(lines=True)
+    flags = ["--allow-natives-syntax", "--single-threaded", *TIERS[tier]]
+    process = spawn([workloads.tool("node"), *flags, SCRIPT, js_support.addon()], held=False)
+    process.wait_stopped()
+    client.follow(process.pid)
+    client.watch(process.pid)
+    client.attach(tracepoint("signal", "signal_generate"))
+
+    step_to_next_stop(process.pid)
+
+    stacks = client.stacks()
+    seen = collections.Counter()
+    for stack in stacks:
+        own = [it for it in reversed(js_frames(stack)) if it[1] == str(SCRIPT)]
+        assert (stack.end, stack.functions[-1]) == ("complete", "_start"), str(stack)
+        assert [name for name, _, _ in own] == CHAIN[: max(len(own), 2)], str(stack)
+        assert all(line == lines.get(name, line) for name, _, line in own[:-1]), own
+        if "fromNative" in stack.functions or "Builtins_JSEntry" in stack.functions[:2]:
+            assert {"js_relay", "napi_call_function"} <= set(stack.functions), str(stack)
+        seen[own[-1][0]] += 1
+    print(f"{len(stacks)} instructions: {seen}")
+    assert set(seen) == set(CHAIN[1:])
+    assert any(stack.functions[0] == "Builtins_JSEntry" for stack in stacks)
