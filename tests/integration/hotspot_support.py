@@ -30,6 +30,8 @@ CARRIER = "jdk.internal.vm.Continuation.enterSpecial"
 
 
 def debians(tool):
+    if machine.GUEST == "arm64":  # its packages are only unpacked, so /usr/bin has no links
+        return Path("/usr/lib/jvm/java-17-openjdk-arm64/bin", tool)
     return Path(workloads.tool(tool)).resolve()
 
 
@@ -41,13 +43,13 @@ def classes():
     sources = sorted(SOURCES.glob("*.java"))
     command = [debians("javac"), "-J-XX:TieredStopAtLevel=1", "--release", "11", *sources]
     key = [cache.identity(path) for path in (command[0], *sources)]
-    return cache.folder(key, lambda draft: machine.run([*command, "-d", draft]))
+    return cache.folder(key, lambda draft: workloads.run_compiler([*command, "-d", draft]))
 
 
-def library():
+def library(name="probe"):
     headers = debians("javac").parents[1] / "include"
     flags = ["-shared", "-fPIC", f"-I{headers}", f"-I{headers}/linux"]
-    return workloads.build(SOURCES / "probe.c", flags=flags, name="libprobe.so")
+    return workloads.build(SOURCES / f"{name}.c", flags=flags, name=f"lib{name}.so")
 
 
 @contextlib.contextmanager
@@ -145,7 +147,10 @@ def check_moved_lines(client, java):
 
 def sample(client, cgroup, process, count):
     """Samples a VM `count` times, or to its end, and returns the stacks."""
-    client.follow_cgroup(cgroup)
+    if machine.GUEST:  # the guests can't sample a cgroup
+        client.follow(process.pid)
+    else:
+        client.follow_cgroup(cgroup)
     client.watch(process.pid)
     client.attach(perf_event(99 if machine.GUEST else 999))
 
@@ -178,9 +183,15 @@ def check_server(client, cgroup, java, count):
 
 # The instructions at which a compiled frame is not whole, by their first bytes.
 EDGES = {
-    "prologue": re.compile(rb"\x89\x84\x24|\x55|\x48[\x81\x83]\xec|\x48\x89\x6c\x24"),
-    "epilogue": re.compile(rb"\x5d|\xc3|\x49\x3b[\x67\xa7]|\x41\x85\x02|\x4d\x8b[\x57\x97]"),
-}
+    "x86_64": {
+        "prologue": rb"\x89\x84\x24|\x55|\x48[\x81\x83]\xec|\x48\x89\x6c\x24",
+        "epilogue": rb"\x5d|\xc3|\x49\x3b[\x67\xa7]|\x41\x85\x02|\x4d\x8b[\x57\x97]",
+    },
+    "aarch64": {
+        "prologue": rb"\x1f\x20\x03\xd5|\xff..\xd1|\xfd..\xa9",
+        "epilogue": rb"\xff..\x91|\xff\x63\x28\xeb|\xc0\x03\x5f\xd6",
+    },
+}[machine.ARCHITECTURE]
 
 
 def check_edges(client, cgroup, java, *flags):
@@ -201,7 +212,7 @@ def check_edges(client, cgroup, java, *flags):
             if int(start, 16) <= ip < int(end, 16):
                 assert [name for name, _, _ in java_frames(stack)] == expected, stack
                 assert stack.end == "complete" and not any(it.guessed for it in stack.frames), stack
-                seen.update(part for part, pattern in EDGES.items() if pattern.match(code[ip]))
+                seen.update(part for part in EDGES if re.match(EDGES[part], code[ip], re.S))
     print(f"{dict(seen)} of {len(stacks)} samples")
     assert seen.keys() == EDGES.keys()
 

@@ -25,7 +25,12 @@ from hotspot_support import (
     run_scenes,
 )
 
+pytestmark = [pytest.mark.arm64, pytest.mark.slow]
+
 RUNTIMES = ["java"]
+
+# Tests for which CI has no time. The arm64 guest has no run with --runtimes.
+not_in_ci = pytest.mark.slow if machine.GUEST == "arm64" else pytest.mark.runtimes
 
 
 @pytest.fixture
@@ -35,14 +40,18 @@ def java():
 
 @pytest.mark.every_kernel
 def test_frames_equal_stack_traces(client, java):
-    if machine.GUEST:
+    if machine.GUEST == "arm64":
+        sooner = ["quiet", "CompileThresholdScaling,Scenes*::*,0.05"]
+        flags = ["-XX:-TieredCompilation", *(f"-XX:CompileCommand={it}" for it in sooner)]
+        check_scenes(client, java, *flags, rounds=1000)
+    elif machine.GUEST:
         flags = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
         check_scenes(client, java, *flags, scenes=["calls", "passes"], rounds=1000)
     else:
         check_scenes(client, java)
 
 
-@pytest.mark.runtimes
+@not_in_ci
 def test_frames_of_the_first_compiler(client, java):
     check_scenes(client, java, "-XX:TieredStopAtLevel=1", rounds=1000)
 
@@ -129,11 +138,11 @@ def test_samples_in_prologues_and_epilogues(client, cgroup, java):
     check_edges(client, cgroup, java)
 
 
-@pytest.mark.runtimes
+@not_in_ci
 def test_samples_of_a_server_are_complete(client, cgroup, java):
     check_server(client, cgroup, java, 3000)
 
 
-@pytest.mark.runtimes
+@not_in_ci
 def test_churn_gives_no_impossible_calls(client, cgroup, java, scratch):
     check_churn(client, cgroup, java, 3000, scratch)

@@ -8,6 +8,12 @@
 #define HOTSPOT_MAX_HOPS 4096
 #define HOTSPOT_MAX_FRAME_WORDS (1 << 17)
 
+/* The first eight bytes of names. */
+#define HOTSPOT_NAME_ADAPTERS 0x204932432f433249ULL	  /* "I2C/C2I " */
+#define HOTSPOT_NAME_METHOD_HANDLES 0x6148646f6874654dULL /* "MethodHa" */
+#define HOTSPOT_NAME_ROUTINES 0x74756f5262757453ULL	  /* "StubRout" */
+#define HOTSPOT_NAME_UPCALL 0x735f6c6c61637075ULL	  /* "upcall_s" */
+
 /* A field of the blob that was found last. */
 static __always_inline __u64 hotspot_field(const struct hotspot_step *step,
 					   struct hotspot_field field)
@@ -66,6 +72,11 @@ static __always_inline __u64 hotspot_find_block(struct hotspot_step *step,
 	return start + ((step->segment - map) << shift);
 }
 
+static __always_inline bool hotspot_in_blob(const struct hotspot_step *step, __u64 pc)
+{
+	return pc - step->blob.address < step->blob.size;
+}
+
 /* Returns whether the heap block is in use, and its blob holds the pc. */
 static __always_inline bool hotspot_load_blob(struct hotspot_step *step,
 					      const struct hotspot_vm *vm, __u64 block, __u64 pc)
@@ -87,8 +98,8 @@ static __always_inline bool hotspot_load_blob(struct hotspot_step *step,
 	step->blob.is_nmethod = hotspot_field(step, layout->header_size) == layout->nmethod_size;
 	size = hotspot_field(step, layout->frame_size);
 	step->blob.frame_size = size < HOTSPOT_MAX_FRAME_WORDS ? size * sizeof(__u64) : 0;
-	return hotspot_field(step, layout->used) &&
-	       pc - step->blob.address < hotspot_field(step, layout->size);
+	step->blob.size = hotspot_field(step, layout->size);
+	return hotspot_field(step, layout->used) && hotspot_in_blob(step, pc);
 }
 
 /*

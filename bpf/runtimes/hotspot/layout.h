@@ -11,7 +11,10 @@
  */
 #pragma once
 
+#include "bpf/arch.h"
 #include "bpf/runtimes/capture.h"
+
+#include ARCH_FILE(entry.h)
 
 #define HOTSPOT_ROLE_CODE 1
 
@@ -34,13 +37,6 @@ struct hotspot_range {
 struct hotspot_heap {
 	struct hotspot_range range;
 	__u64 segment_map;
-};
-
-/* Code that builds an interpreted frame. From `pop` to `push` the return address is not stored. */
-struct hotspot_entry {
-	__u64 start;
-	__u32 size;
-	__u16 pop, push;
 };
 
 /* The offsets count from the heap block. Some addresses are offsets in later versions. */

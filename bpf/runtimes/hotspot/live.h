@@ -5,31 +5,11 @@
  */
 #pragma once
 
-#include "arch/x86_64/chunks.h"
-#include "arch/x86_64/stubs.h"
+#include "chunks.h"
 
-WALK_FUNCTION int hotspot_leave_nmethod(struct scratch *work, struct hotspot_step *step,
-					const struct hotspot_vm *vm)
-{
-	int shape = HOTSPOT_WHOLE;
-	__u64 pc;
-
-	if (!work || !step || !vm)
-		return false;
-	pc = work->walk.pc;
-	step->is_whole = false;
-	if (!step->interrupted) {
-		hotspot_push_caller(work, step, vm, pc, work->walk.sp);
-	} else if (pc >= hotspot_address(step, vm->blob.stubs, step->blob.address)) {
-		/* The method has called this, on the way to an interpreted callee. */
-		return hotspot_try(work, step, vm, work->walk.sp + HOTSPOT_WORD, false);
-	} else {
-		shape = hotspot_nmethod_shape(step, vm, pc);
-		hotspot_push_nmethod(work, step, vm, step->edge, 0);
-	}
-	step->is_whole = shape == HOTSPOT_WHOLE;
-	return hotspot_leave_shape(work, step, vm, shape);
-}
+#include ARCH_FILE(compiled.h)
+#include ARCH_FILE(interpreter.h)
+#include ARCH_FILE(stubs.h)
 
 /* Records the frame and sets `caller`. Returns whether that was found. */
 static __always_inline bool hotspot_leave(struct scratch *work, struct hotspot_step *step,
@@ -50,6 +30,13 @@ static __always_inline bool hotspot_leave(struct scratch *work, struct hotspot_s
 	name = hotspot_peek(NULL, step->blob.name);
 	if (step->interrupted)
 		hotspot_push(work, step->blob.name, HOTSPOT_STUB, hotspot_stub_tag(name), 0);
+	/*
+	 * Only a virtual thread's return barrier is returned to without having made a call. It
+	 * comes here if libjvm's symbols are missing, and then its frames on the heap are too.
+	 */
+	if (name == HOTSPOT_NAME_ROUTINES && !step->interrupted &&
+	    !hotspot_is_return(vm, work->walk.pc))
+		return false;
 	return hotspot_leave_stub(work, step, vm, name);
 }
 
@@ -72,7 +59,7 @@ WALK_FUNCTION int hotspot_live_step(struct scratch *work, struct collection *col
 	step->cache_key = collection->cache_key;
 	step->guessed = 0;
 	step->bytecode = 0;
-	if (step->interrupted && !hotspot_read_registers(walk, step))
+	if (step->interrupted && !hotspot_read_registers(walk, step, vm))
 		return true;
 
 	/* This moves the window to the frame. */

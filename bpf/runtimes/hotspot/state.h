@@ -14,6 +14,8 @@ static __always_inline __u64 hotspot_peek(const void *memory __attribute__((unus
 
 #include "method.h"
 
+#include ARCH_FILE(machine.h)
+
 static long hotspot_take_piece(__u32 index, void *data)
 {
 	struct hotspot_method *method = *(struct hotspot_method **)data;
@@ -34,7 +36,7 @@ static __always_inline void hotspot_hash_tables(const void *memory __attribute__
 }
 
 struct hotspot_blob {
-	__u64 address, code, name;
+	__u64 address, size, code, name;
 	__u64 frame_size; /* in bytes, with the return address; 0 if it has no fixed one */
 	__u32 is_nmethod;
 };
@@ -45,17 +47,17 @@ struct hotspot_step {
 		__u64 pc, sp, fp;
 	} caller;
 	/* Registers of an interrupted frame, by their use in the interpreter. */
-	__u64 result, method_register, bytecode;
+	__u64 method_register, bytecode;
 	__u16 interrupted;
 	__u16 is_whole; /* an nmethod's frame */
 	__u32 guessed;	/* FRAME_GUESSED if the caller is */
-	__u64 edge;	/* see hotspot_nmethod_shape() */
+	__u64 edge;	/* what stands for an interrupted pc in an nmethod */
 	__u64 segment;
 	__u64 cache_key; /* the process's */
 	struct hotspot_blob blob;
 	struct hotspot_method method;
 	__u8 block[HOTSPOT_BLOCK_VIEW + sizeof(__u64)];
-	__u8 code[32];
+	struct hotspot_machine machine;
 };
 
 _Static_assert(sizeof(struct hotspot_step) <= sizeof(((struct collection *)0)->memory), "it fits");

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "daemon/runtimes/hotspot/arch/x86_64/entries.h"
+#include ARCH_FILE(entries.h)
 
 /* The tables don't describe frames or machine code, so a later release needs a look first. */
 #define OLDEST_MAJOR 11

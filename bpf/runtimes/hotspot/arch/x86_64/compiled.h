@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "callers.h"
+#include "bpf/runtimes/hotspot/callers.h"
 
 /* How much of a frame exists. */
 enum hotspot_shape {
@@ -23,7 +23,6 @@ enum hotspot_shape {
 
 #define HOTSPOT_MAX_BARRIER 18	/* from the last instruction that builds a frame to its body */
 #define HOTSPOT_MAX_PROLOGUE 24 /* without that */
-#define HOTSPOT_MAX_PUSHES 64	/* registers that slow paths save around a call */
 
 /* The length of an instruction that an epilogue may have after it has removed the frame, or 0. */
 WALK_FUNCTION __u64 hotspot_poll_length(__u64 code)
@@ -53,16 +52,17 @@ static __always_inline enum hotspot_shape hotspot_epilogue_shape(struct hotspot_
 	__u64 at = 0;
 
 	/* In two halves, since the second may be beyond the last page. */
-	*(__u64 *)step->code = hotspot_peek(NULL, pc - 1);
-	bpf_probe_read_user(step->code + 8, sizeof(step->code) - 8, (void *)(pc + 7));
-	if (step->code[1] == X86_POP_RBP)
+	*(__u64 *)step->machine.code = hotspot_peek(NULL, pc - 1);
+	bpf_probe_read_user(step->machine.code + 8, sizeof(step->machine.code) - 8,
+			    (void *)(pc + 7));
+	if (step->machine.code[1] == X86_POP_RBP)
 		return HOTSPOT_FP_PUSHED;
 	/* An exception is thrown on to the caller so. */
-	if (step->code[0] == X86_POP_RBP && step->code[1] == X86_JMP)
+	if (step->machine.code[0] == X86_POP_RBP && step->machine.code[1] == X86_JMP)
 		return HOTSPOT_UNKNOWN;
 	for (int i = 0; i < 2; i++)
-		at += hotspot_poll_length(LOAD_AT(__u64, step->code, 1 + at % 16));
-	return step->code[1 + at % 16] == X86_RET ? HOTSPOT_NO_FRAME : HOTSPOT_WHOLE;
+		at += hotspot_poll_length(LOAD_AT(__u64, step->machine.code, 1 + at % 16));
+	return step->machine.code[1 + at % 16] == X86_RET ? HOTSPOT_NO_FRAME : HOTSPOT_WHOLE;
 }
 
 static __always_inline enum hotspot_shape hotspot_prologue_shape(__u64 code, __u64 frame_size)
@@ -123,22 +123,26 @@ static __always_inline bool hotspot_leave_shape(struct scratch *work, struct hot
 					 shape != HOTSPOT_NO_FRAME && shape != HOTSPOT_FP_UNSAVED);
 }
 
-/*
- * Intrinsics and the barriers of collectors push registers, which makes the frame larger than its
- * blob says. The first return address above is a guess, since the frame may hold a stale one.
- */
-WALK_FUNCTION int hotspot_leave_grown(struct scratch *work, struct hotspot_step *step,
-				      const struct hotspot_vm *vm)
+/* Records the frame, and sets `is_whole` if it takes the blob's size for granted. */
+WALK_FUNCTION int hotspot_leave_nmethod(struct scratch *work, struct hotspot_step *step,
+					const struct hotspot_vm *vm)
 {
-	__u64 cfa;
+	int shape = HOTSPOT_WHOLE;
+	__u64 pc;
 
-	if (!work || !step || !vm || !step->blob.frame_size)
+	if (!work || !step || !vm)
 		return false;
-	step->guessed = FRAME_GUESSED;
-	/* Compiled frames are aligned. */
-	cfa = (work->walk.sp + step->blob.frame_size) & -ARCH_CFA_ALIGN;
-	for (__u64 i = 1; i <= HOTSPOT_MAX_PUSHES * HOTSPOT_WORD / ARCH_CFA_ALIGN; i++)
-		if (hotspot_try(work, step, vm, cfa + i * ARCH_CFA_ALIGN, true))
-			return true;
-	return false;
+	pc = work->walk.pc;
+	step->is_whole = false;
+	if (!step->interrupted) {
+		hotspot_push_caller(work, step, vm, pc, work->walk.sp);
+	} else if (pc >= hotspot_address(step, vm->blob.stubs, step->blob.address)) {
+		/* The method has called this, on the way to an interpreted callee. */
+		return hotspot_try(work, step, vm, work->walk.sp + HOTSPOT_WORD, false);
+	} else {
+		shape = hotspot_nmethod_shape(step, vm, pc);
+		hotspot_push_nmethod(work, step, vm, step->edge, 0);
+	}
+	step->is_whole = shape == HOTSPOT_WHOLE;
+	return hotspot_leave_shape(work, step, vm, shape);
 }

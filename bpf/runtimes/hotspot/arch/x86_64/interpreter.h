@@ -1,14 +1,8 @@
 /* The interpreter's frames. Its registers are rbx for a Method, and r13 for the bytecode. */
 #pragma once
 
-#include "callers.h"
-
-/* Below the frame pointer. */
-#define HOTSPOT_SLOT_SENDER_SP (1 * HOTSPOT_WORD)
-#define HOTSPOT_SLOT_LAST_SP (2 * HOTSPOT_WORD) /* during a call of Java code; else 0 */
-#define HOTSPOT_SLOT_METHOD (3 * HOTSPOT_WORD)
-#define HOTSPOT_SLOT_LOCALS (7 * HOTSPOT_WORD)
-#define HOTSPOT_SLOT_BYTECODE (8 * HOTSPOT_WORD)
+#include "adapters.h"
+#include "bpf/runtimes/hotspot/interpreted.h"
 
 /* From `push %rax` to the instruction after `push %rbp; mov %rsp, %rbp`. */
 #define HOTSPOT_ENTER_LENGTH 5
@@ -16,34 +10,13 @@
 /* How far sp is from the frame's last one as a call begins or ends. */
 #define HOTSPOT_CALL_SLACK 64
 
-/* `saved` is the bytecode pointer in the frame, or 0. Returns whether there is a Method. */
-WALK_FUNCTION int hotspot_push_method(struct scratch *work, struct hotspot_step *step,
-				      const struct hotspot_vm *vm, __u64 method, __u64 saved)
+static __always_inline bool hotspot_read_registers(struct walk *walk, struct hotspot_step *step,
+						   const struct hotspot_vm *vm
+						   __attribute__((unused)))
 {
-	__u64 code, index;
-
-	if (!work || !step || !vm || !hotspot_read_method(NULL, &vm->method, method, &step->method))
-		return false;
-	code = step->method.const_method + vm->method.const_method_size;
-	index = step->bytecode - code;
-	if (index >= step->method.code_size)
-		index = saved ? saved - code : 0;
-	if (index >= step->method.code_size)
-		index = HOTSPOT_NO_INDEX;
-	hotspot_push(work, index << HOTSPOT_INDEX_SHIFT | method, HOTSPOT_INTERPRETED,
-		     step->method.tag, 0);
-	return true;
-}
-
-/* Records the whole frame at `fp`. */
-static __always_inline bool hotspot_push_interpreted(struct scratch *work,
-						     struct hotspot_step *step,
-						     const struct hotspot_vm *vm, __u64 fp)
-{
-	__u64 bytecode = hotspot_stack_word(work, fp - HOTSPOT_SLOT_BYTECODE);
-
-	return hotspot_push_method(work, step, vm,
-				   hotspot_stack_word(work, fp - HOTSPOT_SLOT_METHOD), bytecode);
+	return walk_register(walk, X86_AX, &step->machine.result) &&
+	       walk_register(walk, X86_BX, &step->method_register) &&
+	       walk_register(walk, X86_R13, &step->bytecode);
 }
 
 /* Before a method has a frame pointer. `offset` counts from the start of the entry. */
@@ -55,7 +28,7 @@ WALK_FUNCTION int hotspot_leave_entry(struct scratch *work, struct hotspot_step 
 
 	if (!work || !step || !vm || !entry)
 		return false;
-	pc = step->result;
+	pc = step->machine.result;
 	if (offset <= entry->pop)
 		pc = hotspot_stack_word(work, work->walk.sp);
 	hotspot_set_caller(step, pc, step->bytecode, work->walk.fp);
@@ -101,11 +74,8 @@ WALK_FUNCTION int hotspot_leave_exit(struct scratch *work, struct hotspot_step *
 /* While an exception or a switch to compiled code removes a frame, fp may be an older one's. */
 static __always_inline bool hotspot_is_innermost(struct scratch *work)
 {
-	__u64 fp = work->walk.fp, last = hotspot_stack_word(work, fp - HOTSPOT_SLOT_LAST_SP);
+	__u64 last = hotspot_last_sp(work, work->walk.fp);
 
-	/* Later versions count it in words from fp. */
-	if ((__s64)last < 0)
-		last = fp + last * HOTSPOT_WORD;
 	return !last || last <= work->walk.sp + HOTSPOT_CALL_SLACK;
 }
 

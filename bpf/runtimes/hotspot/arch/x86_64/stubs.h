@@ -1,26 +1,8 @@
 /* Blobs that are no methods. They follow several conventions, and most don't say which. */
 #pragma once
 
+#include "adapters.h"
 #include "compiled.h"
-
-/* The first eight bytes of names. */
-#define HOTSPOT_NAME_ADAPTERS 0x204932432f433249ULL	  /* "I2C/C2I " */
-#define HOTSPOT_NAME_METHOD_HANDLES 0x6148646f6874654dULL /* "MethodHa" */
-#define HOTSPOT_NAME_ROUTINES 0x74756f5262757453ULL	  /* "StubRout" */
-#define HOTSPOT_NAME_UPCALL 0x735f6c6c61637075ULL	  /* "upcall_s" */
-
-/* How far the code that calls Java reaches to each side of its return address. */
-#define HOTSPOT_CALL_STUB_REACH 512
-
-/* Native code calls Java through the call stub, or through an upcall stub of its own. */
-static __always_inline bool hotspot_may_return_to_native(const struct walk *walk,
-							 const struct hotspot_step *step,
-							 const struct hotspot_vm *vm, __u64 name)
-{
-	if (walk->pc - vm->call_stub_return + HOTSPOT_CALL_STUB_REACH < 2 * HOTSPOT_CALL_STUB_REACH)
-		return hotspot_holds(&vm->library, step->caller.pc);
-	return name == HOTSPOT_NAME_UPCALL && !step->interrupted;
-}
 
 WALK_FUNCTION int hotspot_leave_by_fp(struct scratch *work, struct hotspot_step *step,
 				      const struct hotspot_vm *vm, __u64 name)
@@ -71,13 +53,6 @@ static __always_inline bool hotspot_leave_stub(struct scratch *work, struct hots
 {
 	if (name == HOTSPOT_NAME_ADAPTERS || name == HOTSPOT_NAME_METHOD_HANDLES)
 		return hotspot_leave_adapter(work, step, vm);
-	/*
-	 * Only a virtual thread's return barrier is returned to without having made a call. It
-	 * comes here if libjvm's symbols are missing, and then its frames on the heap are too.
-	 */
-	if (name == HOTSPOT_NAME_ROUTINES && !step->interrupted &&
-	    !hotspot_is_return(vm, work->walk.pc))
-		return false;
 	if (hotspot_leave_by_sp(work, step, vm) || hotspot_leave_by_fp(work, step, vm, name))
 		return true;
 	/* The VM calls some stubs itself, to flush the instruction cache for instance. */

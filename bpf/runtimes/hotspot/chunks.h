@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "interpreter.h"
+#include "interpreted.h"
 
 /* The VM's tables don't describe a ContinuationEntry. */
 #define HOTSPOT_ENTRY_CONTINUATION 16
@@ -46,7 +46,7 @@ WALK_FUNCTION __u64 hotspot_find_entry(struct scratch *work, const struct hotspo
 		__u64 top = entry + step->blob.frame_size - HOTSPOT_WORD;
 
 		if ((__u32)hotspot_stack_word(work, entry + HOTSPOT_ENTRY_IS_VIRTUAL) <= 1 &&
-		    hotspot_is_return(vm, hotspot_stack_word(work, top)))
+		    hotspot_is_return(vm, hotspot_return_address(work, top)))
 			return entry;
 	}
 	return 0;
@@ -63,7 +63,7 @@ WALK_FUNCTION int hotspot_frozen_frame(struct scratch *work, struct hotspot_step
 	words = part->words;
 	link = words[HOTSPOT_WORD_SP] - HOTSPOT_RECORD;
 	fp = link + hotspot_stack_word(work, link) * HOTSPOT_WORD;
-	pc = hotspot_stack_word(work, link + HOTSPOT_WORD);
+	pc = hotspot_return_address(work, link + HOTSPOT_WORD);
 	if (!hotspot_holds(&vm->interpreter, pc)) {
 		if (!hotspot_find_blob(step, vm, pc) || !step->blob.frame_size)
 			return false;

@@ -1,0 +1,29 @@
+/* What the common code needs to know of x86-64. Only state.h includes this. */
+#pragma once
+
+/* In words below an interpreted frame's pointer. */
+#define HOTSPOT_LOCALS_INDEX 7
+#define HOTSPOT_BYTECODE_INDEX 8
+
+#define X86_PUSH_RAX 0x50
+#define X86_PUSH_RBP 0x55
+#define X86_POP_RBP 0x5d
+#define X86_RET 0xc3
+#define X86_CALL 0xe8
+#define X86_JMP 0xe9
+#define X86_MOV_RBP_RSP 0xec8b48
+
+/* Whether machine code starts with these bytes, the first of which is the lowest. */
+#define HOTSPOT_STARTS(code, bytes, count) (((code) & ((1ULL << 8 * (count)) - 1)) == (bytes))
+
+struct hotspot_machine {
+	__u64 result; /* rax, in an interrupted frame */
+	__u8 code[32];
+};
+
+static __always_inline bool hotspot_follows_call(__u64 pc)
+{
+	__u64 before = hotspot_peek(NULL, pc - sizeof(before));
+
+	return (__u8)(before >> 24) == X86_CALL || (before >> 48 & 0xf8ff) == 0xd0ff;
+}
