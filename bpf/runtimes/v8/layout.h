@@ -17,7 +17,6 @@
 /* These are the same in every supported build, which the worker checks. */
 #define V8_WORD 8
 #define V8_OBJECT_TAG 1
-#define V8_OBJECT_TAG_MASK 3
 #define V8_SMALL_INTEGER_SHIFT 32
 #define V8_MAP_TYPE 12
 #define V8_ARRAY_LENGTH 8
