@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "daemon/base/log.h"
+#include "daemon/objects/holdings.h"
 #include "daemon/objects/reply.h"
 #include "daemon/objects/worker.h"
 
@@ -22,9 +23,8 @@ struct member {
 	dev_t device; /* of its task, also after it was killed for it; 0 for none */
 	uint64_t served;
 	bool outdated;
-	bool must_forget;
 	bool has_read_lines;
-	uint64_t symbolizers[WORKER_MAX_SYMBOLIZERS]; /* the most recently used first; 0 is none */
+	struct holdings holdings;
 	struct member *prev, *next;
 };
 
@@ -64,36 +64,10 @@ static dev_t task_device(const struct task *task)
 	return task->files[WORKER_FILE_MAIN] ? task->files[WORKER_FILE_MAIN]->device : 0;
 }
 
-static int symbolizer_index(const struct member *member, uint64_t symbolizer)
-{
-	for (int i = 0; symbolizer && i < WORKER_MAX_SYMBOLIZERS; i++)
-		if (member->symbolizers[i] == symbolizer)
-			return i;
-	return -1;
-}
-
-static void use_symbolizer(struct member *member, uint64_t symbolizer)
-{
-	int index = symbolizer_index(member, symbolizer);
-
-	if (index < 0 && member->symbolizers[WORKER_MAX_SYMBOLIZERS - 1])
-		member->must_forget = true;
-	memmove(member->symbolizers + 1, member->symbolizers,
-		(size_t)(index < 0 ? WORKER_MAX_SYMBOLIZERS - 1 : index) * sizeof(symbolizer));
-	member->symbolizers[0] = symbolizer;
-}
-
 static void drop_symbolizer(struct member *member, uint64_t symbolizer)
 {
-	int index = symbolizer_index(member, symbolizer);
-
-	if (index < 0)
-		return;
-	memmove(member->symbolizers + index, member->symbolizers + index + 1,
-		(size_t)(WORKER_MAX_SYMBOLIZERS - 1 - index) * sizeof(symbolizer));
-	member->symbolizers[WORKER_MAX_SYMBOLIZERS - 1] = 0;
-	member->must_forget = true;
-	schedule(member->pool);
+	if (holdings_drop(&member->holdings, symbolizer))
+		schedule(member->pool);
 }
 
 void workers_forget(struct workers *workers, uint64_t symbolizer)
@@ -116,10 +90,8 @@ static void drop_other_copies(struct member *keeper, uint64_t symbolizer)
 
 static void send_forget(struct member *member)
 {
-	struct worker_request request = {.op = WORKER_FORGET};
+	struct worker_request request = holdings_settle(&member->holdings);
 
-	memcpy(request.keep, member->symbolizers, sizeof(request.keep));
-	member->must_forget = false;
 	worker_send(&member->worker, &request, (int[WORKER_FILE_COUNT]){-1, -1, -1},
 		    member->pool->timeout_ms);
 }
@@ -134,7 +106,7 @@ static void assign(struct member *member, struct task *task)
 	member->pool->status->tasks++;
 	member->has_read_lines |= task->request.op == WORKER_LINES;
 	if (task->request.symbolizer) {
-		use_symbolizer(member, task->request.symbolizer);
+		holdings_use(&member->holdings, task->request.symbolizer);
 		drop_other_copies(member, task->request.symbolizer);
 	}
 	for (int i = 0; i < WORKER_FILE_COUNT; i++)
@@ -301,7 +273,7 @@ static enum placement place(const struct workers *workers, const struct task *ta
 		if (is_idle && !idle)
 			idle = member;
 		if (is_prompt(member, now) && (is_idle || !holder) &&
-		    symbolizer_index(member, task->request.symbolizer) >= 0)
+		    holdings_have(&member->holdings, task->request.symbolizer))
 			holder = member;
 	}
 	if (on_device >= MAX_PER_DEVICE)
@@ -338,7 +310,7 @@ static void tend_idle(struct workers *workers)
 			continue;
 		if (member->outdated)
 			worker_kill(&member->worker);
-		else if (member->must_forget)
+		else if (member->holdings.must_forget)
 			send_forget(member);
 	}
 }
@@ -398,7 +370,7 @@ void workers_stop_idle(struct workers *workers, bool all)
 	struct member *member;
 
 	DL_FOREACH(workers->members, member) {
-		uint64_t limit = member->symbolizers[0] ? IDLE_HOLDING_NS : IDLE_NS;
+		uint64_t limit = member->holdings.symbolizers[0] ? IDLE_HOLDING_NS : IDLE_NS;
 
 		member->outdated |= all;
 		if (member->worker.state == WORKER_IDLE &&
