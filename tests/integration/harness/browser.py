@@ -8,7 +8,6 @@
 Input is real mouse and key events, and each call returns once the page has handled them.
 """
 
-import base64
 import json
 import os
 import subprocess
@@ -118,7 +117,3 @@ class Browser:
 
     def type(self, text):
         self.call("Input.insertText", text=text)
-
-    def screenshot(self):
-        """The window, as a PNG."""
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
