@@ -10,6 +10,7 @@
 #include "daemon/symbols/ranges.h"
 
 #define MAX_DEPTH 128
+#define LIBDW_ROOM (48 * KIB)
 
 /* What libdw keeps for each row of a line table that it has read. */
 #define BYTES_PER_LINE 56
@@ -59,16 +60,33 @@ static int add_die_ranges(struct ranges *ranges, Dwarf_Die *die, uint64_t *disca
 	return r;
 }
 
+/*
+ * libdw 0.188 crashes if it can't make or grow a unit's table of abbreviations, which the first look
+ * at any DIE may do. So this is asked before.
+ */
+static bool libdw_has_room(void)
+{
+	void *volatile room = malloc(LIBDW_ROOM);
+	bool has_room = room;
+
+	free(room);
+	return has_room;
+}
+
 static int index_unit_ranges(struct dwarf_index *index)
 {
 	uint64_t discarded_end = 0;
 	Dwarf_CU *unit = NULL;
 	Dwarf_Die die;
 
-	/* Asking for a skeleton's split unit, the last argument, would make libdw open files. */
-	while (dwarf_get_units(index->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
+	for (;;) {
 		int r = 0;
 
+		if (!libdw_has_room())
+			return -ENOMEM;
+		/* Asking for a skeleton's split unit, the last argument, would open files. */
+		if (dwarf_get_units(index->dwarf, unit, &unit, NULL, NULL, &die, NULL) != 0)
+			break;
 		if (die_is_whole(&die))
 			r = add_die_ranges(&index->unit_ranges, &die, &discarded_end);
 		if (r < 0)
@@ -196,11 +214,15 @@ static int index_children(struct unit *unit, Dwarf_Die *parent, int depth, Dwarf
 	do {
 		Dwarf_Off offset = dwarf_dieoffset(&die);
 		size_t scopes_before = unit->scopes.count;
-		int tag = dwarf_tag(&die), r = 0;
-		bool is_function = tag == DW_TAG_subprogram;
+		bool is_function;
+		int tag, r = 0;
 
 		if (offset <= *last)
 			return 0;
+		if (!libdw_has_room())
+			return -ENOMEM;
+		tag = dwarf_tag(&die);
+		is_function = tag == DW_TAG_subprogram;
 		*last = offset;
 		if (is_function)
 			r = add_die_ranges(&unit->functions, &die, &unit->discarded_end);
@@ -268,6 +290,8 @@ int dwarf_index_find(struct dwarf_index *index, uint64_t address, struct dwarf_p
 	if (r < 0)
 		return r;
 	count_lines(index, unit, &out->unit);
+	if (!libdw_has_room())
+		return -ENOMEM;
 	range = ranges_find(&unit->functions, address);
 	out->has_function = range && dwarf_offdie(index->dwarf, range->value, &out->function);
 	out->function_start = range ? range->start : 0;
