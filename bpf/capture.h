@@ -86,12 +86,12 @@ static __always_inline int capture_user(struct task_struct *task, struct walk_st
 	 */
 	if ((task->flags & PF_KTHREAD) || !task->mm || !task->mm->start_code)
 		return -EFAULT;
+	if (!arch_is_native(regs))
+		return STACKD_END_UNSUPPORTED_ABI;
 	arch_copy_regs(regs, start->regs);
 	/* io_uring's and vhost's workers share an address space but never run in it. */
 	if (!start->regs[ARCH_REG_SP])
 		return -EFAULT;
-	if (!arch_is_native(regs))
-		return STACKD_END_UNSUPPORTED_ABI;
 	start->flags = arch_after_syscall(regs) ? START_AFTER_INSTRUCTION : 0;
 	start->return_count = 0;
 	start->trampoline = 0;
