@@ -122,7 +122,8 @@ def test_more_stack_than_a_snapshot_holds(both_ways):
 
     [copied], [walked] = both_ways(argv)
 
-    gdb.assert_same_frames(copied, expected[:2], "snapshot_truncated")
+    depth = 3 if machine.ARCH.RETURN_BELOW_LOCALS else 2
+    gdb.assert_same_frames(copied, expected[:depth], "snapshot_truncated")
     gdb.assert_same_frames(walked, expected)
 
 

@@ -7,6 +7,7 @@ SYSCALL_HEADER = "/usr/include/asm-generic/unistd.h"
 
 START_CONTEXT = "__startcontext"
 ODD_CFAS = 2  # a CFA on the stack, and one in a leaf's other register
+RETURN_BELOW_LOCALS = True
 GCC_SPLITS_FUNCTIONS = False
 FLAGS_FOR_GUESSES = ["-fno-omit-frame-pointer"]
 LINK_SIZE, LINK_RETURN = 28, 20

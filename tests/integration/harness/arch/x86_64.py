@@ -8,6 +8,7 @@ SYSCALL_HEADER = "/usr/include/x86_64-linux-gnu/asm/unistd_64.h"
 
 START_CONTEXT = "__start_context"  # where glibc's makecontext() has a stack begin
 ODD_CFAS = 0  # how many of test_any_code.py's ASSEMBLY have no compact rule
+RETURN_BELOW_LOCALS = False  # where gcc saves the return address
 GCC_SPLITS_FUNCTIONS = True  # into a hot and a cold part
 FLAGS_FOR_GUESSES = []  # what a caller needs for a guess by frame pointer to come back to it
 LINK_SIZE, LINK_RETURN = 15, 13  # of LINK_CODE in workloads/arch/, and where its call returns
