@@ -30,6 +30,7 @@ enum {
  */
 #define A64_SAVED_WITH_FP 1   /* the caller's fp is in the slot below; else it is unchanged */
 #define A64_SAVED_FROM_BASE 2 /* the offset is from the register that gives the CFA */
+#define A64_SAVED_FP_APART 4  /* with the first: one slot further, where clang makes no record */
 #define A64_SAVED_BITS 7
 
 /* Where the interrupted register is, from sp in the signal trampoline (a struct rt_sigframe). */

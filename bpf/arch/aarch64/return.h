@@ -21,7 +21,8 @@ WALK_INLINE bool arch_saves_fp(struct unwind_rule rule)
 
 WALK_INLINE __u64 arch_fp_slot(struct unwind_rule rule, __u64 cfa, __u64 fp __attribute__((unused)))
 {
-	return arch_return_slot(rule, cfa) - sizeof(__u64);
+	return arch_return_slot(rule, cfa) -
+	       sizeof(__u64) * (rule.saved & A64_SAVED_FP_APART ? 2 : 1);
 }
 
 /*
@@ -38,7 +39,7 @@ WALK_INLINE void arch_mend_guess(struct walk *walk)
 		return;
 	if (!(saved & A64_SAVED_FROM_BASE))
 		slot += walk->rule.cfa_offset;
-	if (saved & A64_SAVED_WITH_FP)
+	if ((saved & (A64_SAVED_WITH_FP | A64_SAVED_FP_APART)) == A64_SAVED_WITH_FP)
 		walk->sp = walk->fp + sizeof(slot) - slot;
 	else
 		walk->rule_bits = 0;

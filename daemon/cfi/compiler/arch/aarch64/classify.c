@@ -28,12 +28,15 @@ static struct unwind_rule on_stack(const struct cfi_row *row, bool fp_is_same)
 	const struct cfi_rule *fp = &row->regs[A64_FP], *ra = &row->regs[A64_PC];
 	uint8_t base = row->cfa.reg;
 	enum rule_kind kind = base == A64_SP ? RULE_SP : base == A64_FP ? RULE_FP : RULE_REG;
+	uint64_t distance = fp_is_same ? 0 : (uint64_t)ra->offset - (uint64_t)fp->offset;
 	struct unwind_rule rule;
 
-	if (base > A64_SP || (!fp_is_same && (fp->how != CFI_AT_OFFSET ||
-					      (uint64_t)ra->offset - (uint64_t)fp->offset != 8)))
+	if (base > A64_SP ||
+	    (!fp_is_same && (fp->how != CFI_AT_OFFSET || (distance != 8 && distance != 16))))
 		return defer;
 	rule = a64_saved_rule(kind, (int32_t)row->cfa.offset, ra->offset, !fp_is_same);
+	if (rule.kind != RULE_DEFER && distance == 16)
+		rule.saved |= A64_SAVED_FP_APART;
 	if (rule.kind == RULE_REG)
 		rule.arg = base;
 	return rule;

@@ -12,6 +12,6 @@ static inline uint64_t saved_return(struct unwind_rule rule, uint64_t cfa, uint6
 	uint64_t slot = base + (rule.saved & ~A64_SAVED_BITS);
 
 	if (rule.saved & A64_SAVED_WITH_FP)
-		*fp = word_at(slot - 8);
+		*fp = word_at(slot - (rule.saved & A64_SAVED_FP_APART ? 16 : 8));
 	return word_at(slot);
 }
