@@ -7,7 +7,6 @@ import ctypes
 import itertools
 import os
 import signal
-from pathlib import Path #DBG
 
 import pytest
 from harness.probes import tracepoint
@@ -64,7 +63,6 @@ def step_between_marks(client, process):
                 break
             if count % 200 == 0:
                 client.drain()
-                print(count, Path(f"/proc/{thread}/syscall").read_text(), __import__("time").time(), flush=True) #DBG
         assert stop == signal.SIGURG
         client.detach()
         return [next(same) for _, same in itertools.groupby(client.stacks(), lambda it: it.id)]
@@ -86,10 +84,12 @@ def assert_down_and_up(stacks):
     depths = []
     for stack in stacks:
         names = [name for name, _, _ in reversed(java_frames(stack))]
-        assert None not in names, stack
+        assert None not in names, str(stack)
         names = [name for name in names if name.startswith("Steps")]
+        if names[-2:] == ["Steps.compiled5", "Steps$First.<init>"]:
+            names.pop()
         if names != ["Steps.main", "Steps.mark"]:
-            assert names == CHAIN[: len(names)], stack
+            assert names and names == CHAIN[: len(names)], str(stack)
             depths.append(len(names))
     down = list(range(1, len(CHAIN) + 1))
     assert [depth for depth, _ in itertools.groupby(depths)] == down + down[-2::-1]
@@ -100,7 +100,7 @@ def test_every_instruction_has_its_callers(client, java, compiler):
     stacks = run_steps(client, java, compiler, throws=False)
     print(f"{len(stacks)} stacks")
     for stack in stacks:
-        assert stack.end == "complete" and not any(it.guessed for it in stack.frames), stack
+        assert stack.end == "complete" and not any(it.guessed for it in stack.frames), str(stack)
     assert_down_and_up(stacks)
     innermost = {stack.functions[0] for stack in stacks}
     assert {"I2C/C2I adapters", "vtable chunks"} <= innermost

@@ -6,8 +6,8 @@
  *	ldp x29, x30, [sp...]		this is where its record is
  *	ret, or a jump out of the blob	it has been removed, or there never was one
  *
- * What the code does to sp on the way gives the caller's. In an nmethod a call ends the search,
- *since it may never return.
+ * What the code does to sp on the way gives the caller's. In an nmethod a call ends the
+ * search, since it may never return.
  */
 #pragma once
 

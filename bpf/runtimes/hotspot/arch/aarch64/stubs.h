@@ -4,8 +4,7 @@
 #include "bpf/runtimes/hotspot/interpreted.h"
 #include "lookahead.h"
 
-/* The first eight bytes of the names of the blobs that turn a compiled frame into interpreted ones.
- */
+/* The first eight bytes of the names of the blobs that deoptimise a frame. */
 #define HOTSPOT_NAME_DEOPTIMIZATION 0x696d6974706f6544ULL /* "Deoptimi" */
 #define HOTSPOT_NAME_TRAP 0x6e6f6d6d6f636e55ULL		  /* "Uncommon" */
 
@@ -38,17 +37,21 @@ WALK_FUNCTION int hotspot_has_link(const struct hotspot_step *step, const struct
 	return !hotspot_in_blob(step, link) && hotspot_is_return(vm, link);
 }
 
-/* Where the code ahead tells nothing. A stub that has its link has a frame only if that is in it.
+/* Where the code ahead tells nothing. A frame counts only if it holds the link, if that is known.
  */
 static __always_inline bool hotspot_leave_unclear(struct scratch *work, struct hotspot_step *step,
 						  const struct hotspot_vm *vm, __u64 name)
 {
 	__u64 link = hotspot_has_link(step, vm) ? step->machine.link : 0;
+	/* Further up than the stub's size, fp is an outer frame's, as after C2's exception stub. */
+	bool may_own_fp = !step->blob.frame_size ||
+			  work->walk.fp - work->walk.sp <= step->blob.frame_size + HOTSPOT_RECORD;
 
 	if (hotspot_leave_by_size(work, step, vm) &&
 	    (link ? step->caller.pc == link : hotspot_is_return(vm, step->caller.pc)))
 		return true;
-	if (hotspot_leave_by_fp(work, step, vm, name) && (!link || step->caller.pc == link))
+	if (may_own_fp && hotspot_leave_by_fp(work, step, vm, name) &&
+	    (!link || step->caller.pc == link))
 		return true;
 	hotspot_set_caller(step, link, step->machine.ahead.top, work->walk.fp);
 	return link && !step->blob.frame_size;
@@ -83,8 +86,7 @@ static __always_inline bool hotspot_leave_stub(struct scratch *work, struct hots
 	if (finding == HOTSPOT_REMOVED && step->blob.frame_size &&
 	    (ahead->link_is_lost || hotspot_in_blob(step, step->machine.link)))
 		return hotspot_leave_unclear(work, step, vm, name);
-	/* A stub that forwards an exception has no frame, and keeps the link in another register.
-	 */
+	/* A stub that forwards an exception has no frame, and a copy of the link. */
 	if (finding == HOTSPOT_REMOVED && hotspot_has_link(step, vm))
 		ahead->link_is_lost = false;
 	return hotspot_leave_as_found(work, step, vm);
