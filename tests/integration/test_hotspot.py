@@ -8,6 +8,7 @@ from harness import machine
 from harness.probes import uprobe
 from hotspot_support import (
     COMMON,
+    NOT_IN_CI,
     PIPES,
     SCENES,
     SHOW_HIDDEN,
@@ -29,9 +30,6 @@ pytestmark = [pytest.mark.arm64, pytest.mark.slow]
 
 RUNTIMES = ["java"]
 
-# Tests for which CI has no time. The arm64 guest has no run with --runtimes.
-not_in_ci = pytest.mark.slow if machine.GUEST == "arm64" else pytest.mark.runtimes
-
 
 @pytest.fixture
 def java():
@@ -51,7 +49,7 @@ def test_frames_equal_stack_traces(client, java):
         check_scenes(client, java)
 
 
-@not_in_ci
+@NOT_IN_CI
 def test_frames_of_the_first_compiler(client, java):
     check_scenes(client, java, "-XX:TieredStopAtLevel=1", rounds=1000)
 
@@ -138,11 +136,11 @@ def test_samples_in_prologues_and_epilogues(client, cgroup, java):
     check_edges(client, cgroup, java)
 
 
-@not_in_ci
+@NOT_IN_CI
 def test_samples_of_a_server_are_complete(client, cgroup, java):
     check_server(client, cgroup, java, 3000)
 
 
-@not_in_ci
+@NOT_IN_CI
 def test_churn_gives_no_impossible_calls(client, cgroup, java, scratch):
     check_churn(client, cgroup, java, 3000, scratch)

@@ -1,6 +1,6 @@
 """A stack at every instruction of a chain of Java calls.
 
-Under emulation a timer interrupts only after a branch, so samples miss most of a prologue.
+Samples would miss rare instructions, and under emulation all that follow no branch.
 """
 
 import ctypes
@@ -9,10 +9,19 @@ import os
 import signal
 
 import pytest
+from harness import machine
 from harness.probes import tracepoint
-from hotspot_support import COMPILE_AT_ONCE, SERIAL, debians, java_frames, library, started
+from hotspot_support import (
+    COMPILE_AT_ONCE,
+    NOT_IN_CI,
+    SERIAL,
+    debians,
+    java_frames,
+    library,
+    started,
+)
 
-pytestmark = [pytest.mark.arm64, pytest.mark.arm64_only, pytest.mark.slow]
+pytestmark = [pytest.mark.arm64, NOT_IN_CI]
 
 RUNTIMES = ["java"]
 CHAIN = [
@@ -27,6 +36,7 @@ CHAIN = [
     "Steps.interpreted8",
 ]
 COMPILERS = {"c1": "-XX:TieredStopAtLevel=1", "c2": "-XX:-TieredCompilation"}
+NO_SAFEPOINTS = ["-XX:+UnlockDiagnosticVMOptions", "-XX:GuaranteedSafepointInterval=0"]
 MAX_STEPS = 20_000
 
 PTRACE_SINGLESTEP, PTRACE_DETACH, PTRACE_SEIZE = 9, 17, 0x4206
@@ -74,7 +84,7 @@ def run_steps(client, java, compiler, throws):
     commands = ["quiet", "compileonly,Steps*::compiled*", "dontinline,Steps*::*"]
     commands.append("CompileThresholdScaling,Steps*::compiled*,0.05")
     flags = [f"-XX:CompileCommand={it}" for it in commands]
-    flags += [COMPILERS[compiler], *COMPILE_AT_ONCE, SERIAL]
+    flags += [COMPILERS[compiler], *COMPILE_AT_ONCE, SERIAL, *NO_SAFEPOINTS]
     with started(java, *flags, "Steps", library("steps"), throws) as process:
         return step_between_marks(client, process)
 
@@ -100,7 +110,8 @@ def test_every_instruction_has_its_callers(client, java, compiler):
     stacks = run_steps(client, java, compiler, throws=False)
     print(f"{len(stacks)} stacks")
     for stack in stacks:
-        assert stack.end == "complete" and not any(it.guessed for it in stack.frames), str(stack)
+        assert stack.end == "complete", str(stack)
+        assert machine.ARCH.JAVA_GUESSES_PUSHES or not any(it.guessed for it in stack.frames)
     assert_down_and_up(stacks)
     innermost = {stack.functions[0] for stack in stacks}
     assert {"I2C/C2I adapters", "vtable chunks"} <= innermost

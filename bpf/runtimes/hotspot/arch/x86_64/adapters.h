@@ -2,6 +2,18 @@
 
 #include "bpf/runtimes/hotspot/callers.h"
 
+/* The end of an adapter to the interpreter, which copies arguments on the stack through rax. */
+static __always_inline bool hotspot_has_reused_rax(__u64 code)
+{
+	const __u64 jump_rcx = 0xe1ff, load_rcx = 0x4b8b48;
+	__u64 move = (__u8)code == 0x48 ? code >> 8 : code;
+
+	/* mov N(%rsp), %rax or the reverse, with N not 0 */
+	if ((move & 0xff3ffd) == 0x240489)
+		return move & 0xc000;
+	return HOTSPOT_STARTS(HOTSPOT_STARTS(code, load_rcx, 3) ? code >> 32 : code, jump_rcx, 2);
+}
+
 /*
  * For code between two frames that moves arguments: adapters, and the interpreter's intrinsics.
  * Meanwhile it keeps the return address in rax, and the caller's sp in r13.
@@ -27,7 +39,8 @@ WALK_FUNCTION int hotspot_leave_adapter(struct scratch *work, struct hotspot_ste
 	moved = step->bytecode - sp < HOTSPOT_MAX_STUB_FRAME;
 	if (!HOTSPOT_STARTS(code, store_rax, 4) && (__u8)code != X86_PUSH_RAX &&
 	    hotspot_try(work, step, vm, sp + HOTSPOT_WORD, false)) {
-		if (moved && step->caller.pc == step->machine.result)
+		if (moved &&
+		    (step->caller.pc == step->machine.result || hotspot_has_reused_rax(code)))
 			step->caller.sp = step->bytecode;
 		return true;
 	}

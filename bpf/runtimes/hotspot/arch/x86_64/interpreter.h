@@ -43,6 +43,8 @@ WALK_FUNCTION int hotspot_leave_exit(struct scratch *work, struct hotspot_step *
 	const __u64 java = 0xe5ff41e38b485d41ULL;
 	/* For a native method: pop %rdi; mov %r11, %rsp; jmp *%rdi */
 	const __u64 native = 0xe7ffe38b495fULL;
+	/* And for an intrinsic, after the same pop: mov %r13, %rsp; jmp *%rdi */
+	const __u64 intrinsic = 0xe7ffe58b49ULL;
 	struct walk *walk;
 	__u64 code;
 
@@ -51,7 +53,7 @@ WALK_FUNCTION int hotspot_leave_exit(struct scratch *work, struct hotspot_step *
 	walk = &work->walk;
 	code = hotspot_peek(NULL, walk->pc);
 	hotspot_set_caller(step, step->bytecode, step->method_register, walk->fp);
-	if (HOTSPOT_STARTS(code, java, 5)) {
+	if (code == java) {
 		step->caller.pc = hotspot_stack_word(work, walk->sp);
 		return true;
 	}
@@ -67,16 +69,23 @@ WALK_FUNCTION int hotspot_leave_exit(struct scratch *work, struct hotspot_step *
 	if (HOTSPOT_STARTS(code, native >> 8, 5))
 		return walk_register(walk, X86_DI, &step->caller.pc) &&
 		       walk_register(walk, X86_R11, &step->caller.sp);
-	return HOTSPOT_STARTS(code, native >> 32, 2) &&
+	if (HOTSPOT_STARTS(code, intrinsic, 5))
+		step->caller.sp = step->bytecode;
+	return (HOTSPOT_STARTS(code, intrinsic, 5) || HOTSPOT_STARTS(code, native >> 32, 2)) &&
 	       walk_register(walk, X86_DI, &step->caller.pc);
 }
 
-/* While an exception or a switch to compiled code removes a frame, fp may be an older one's. */
-static __always_inline bool hotspot_is_innermost(struct scratch *work)
+/*
+ * While an exception or a switch to compiled code removes a frame, fp may be an older one's. That
+ * lasts through a call of the VM. Java code returns to no call, and may have more arguments.
+ */
+static __always_inline bool hotspot_is_innermost(struct scratch *work,
+						 const struct hotspot_step *step)
 {
 	__u64 last = hotspot_last_sp(work, work->walk.fp);
 
-	return !last || last <= work->walk.sp + HOTSPOT_CALL_SLACK;
+	return !last || last <= work->walk.sp + HOTSPOT_CALL_SLACK ||
+	       (!step->interrupted && !hotspot_follows_call(work->walk.pc));
 }
 
 /* For a frame that has its frame pointer. */
@@ -96,8 +105,7 @@ WALK_FUNCTION int hotspot_leave_frame(struct scratch *work, struct hotspot_step 
 
 		if (!step->interrupted || !hotspot_push_method(work, step, vm, method, 0))
 			return false;
-	} else if (built > WALK_MAX_GUESSED_FRAME ||
-		   (step->interrupted && !hotspot_is_innermost(work)) ||
+	} else if (built > WALK_MAX_GUESSED_FRAME || !hotspot_is_innermost(work, step) ||
 		   !hotspot_push_interpreted(work, step, vm, fp)) {
 		return false;
 	}

@@ -2,7 +2,21 @@
 #pragma once
 
 #include "adapters.h"
+#include "bpf/runtimes/hotspot/interpreted.h"
 #include "compiled.h"
+
+#define HOTSPOT_MAX_STUB_PUSHES 16 /* by a stub that has no frame pointer */
+
+/* Compiled code mostly leaves fp at the last interpreted frame, and so does a stub without one. */
+static __always_inline bool hotspot_is_interpreted(struct scratch *work,
+						   const struct hotspot_vm *vm, __u64 fp)
+{
+	__u64 method = hotspot_stack_word(work, fp - HOTSPOT_SLOT_METHOD);
+	__u64 header = hotspot_peek(NULL, method + vm->method.const_method);
+	__u64 bytecode = hotspot_stack_word(work, fp - HOTSPOT_SLOT_BYTECODE);
+
+	return header && bytecode - header - vm->method.const_method_size <= 0xffff;
+}
 
 WALK_FUNCTION int hotspot_leave_by_fp(struct scratch *work, struct hotspot_step *step,
 				      const struct hotspot_vm *vm, __u64 name)
@@ -13,6 +27,9 @@ WALK_FUNCTION int hotspot_leave_by_fp(struct scratch *work, struct hotspot_step 
 		return false;
 	fp = work->walk.fp;
 	if (fp - work->walk.sp > HOTSPOT_MAX_STUB_FRAME)
+		return false;
+	if (fp - work->walk.sp >= HOTSPOT_SLOT_BYTECODE && work->walk.pc != vm->call_stub_return &&
+	    hotspot_is_interpreted(work, vm, fp))
 		return false;
 	if (hotspot_try(work, step, vm, fp + HOTSPOT_RECORD, true))
 		return true;
@@ -47,6 +64,20 @@ WALK_FUNCTION int hotspot_leave_by_sp(struct scratch *work, struct hotspot_step 
 	       hotspot_try(work, step, vm, work->walk.sp + step->blob.frame_size, true);
 }
 
+/* The first return address is a guess, since a pushed register may hold one. */
+WALK_FUNCTION int hotspot_leave_pushes(struct scratch *work, struct hotspot_step *step,
+				       const struct hotspot_vm *vm)
+{
+	if (!work || !step || !vm || step->blob.frame_size)
+		return false;
+	step->guessed = FRAME_GUESSED;
+#pragma clang loop unroll(disable)
+	for (__u64 i = 1; i <= HOTSPOT_MAX_STUB_PUSHES; i++)
+		if (hotspot_try(work, step, vm, work->walk.sp + (i + 1) * HOTSPOT_WORD, false))
+			return true;
+	return false;
+}
+
 /* `name` is the first word of the blob's name. */
 static __always_inline bool hotspot_leave_stub(struct scratch *work, struct hotspot_step *step,
 					       const struct hotspot_vm *vm, __u64 name)
@@ -57,5 +88,6 @@ static __always_inline bool hotspot_leave_stub(struct scratch *work, struct hots
 		return true;
 	/* The VM calls some stubs itself, to flush the instruction cache for instance. */
 	hotspot_leave_shape(work, step, vm, HOTSPOT_NO_FRAME);
-	return step->interrupted && hotspot_holds(&vm->library, step->caller.pc);
+	return step->interrupted && (hotspot_holds(&vm->library, step->caller.pc) ||
+				     hotspot_leave_pushes(work, step, vm));
 }
