@@ -113,12 +113,14 @@ def check_generated_code(client, ruby, flags=()):
 def count_in_order(stack):
     """Around a call of rb_vm_exec(), each group of frames could go to the call beside its own.
 
-    A block that is about to run is pushed before its call begins, so it may come first.
+    A block that is about to run is pushed before its call begins, so it may come first. From 4.0
+    backtraces leave out what a built-in method calls, and Pathname's are written in Ruby.
     """
     places = [at for at, name in enumerate(stack.functions) if name == "rb_ary_each"]
     for at in places:
         outside = [frame.function for frame in stack.frames[at:] if frame.kind == "ruby"]
-        assert "Array#each" in outside[: 2 if at == places[0] else 1], stack
+        nearest = outside[: 2 if at == places[0] else 1]
+        assert any(it == "Array#each" or it.startswith("Pathname#") for it in nearest), stack
     return len(places)
 
 
