@@ -9,7 +9,6 @@ import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
-import pytest
 from harness import cache, machine, runtimes, workloads
 from harness.probes import perf_event, uprobe
 from harness.processes import Process
@@ -28,9 +27,6 @@ COMPILE_AT_ONCE = ["-Xbatch"]
 SERIAL = "-XX:+UseSerialGC"
 
 CARRIER = "jdk.internal.vm.Continuation.enterSpecial"
-
-# Tests for which CI has no time. The arm64 guest has no run with --runtimes.
-NOT_IN_CI = pytest.mark.slow if machine.GUEST == "arm64" else pytest.mark.runtimes
 
 
 def debians(tool):

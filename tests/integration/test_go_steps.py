@@ -14,8 +14,9 @@ import pytest
 
 import go_support as go
 from harness import machine, probes
+from harness.runtimes import NOT_IN_CI
 
-pytestmark = [pytest.mark.arm64, pytest.mark.arm64_only, pytest.mark.slow]
+pytestmark = [pytest.mark.arm64, NOT_IN_CI]
 
 RUNTIMES = ["go"]
 MAX_STEPS = 1500  # of an episode
@@ -66,7 +67,8 @@ def step_episode(client, thread):
 
 
 def is_in_handler(stack):
-    return any("vdso" in (frame.module or "") for frame in stack.frames)
+    places = (f"{frame.module} {frame.function}" for frame in stack.frames)
+    return any(re.search(r"vdso|runtime\.sigreturn|__restore_rt", it) for it in places)
 
 
 def follows(before, after):
@@ -93,6 +95,7 @@ def test_every_instruction(client, spawn, version, kind):
         flags = probes.USER | probes.LABELS
         client.attach(probes.tracepoint("signal", "signal_generate", flags=flags))
         episodes = [step_episode(client, thread) for _ in range(count)]
+        client.detach()
     finally:
         os.kill(process.pid, signal.SIGKILL)
         if thread != process.pid:
@@ -102,7 +105,7 @@ def test_every_instruction(client, spawn, version, kind):
 
     assert not [str(stack) for stack in stacks if stack.end != "complete"]
     leaves = {stack.functions[0].removeprefix("runtime.") for stack in stacks if stack.functions[0]}
-    assert leaves >= {"nanotime1", "mcall", "gogo", "systemstack", "sigtramp", "morestack"}
+    assert leaves >= {machine.ARCH.GO_CLOCK, "mcall", "gogo", "systemstack", "sigtramp", "morestack"}
     assert kind == "plain" or leaves >= {"asmcgocall", "crosscall2", "cgocallback"}
     for stack in stacks:
         if "main.steps" in stack.functions:

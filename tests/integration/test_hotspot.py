@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from harness import machine
 from harness.probes import uprobe
+from harness.runtimes import NOT_IN_CI
 from hotspot_support import (
     COMMON,
-    NOT_IN_CI,
     PIPES,
     SCENES,
     SHOW_HIDDEN,

@@ -11,9 +11,9 @@ import signal
 import pytest
 from harness import machine
 from harness.probes import tracepoint
+from harness.runtimes import NOT_IN_CI
 from hotspot_support import (
     COMPILE_AT_ONCE,
-    NOT_IN_CI,
     SERIAL,
     debians,
     java_frames,

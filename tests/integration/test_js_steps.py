@@ -9,6 +9,7 @@ import js_support
 import pytest
 from harness import workloads
 from harness.probes import tracepoint
+from harness.runtimes import NOT_IN_CI
 from js_support import js_frames
 
 RUNTIMES = ["js", "jit"]
@@ -24,7 +25,7 @@ MAX_STEPS = 20000
 PTRACE_SINGLESTEP = 9
 PTRACE_SEIZE = 0x4206
 
-pytestmark = [pytest.mark.arm64, pytest.mark.arm64_only, pytest.mark.slow]
+pytestmark = [pytest.mark.arm64, NOT_IN_CI]
 
 
 def step_to_next_stop(pid):

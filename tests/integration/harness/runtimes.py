@@ -15,10 +15,15 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from . import machine
 
 FOLDER = Path(os.environ.get("STACKD_RUNTIMES") or machine.BUILD / "runtimes").resolve()
 INSTALL_TIMEOUT = 900
+
+# Marks a test for which CI has no time. The arm64 guest has no run with --runtimes.
+NOT_IN_CI = pytest.mark.slow if machine.GUEST == "arm64" else pytest.mark.runtimes
 
 
 def _create(prefix, specs):

@@ -10,6 +10,7 @@ ODD_CFAS = 2  # a CFA on the stack, and one in a leaf's other register
 RETURN_BELOW_LOCALS = True
 GCC_SPLITS_FUNCTIONS = False
 FLAGS_FOR_GUESSES = ["-fno-omit-frame-pointer"]
+GO_CLOCK = "nanotime1"
 JAVA_GUESSES_PUSHES = False
 LINK_SIZE, LINK_RETURN = 28, 20
 

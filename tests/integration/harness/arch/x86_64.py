@@ -11,6 +11,7 @@ ODD_CFAS = 0  # how many of test_any_code.py's ASSEMBLY have no compact rule
 RETURN_BELOW_LOCALS = False  # where gcc saves the return address
 GCC_SPLITS_FUNCTIONS = True  # into a hot and a cold part
 FLAGS_FOR_GUESSES = []  # what a caller needs for a guess by frame pointer to come back to it
+GO_CLOCK = "time.now"  # the function that leaves the goroutine's stack for time.Now()
 JAVA_GUESSES_PUSHES = True  # the caller of compiled code that has pushed registers
 LINK_SIZE, LINK_RETURN = 15, 13  # of LINK_CODE in workloads/arch/, and where its call returns
 # The first stub's jump, push and jump, then the push and jump of the PLT's head.
