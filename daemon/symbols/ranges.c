@@ -92,6 +92,7 @@ static void finish(struct ranges *ranges)
 		ranges->items = items;
 		ranges->capacity = ranges->count;
 	}
+	ranges->items[0].back = 0;
 	for (size_t i = 1; i < ranges->count; i++) {
 		struct range *range = &ranges->items[i];
 		const struct range *outer = search_outwards(range - 1, range->start);
