@@ -61,8 +61,8 @@ static int add_die_ranges(struct ranges *ranges, Dwarf_Die *die, uint64_t *disca
 }
 
 /*
- * libdw 0.188 crashes if it can't make or grow a unit's table of abbreviations, which the first look
- * at any DIE may do. So this is asked before.
+ * libdw 0.188 crashes if it can't make or grow a unit's table of abbreviations, which the first
+ * look at any DIE may do. So this is asked before.
  */
 static bool libdw_has_room(void)
 {

@@ -182,7 +182,7 @@ static void libc_has_the_names_that_programs_call(void **state)
 static void plt_stubs_agree_with_objdump(void **state)
 {
 	static const char *const binaries[] = {"c-gcc", "c-gcc-protected", "c-clang", "cxx-gcc",
-					       LIBSTDCXX};
+					       (LIBSTDCXX)};
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(binaries); i++) {
