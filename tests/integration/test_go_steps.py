@@ -105,7 +105,8 @@ def test_every_instruction(client, spawn, version, kind):
 
     assert not [str(stack) for stack in stacks if stack.end != "complete"]
     leaves = {stack.functions[0].removeprefix("runtime.") for stack in stacks if stack.functions[0]}
-    assert leaves >= {machine.ARCH.GO_CLOCK, "mcall", "gogo", "systemstack", "sigtramp", "morestack"}
+    assert leaves >= {"mcall", "gogo", "systemstack", "sigtramp", "morestack"}
+    assert machine.ARCH.GO_CLOCK in leaves
     assert kind == "plain" or leaves >= {"asmcgocall", "crosscall2", "cgocallback"}
     for stack in stacks:
         if "main.steps" in stack.functions:

@@ -92,7 +92,7 @@ def test_the_library_has_its_probes_and_needs_only_libc():
     }
     assert all(int(semaphore, 16) for _, _, semaphore, _ in probes)
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", machine.run(["readelf", "-d", SAMPLER]).stdout)
-    assert set(needed) <= {"libc.so.6", "libm.so.6"}
+    assert {it for it in needed if not it.startswith("ld-linux")} <= {"libc.so.6", "libm.so.6"}
 
 
 def test_a_bad_interval_is_named_and_ignored(program):

@@ -190,7 +190,8 @@ def test_a_wait_that_has_not_ended(daemon, scratch, spawn, program):
     print(file=process.stdin, flush=True)
     assert process.stdout.readline() == "hanging\n"
     with open(f"/proc/{process.pid}/wchan") as wchan:
-        machine.wait_until(lambda: wchan.seek(0) or "pause" in wchan.read(), "its pause")
+        place = machine.ARCH.PAUSES_IN
+        machine.wait_until(lambda: wchan.seek(0) or place in wchan.read(), "its pause")
     [row] = [row for row in tracer.finish(signal.SIGINT) if "pause" in functions(row)]
 
     assert "hang" in functions(row) and row.values.waits == 1 and row.values.off_cpu > 0

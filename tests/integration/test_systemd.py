@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import machine, workloads
-from harness.probes import MIXED, perf_event, syscall, uprobe
+from harness.probes import MIXED, perf_event, tracepoint, uprobe
 from harness.varlink import Connection
 
 pytestmark = pytest.mark.systemd
@@ -163,7 +163,8 @@ def test_activation_gives_a_users_stack_under_the_hardened_unit(client, program)
 @pytest.mark.arm64
 @pytest.mark.slow
 def test_kernel_frames_are_named(client, program):
-    [stack] = client.trace([*AS_USER, program], syscall("getpgid", flags=MIXED), watch=True)
+    probe = tracepoint("raw_syscalls", "sys_enter", syscall="getpgid", flags=MIXED)
+    [stack] = client.trace([*AS_USER, program], probe, watch=True)
     assert machine.ARCH.SYSCALL_DISPATCHER in stack.functions and "main" in stack.functions
 
 

@@ -95,8 +95,9 @@ FRAME static void read_zeroes(void)
 {
 	static char bytes[1 << 20];
 	int fd = open("/dev/zero", O_RDONLY);
+	long end = now(CLOCK_THREAD_CPUTIME_ID) + amount * MS;
 
-	while (now(CLOCK_THREAD_CPUTIME_ID) < amount * MS)
+	while (now(CLOCK_THREAD_CPUTIME_ID) < end)
 		if (read(fd, bytes, sizeof(bytes)) < 0)
 			abort();
 }

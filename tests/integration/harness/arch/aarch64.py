@@ -3,6 +3,7 @@
 KERNEL_ENTRY = "el0t_64_sync"
 SYSCALL_DISPATCHER = "do_el0_svc"
 SYSCALL_PREFIX = "__arm64_sys_"
+PAUSES_IN = "poll"
 SYSCALL_HEADER = "/usr/include/asm-generic/unistd.h"
 
 START_CONTEXT = "__startcontext"

@@ -4,6 +4,7 @@
 KERNEL_ENTRY = "entry_SYSCALL_64"
 SYSCALL_DISPATCHER = "do_syscall_64"
 SYSCALL_PREFIX = "__x64_sys_"
+PAUSES_IN = "pause"  # part of the wchan of a thread in pause()
 SYSCALL_HEADER = "/usr/include/x86_64-linux-gnu/asm/unistd_64.h"
 
 START_CONTEXT = "__start_context"  # where glibc's makecontext() has a stack begin
