@@ -155,25 +155,6 @@ static struct cfi_regs apply_rule(struct unwind_rule rule, const struct cfi_regs
 	return caller;
 }
 
-/*
- * libdw repeats gcc's mistake at the end of a realigned frame, so there only the CFA and the return
- * address are compared. The single-step test has the truth about the rest.
- */
-static bool allow_for_mending(struct unwind_rule rule, const struct cfi_regs *regs,
-			      struct cfi_regs *caller)
-{
-	uint64_t fp = regs->value[ARCH_REG_FP];
-
-	if (caller->value[ARCH_REG_FP] != word_at(fp) || rule.fp_offset != RULE_FP_UNCHANGED ||
-	    (rule.kind != RULE_SP && rule.kind != RULE_REG))
-		return false;
-	for (int reg = 0; reg < ARCH_REG_COUNT; reg++)
-		for (uint64_t below = 0; below <= 64; below += 8)
-			if (caller->value[reg] == word_at(fp - below))
-				caller->value[reg] = regs->value[reg];
-	return true;
-}
-
 /* Returns whether we have mended the row. */
 static bool check_address(const struct tables *tables, Dwarf_Frame *frame, uint64_t address)
 {

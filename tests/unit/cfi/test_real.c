@@ -32,11 +32,13 @@ static struct agreement check_file(const char *path)
 
 static void check_system_file(const char *path, uint64_t least_rows)
 {
+	uint64_t known = strstr(path, "/ld-linux") ? LOADER_MENDED_ROWS : 0;
 	struct agreement agreement = check_file(path);
 
 	assert_in_range(agreement.rows, least_rows, CFI_MAX_ROWS);
 	/* longjmp() has up to two such rows, however small its file. */
-	assert_in_range(agreement.deferred + agreement.mended, 0, MAX(agreement.rows / 1000, 2));
+	assert_in_range(agreement.deferred + agreement.mended, known,
+			known + MAX(agreement.rows / 1000, 2));
 }
 
 static void system_file(void **state)

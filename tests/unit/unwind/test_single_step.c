@@ -138,6 +138,8 @@ static bool step(struct stepper *s)
 		enter_handler(s, signal);
 	else if (signal != SIGTRAP)
 		assert_true(!signal || signal == SIGCHLD);
+	else if (pc_of(s) == pc) /* after a system call arm64 can report a step twice */
+		return true;
 	else if (instruction == CALL)
 		shadow_push(s, arch_return_address(s->process, &s->regs), false);
 	else if (instruction == RETURN || (instruction == SYSCALL && number == SYS_rt_sigreturn))

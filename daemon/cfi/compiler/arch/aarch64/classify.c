@@ -31,6 +31,10 @@ static struct unwind_rule on_stack(const struct cfi_row *row, bool fp_is_same)
 	uint64_t distance = fp_is_same ? 0 : (uint64_t)ra->offset - (uint64_t)fp->offset;
 	struct unwind_rule rule;
 
+	/* Above the CFA it is the lazy binder's mistake, which the short cut must leave to mend.c.
+	 */
+	if (ra->offset == 8)
+		return defer;
 	if (base > A64_SP ||
 	    (!fp_is_same && (fp->how != CFI_AT_OFFSET || (distance != 8 && distance != 16))))
 		return defer;
@@ -58,13 +62,4 @@ struct unwind_rule arch_classify(const struct cfi_row *row)
 	if (ra->how == CFI_IS_REGISTER)
 		return in_register(row, fp_is_same);
 	return ra->how == CFI_AT_OFFSET ? on_stack(row, fp_is_same) : defer;
-}
-
-/* No mistake of a compiler is known here. */
-uint64_t arch_mend_row(struct image *image __attribute__((unused)),
-		       uint64_t start __attribute__((unused)), uint64_t end,
-		       const struct cfi_row *row __attribute__((unused)),
-		       struct cfi_row *mended __attribute__((unused)))
-{
-	return end;
 }

@@ -15,3 +15,24 @@ static inline uint64_t saved_return(struct unwind_rule rule, uint64_t cfa, uint6
 		*fp = word_at(rule.fp_offset == RULE_FP_AT_FP ? *fp : cfa + rule.fp_offset);
 	return word_at(cfa - 8);
 }
+
+#define LOADER_MENDED_ROWS 0
+
+/*
+ * libdw repeats gcc's mistake at the end of a realigned frame, so there only the CFA and the return
+ * address are compared. The single-step test has the truth about the rest.
+ */
+static inline bool allow_for_mending(struct unwind_rule rule, const struct cfi_regs *regs,
+				     struct cfi_regs *caller)
+{
+	uint64_t fp = regs->value[ARCH_REG_FP];
+
+	if (caller->value[ARCH_REG_FP] != word_at(fp) || rule.fp_offset != RULE_FP_UNCHANGED ||
+	    (rule.kind != RULE_SP && rule.kind != RULE_REG))
+		return false;
+	for (int reg = 0; reg < ARCH_REG_COUNT; reg++)
+		for (uint64_t below = 0; below <= 64; below += 8)
+			if (caller->value[reg] == word_at(fp - below))
+				caller->value[reg] = regs->value[reg];
+	return true;
+}
