@@ -196,6 +196,11 @@ static void plt_stubs_agree_with_objdump(void **state)
 		for (char *line; (line = next_line(&lines));) {
 			uint64_t address = strtoull(line, &line, 16);
 
+			/* objdump takes arm64's trampoline for TLS descriptors for their stubs. */
+			if (strstr(line, "std::__once_call") && !strstr(line, "(")) {
+				assert_null(name_at(&subject, address));
+				continue;
+			}
 			assert_string_equal(name_at(&subject, address), line + 1);
 			assert_string_equal(name_at(&subject, address + 7), line + 1);
 			assert_int_equal(subject.result.function_start, address);
