@@ -35,11 +35,11 @@ static void test_a_library_gives_its_id_bias_tables_and_lines(void **state)
 	struct object *object = open_ok(mapped(ALPHA));
 	const struct object_names *names;
 	struct bytes full;
-	uint64_t bias;
+	uint64_t code_page = sample_address() & -4096ULL, bias;
 
 	(void)state;
 	shell("readelf -n " ALPHA " | grep -q 'Build ID: %s$'", object_build_id(object));
-	assert_int_equal(object_bias(object, 0x7f0000001000, 0x1000, &bias), 0);
+	assert_int_equal(object_bias(object, 0x7f0000000000 + code_page, code_page, &bias), 0);
 	assert_int_equal(bias, 0x7f0000000000);
 	assert_int_equal(object_bias(object, 0x7f0000001000, 0x100000, &bias), -ERANGE);
 
@@ -132,14 +132,15 @@ static void test_the_vdso_is_our_own(void **state)
 	uint64_t base = getauxval(AT_SYSINFO_EHDR);
 	struct object_locator locator = {
 		.view = rig_view(unused_pid(), NULL), .path = "[vdso]", .start = base};
-	void *function = dlsym(dlopen("linux-vdso.so.1", RTLD_NOW | RTLD_NOLOAD), "__vdso_getcpu");
+	void *vdso = dlopen("linux-vdso.so.1", RTLD_NOW | RTLD_NOLOAD);
+	void *function = dlsym(vdso, "__vdso_clock_getres") ?: dlsym(vdso, "__kernel_clock_getres");
 	struct object *object = open_ok(locator);
 	const struct object_names *names;
 
 	(void)state;
 	assert_int_equal(table_error(object), 0);
 	RUN_UNTIL(object_names(object, (uintptr_t)function - base, false, &names) == 0);
-	assert_non_null(strstr(names->symbols[0].function, "getcpu"));
+	assert_non_null(strstr(names->symbols[0].function, "clock_getres"));
 	object_names_unref(names);
 	assert_ptr_equal(open_ok(locator), object);
 	locator.start = 0xf7f00000;
