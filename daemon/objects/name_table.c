@@ -7,10 +7,30 @@ struct name_slot {
 	const struct object_names *names; /* NULL if the slot is free */
 };
 
+/* A secret, since a traced process chooses its addresses and could make them all collide. */
+static uint64_t multiplier(void)
+{
+	static uint64_t secret;
+
+	if (!secret) {
+		arc4random_buf(&secret, sizeof(secret));
+		secret |= 1;
+	}
+	return secret;
+}
+
+/* The second round keeps evenly spaced addresses apart whatever the secret is. */
+static uint64_t hash_of(uint64_t address)
+{
+	uint64_t hash = address * multiplier();
+
+	return (hash ^ hash >> 32) * 0x9e3779b97f4a7c15ULL >> 32;
+}
+
 /* The address's own, or the free one that it would get. A quarter are always free. */
 static struct name_slot *slot_for(const struct name_table *table, uint64_t address)
 {
-	size_t mask = table->capacity - 1, at = (address * 0x9e3779b97f4a7c15ULL >> 32) & mask;
+	size_t mask = table->capacity - 1, at = hash_of(address) & mask;
 
 	while (table->slots[at].names && table->slots[at].address != address)
 		at = (at + 1) & mask;
