@@ -278,6 +278,8 @@ void service_free(struct service *service)
 {
 	if (!service)
 		return;
+	if (service->resolver && service->clients)
+		resolver_drain(service->resolver);
 	/* This ends the sessions, and the last of them lets go of every process. */
 	server_free(service->server);
 	jobs_free(service->jobs);

@@ -6,6 +6,7 @@
 
 /* So that a flood of records doesn't keep the event loop to itself. */
 #define RECORDS_A_TURN 256
+#define LAST_TURNS 64
 
 /* How long a call may be preempted between taking its time and committing its record. */
 #define HORIZON_SLACK_NS NS_PER_SEC
@@ -100,6 +101,15 @@ static int on_readable(sd_event_source *source __attribute__((unused)),
 
 	gather_after_reading(resolver, resolver->stacks_read, emptied);
 	return 0;
+}
+
+void resolver_drain(struct resolver *resolver)
+{
+	for (int turn = 0; turn < LAST_TURNS && !consume(resolver); turn++)
+		continue;
+	for (size_t i = 0; i < MAX_SESSIONS; i++)
+		if (resolver->sessions[i])
+			ledger_flush(resolver->sessions[i]);
 }
 
 uint64_t resolver_horizon(struct resolver *resolver)

@@ -21,6 +21,9 @@ struct resolver_context {
 int resolver_new(const struct resolver_context *context, struct resolver **out);
 void resolver_free(struct resolver *resolver);
 
+/* Before a stop: hands over the stacks that have gathered, as far as their names are known. */
+void resolver_drain(struct resolver *resolver);
+
 /* Stacks with the token of the ledger's channel go to it. Removing it drops those that wait. */
 void resolver_add_session(struct resolver *resolver, struct ledger *ledger);
 void resolver_remove_session(struct resolver *resolver, struct ledger *ledger);

@@ -110,6 +110,16 @@ def test_batched_stacks_come_unasked_and_beside_prompt_sessions(make_client, spa
     assert number_of(client.lookup(gathered)) == 4
 
 
+def test_a_clean_stop_hands_over_gathered_stacks(daemon, make_client, spawn):
+    client = make_client(batched=True, no_thread=True)
+    paths = Paths(client, spawn)
+    for number in (0, 1, 2, 6):  # so that all names are known
+        assert number_of(client.lookup(*paths.take(number))) == number
+    [gathered] = paths.take(3)
+    daemon.stop()
+    assert number_of(client.lookup(gathered)) == 3
+
+
 def test_stopped_daemon_makes_no_call_hang(daemon, client, spawn):
     paths = Paths(client, spawn)
     [known] = paths.take(1)
