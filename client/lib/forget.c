@@ -82,6 +82,7 @@ int stackd_forget(struct stackd *sd, long id)
 	session_wake(sd, WAKE_RECORDS);
 	forget_send(sd);
 	while (must_wait(sd) && !sd->forget_stalled) {
+		session_flush(sd);
 		sd->forget_stalled = recovery_wait(sd, deadline) == -ETIMEDOUT;
 		recovery_step(sd);
 	}

@@ -55,6 +55,9 @@ void gather_hurry(struct resolver *resolver)
 /* epoll looks at the ring when it is added, and from then on until it is empty. */
 void resolver_read_soon(struct resolver *resolver)
 {
+	/* It would lose its turn, and for ever to a client that asks again and again. */
+	if (sd_event_source_get_pending(resolver->source) > 0)
+		return;
 	sd_event_source_set_enabled(resolver->source, SD_EVENT_OFF);
 	sd_event_source_set_enabled(resolver->source, SD_EVENT_ON);
 }
