@@ -132,6 +132,9 @@ static bool add_kernel_frame(struct resolver *resolver, const struct unnamed_sta
 	if (symbol.module && strcmp(symbol.module, "bpf") == 0)
 		ledger_note_passing_code(stack->walked.ledger, stack->walked.id,
 					 code_address(frame));
+	if (symbol.is_gone)
+		ledger_code_removed(stack->walked.ledger, code_address(frame),
+				    code_address(frame) + 1);
 	plain.function = symbol.function;
 	plain.module = symbol.module;
 	plain.build_id = symbol.build_id;

@@ -283,6 +283,7 @@ int kernel_symbols_find(struct kernel_symbols *symbols, uint64_t address, uint64
 		out->function = code->name;
 		out->module = strncmp(code->name, "bpf_", strlen("bpf_")) == 0 ? "bpf" : "vmlinux";
 		out->function_start = code->start;
+		out->is_gone = code->removed_ns != UINT64_MAX;
 		return 0;
 	}
 	if (find_in_image(symbols, address, out))

@@ -17,6 +17,7 @@ struct kernel_symbol {
 	const char *module; /* "vmlinux", a module's name, or "bpf" */
 	const char *build_id;
 	uint64_t function_start;
+	bool is_gone; /* it has been unloaded since the time that was asked for */
 };
 
 /* Reads nothing until the first lookup. `ready` is called when pending lookups can be repeated. */
