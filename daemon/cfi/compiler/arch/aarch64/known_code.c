@@ -11,8 +11,7 @@
 
 #define MAX_FUNCTION 1024 /* instructions */
 
-/* Linkers put all constants in the executable segment. Only in less than this is each word tried.
- */
+/* Linkers put constants in the executable segment. Only in less than this is each word tried. */
 #define SHORT_GAP (8 * KIB)
 
 #define MAX_ENTRY 32
@@ -21,6 +20,7 @@
 #define MOV_X0_X19 0xaa1303e0
 #define CBNZ_X0 0xb5000000
 #define CLEAR_FP 0xd280001d
+#define PUSH_X16_X30 0xa9bf7bf0
 
 enum knowledge {
 	UNKNOWN,
@@ -133,8 +133,7 @@ static void follow(struct follower *follower, size_t start)
 			agrees && follower->returns ? CERTAIN : UNKNOWN;
 }
 
-/* A handler returns to the trampoline, so the instruction before it is the one that is looked up.
- */
+/* A handler returns to the trampoline, so the instruction before it is looked up. */
 static void find_sigreturn(struct follower *follower)
 {
 	const struct bare_code *code = follower->code;
@@ -149,6 +148,12 @@ static void find_sigreturn(struct follower *follower)
 	}
 }
 
+/* It can follow relocations directly. */
+static bool starts_plt(struct bytes code, size_t at)
+{
+	return a64_at(code, at + (a64_at(code, at) == A64_BTI_C)) == PUSH_X16_X30;
+}
+
 static bool may_start_function(const struct follower *follower, size_t at, size_t gap_size)
 {
 	uint32_t before = a64_at(follower->code->bytes, at - 1);
@@ -156,7 +161,7 @@ static bool may_start_function(const struct follower *follower, size_t at, size_
 	if (follower->places[at].knowledge != UNKNOWN || !a64_at(follower->code->bytes, at))
 		return false;
 	return gap_size < SHORT_GAP || !at || follower->places[at - 1].knowledge == CERTAIN ||
-	       before == A64_NOP || a64_is_return(before);
+	       before == A64_NOP || a64_is_return(before) || starts_plt(follower->code->bytes, at);
 }
 
 /* Tries the places before `starts`, and reports rules for those before `end`. */
