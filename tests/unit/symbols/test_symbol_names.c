@@ -198,7 +198,7 @@ static void plt_stubs_agree_with_objdump(void **state)
 
 			/* objdump takes arm64's trampoline for TLS descriptors for their stubs. */
 			if (strstr(line, "std::__once_call") && !strstr(line, "(")) {
-				assert_null(name_at(&subject, address));
+				assert_string_equal(name_at(&subject, address), "?");
 				continue;
 			}
 			assert_string_equal(name_at(&subject, address), line + 1);

@@ -10,7 +10,6 @@
 
 #define SCRATCH_REGISTER 16
 #define LONG_STUB 6
-#define BR_X17 0xd61f0220
 
 bool arch_is_own_machine(uint16_t machine)
 {
@@ -39,7 +38,7 @@ bool arch_find_plt_stub(struct bytes code, uint64_t code_address, uint64_t addre
 		uint32_t page = a64_at(code, at), load = a64_at(code, at + 1);
 
 		/* After a stub's jump, only its padding is its own. */
-		if (page == BR_X17 && back && (back > 1 || a64_at(code, at + 1) != A64_NOP))
+		if (page == A64_BR_X17 && back && (back > 1 || a64_at(code, at + 1) != A64_NOP))
 			return false;
 		if (!a64_is_adrp(page) || a64_target(page) != SCRATCH_REGISTER)
 			continue;

@@ -16,7 +16,7 @@ static uint64_t entry;
 /* A step is slow under emulation, so only one of them goes through the loader's start. */
 struct subject arch_subjects[] = {
 	{SUBJECT_OF("static"), .has_all_cfi = true},
-	{SUBJECT_OF("lld"), .has_all_cfi = true, .skips_loader = true},
+	{SUBJECT_OF("gcc_lld"), .has_all_cfi = true, .skips_loader = true},
 	{SUBJECT_OF("signed"), .has_all_cfi = true, .skips_loader = true},
 	{SUBJECT_OF("protected_gcc"), .has_all_cfi = true, .skips_loader = true,
 	 .without_signing = true},
