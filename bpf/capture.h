@@ -82,7 +82,8 @@ static __always_inline int capture_user(struct task_struct *task, struct walk_st
 {
 	const struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
 
-	/* During an exec the new address space has no code yet, and the registers are the old ones.
+	/*
+	 * During an exec the new address space has no code yet, and the registers are the old ones.
 	 */
 	if ((task->flags & PF_KTHREAD) || !task->mm || !task->mm->start_code)
 		return -EFAULT;

@@ -8,7 +8,8 @@
 struct table_source {
 	void *chunk;
 	__u64 base;
-	/* The block that was read last. A lookup in a chunk is a call, and few searches need two.
+	/*
+	 * The block that was read last. A lookup in a chunk is a call, and few searches need two.
 	 */
 	const struct arena_block *block;
 	__u32 block_index;

@@ -26,7 +26,8 @@ struct scratch {
 	};
 	__u8 window_padding[64 - __builtin_offsetof(struct raw_page, data)]
 		__attribute__((aligned(64)));
-	/* The part of the stack that the walker reads from, and the record for a snapshot's page.
+	/*
+	 * The part of the stack that the walker reads from, and the record for a snapshot's page.
 	 */
 	struct raw_page window;
 	__u64 window_overrun; /* only so that the verifier sees a word at the last offset fit */

@@ -56,7 +56,8 @@ int varlink_receive(struct varlink *stream, struct varlink_message *out);
 /* Appends a message for varlink_flush(). Borrows `json` and duplicates the descriptors. */
 int varlink_queue(struct varlink *stream, json_object *json, const int *fds, size_t fd_count);
 
-/* Sends what is queued. Returns 1 once all is sent, 0 if the socket is full, or a negative errno.
+/*
+ * Sends what is queued. Returns 1 once all is sent, 0 if the socket is full, or a negative errno.
  */
 int varlink_flush(struct varlink *stream);
 

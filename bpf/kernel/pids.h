@@ -13,7 +13,8 @@ static __always_inline __u32 thread_number(struct task_struct *task, const struc
 		return task->pid;
 	if (task->thread_pid->level < space->level)
 		return 0;
-	/* Read as a plain number, since the verifier allows no variable offset on a typed pointer.
+	/*
+	 * Read as a plain number, since the verifier allows no variable offset on a typed pointer.
 	 */
 	pid = BPF_CORE_READ(task, thread_pid);
 	upid = (void *)pid + bpf_core_field_offset(struct pid, numbers) +

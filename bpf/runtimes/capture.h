@@ -66,7 +66,8 @@ struct capture {
 	struct walk_frame frames[CAPTURE_MAX_FRAMES]; /* last: a snapshot has only those in use */
 };
 
-/* A runtime's frame has these in its `flags`. What `ip` and the detail mean is up to the runtime.
+/*
+ * A runtime's frame has these in its `flags`. What `ip` and the detail mean is up to the runtime.
  */
 #define FRAME_RUNTIME_SHIFT 3
 #define FRAME_DETAIL_SHIFT 8

@@ -13,7 +13,8 @@
 /* The role of the code of a runtime whose version is unknown. The others are the runtime's own. */
 #define RUNTIME_ROLE_UNSUPPORTED 0xffff
 
-/* Code at which the walker calls the runtime's step, by ELF virtual address. The first match wins.
+/*
+ * Code at which the walker calls the runtime's step, by ELF virtual address. The first match wins.
  */
 struct runtime_range {
 	__u64 start;

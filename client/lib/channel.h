@@ -50,6 +50,7 @@ json_object *call_get(const struct call *call, const char *name, json_type type)
 /* Takes the descriptor that a parameter of the reply stands for, or returns -1. */
 int call_take_fd(struct call *call, const char *name);
 
-/* Sets a member. With `object` NULL it makes one. Returns the object, or NULL if memory is short.
+/*
+ * Sets a member. With `object` NULL it makes one. Returns the object, or NULL if memory is short.
  */
 json_object *json_with(json_object *object, const char *name, json_object *value);

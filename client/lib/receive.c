@@ -52,7 +52,8 @@ int stackd_sync(struct stackd *sd, int timeout_ms)
 				    sd->inbox.store.settled_below);
 		recovery_step(sd);
 	}
-	/* The last events that were lost may be in no record yet. The ids are settled regardless.
+	/*
+	 * The last events that were lost may be in no record yet. The ids are settled regardless.
 	 */
 	now = now_ns();
 	if (sd->opts.on_loss && now < deadline)

@@ -10,7 +10,8 @@
 #include "daemon/base/log.h"
 #include "daemon/kernel/kernel_types.h"
 
-/* A failure is logged once by whoever handles it. libbpf's account of it is for --log-level debug.
+/*
+ * A failure is logged once by whoever handles it. libbpf's account of it is for --log-level debug.
  */
 static int forward_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
 {

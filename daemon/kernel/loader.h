@@ -12,7 +12,8 @@ bool loader_map_is_shared(const struct tracer_bpf *object, const struct bpf_map 
 /* Comes first. Returns the descriptor for `types_fd` in struct kernel. */
 int loader_prepare(const char *kernel_btf);
 
-/* Opens the object with no program enabled. It shares the maps of the kernel's, once there is one.
+/*
+ * Opens the object with no program enabled. It shares the maps of the kernel's, once there is one.
  */
 int loader_open(const struct kernel *kernel, struct tracer_bpf **out);
 

@@ -156,7 +156,8 @@ static void on_downloaded(struct task *task, struct task_result *result)
 	if (r == 0) {
 		objects->counters.downloads++;
 	} else if (r != -ENOENT && r != -ECANCELED) {
-		/* Names wait for downloads, so a server that is down must not be asked each time.
+		/*
+		 * Names wait for downloads, so a server that is down must not be asked each time.
 		 */
 		log_warning(
 			0, "Can't download the debug file of %s; not using debuginfod for a minute",

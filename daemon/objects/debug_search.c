@@ -32,7 +32,8 @@ static int open_place(void *userdata)
 	if (facts->version.device == binary->version.device &&
 	    facts->version.inode == binary->version.inode)
 		return -ENOENT;
-	/* The names will serve every process that maps the binary, so not anybody may choose them.
+	/*
+	 * The names will serve every process that maps the binary, so not anybody may choose them.
 	 */
 	if (!pass->any_owner && facts->owner != 0 && facts->owner != binary->owner)
 		return -EPERM;

@@ -1,4 +1,5 @@
-/* Names by address, in one array. A long profile leaves an entry for each instruction it has met.
+/*
+ * Names by address, in one array. A long profile leaves an entry for each instruction it has met.
  */
 #pragma once
 

@@ -317,7 +317,8 @@ int object_bias(const struct object *object, uint64_t start, uint64_t offset, ui
 	uint64_t page_mask = ~((uint64_t)getpagesize() - 1);
 	int best = -1;
 
-	/* Segments may share a page of the file. The mapping is executable, and most often whole.
+	/*
+	 * Segments may share a page of the file. The mapping is executable, and most often whole.
 	 */
 	for (uint32_t i = 0; i < elf->segment_count; i++) {
 		const struct elf_segment *segment = &elf->segments[i];

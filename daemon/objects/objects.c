@@ -173,7 +173,8 @@ int objects_configure(struct objects *objects, const struct objects_settings *se
 	    settings->worker_memory > objects->worker_memory ||
 	    timeout_ms > objects->worker_timeout_ms)
 		visit_all(objects, forget_limits, NULL);
-	/* A smaller budget takes effect at the next tick, when no caller holds a getter's result.
+	/*
+	 * A smaller budget takes effect at the next tick, when no caller holds a getter's result.
 	 */
 	objects->budget.limit = settings->memory_budget;
 	objects->worker_memory = settings->worker_memory;

@@ -1,4 +1,5 @@
-/* Checks and decodes what a worker returns. The file may have taken it over, so nothing is trusted.
+/*
+ * Checks and decodes what a worker returns. The file may have taken it over, so nothing is trusted.
  */
 #pragma once
 

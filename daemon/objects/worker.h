@@ -21,7 +21,8 @@ struct worker;
 
 /* Each is called last by the worker's event handlers. */
 struct worker_handlers {
-	/* It is idle now. The greeting counts as a reply. The handler may take `worker->payload`.
+	/*
+	 * It is idle now. The greeting counts as a reply. The handler may take `worker->payload`.
 	 */
 	void (*replied)(struct worker *worker);
 	/* It was killed, in state `was`: -ETIMEDOUT, -EBADMSG, or why it could not start. */

@@ -118,7 +118,8 @@ struct follower_handlers life_handlers(struct processes *processes);
 int image_learn(struct image *image);
 int image_rescan(struct image *image);
 
-/* In code.c. Returns a `state` of struct mapping, and sets `loading` if a better one will follow.
+/*
+ * In code.c. Returns a `state` of struct mapping, and sets `loading` if a better one will follow.
  */
 uint32_t region_state(struct image *image, struct region *region, uint32_t *place, bool *loading);
 

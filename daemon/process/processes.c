@@ -3,7 +3,8 @@
 
 #include "daemon/process/image.h"
 
-/* How many images are looked at again each millisecond, at most, while they wait for their files.
+/*
+ * How many images are looked at again each millisecond, at most, while they wait for their files.
  */
 #define RETRIES_A_MS 32
 

@@ -52,7 +52,8 @@ static void take_result(struct region *region, struct object *object, int error)
 	uint64_t bias = region->range.start - region->range.offset;
 	struct module *module;
 
-	/* Executable pages outside the file's segments are not the code that its tables describe.
+	/*
+	 * Executable pages outside the file's segments are not the code that its tables describe.
 	 */
 	if (object && object_bias(object, region->range.start, region->range.offset, &bias) < 0)
 		error = -ENOEXEC;
@@ -80,7 +81,8 @@ static void opened(void *userdata, struct object *object, int error)
 	region->opener->opened(region->opener->ctx);
 }
 
-/* A file that one process could no longer reach may be in reach of another that shares the region.
+/*
+ * A file that one process could no longer reach may be in reach of another that shares the region.
  */
 static bool worth_opening(const struct region *region, uint32_t pid)
 {

@@ -56,7 +56,8 @@ void service_remove_client(struct service *service);
 /* In session.c. Returns the connection's session, or answers the call with an error. */
 struct session *session_of(struct connection *connection);
 void session_submit(struct session *session, struct job *job);
-/* For such a job's `done`. Returns false if the connection has closed: don't use the session then.
+/*
+ * For such a job's `done`. Returns false if the connection has closed: don't use the session then.
  */
 bool session_resume(struct session *session);
 void session_connection_closed(void *ctx, struct connection *connection);

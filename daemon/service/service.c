@@ -233,7 +233,8 @@ int service_new(sd_event *event, const struct config *config, struct service **o
 
 	if (!service)
 		return log_error(-ENOMEM, "cannot start");
-	/* Else glibc raises it, and each job thread then keeps the large buffers that it has freed.
+	/*
+	 * Else glibc raises it, and each job thread then keeps the large buffers that it has freed.
 	 */
 	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD);
 	mallopt(M_ARENA_MAX,

@@ -105,7 +105,8 @@ static bool settle(struct resolver *resolver, struct unnamed_stack *stack,
 	return frame->settled;
 }
 
-/* Asks for all missing names at once, so that they travel together. Returns whether all are there.
+/*
+ * Asks for all missing names at once, so that they travel together. Returns whether all are there.
  */
 static bool settle_all(struct resolver *resolver, struct unnamed_stack *stack)
 {

@@ -109,7 +109,8 @@ static uint64_t section_bytes(const struct elf_file *file)
 	return bytes;
 }
 
-/* libdw 0.188 hands out strings unchecked, so its copies of their sections are made to end in NUL.
+/*
+ * libdw 0.188 hands out strings unchecked, so its copies of their sections are made to end in NUL.
  */
 static void terminate_strings(const struct elf_file *file)
 {

@@ -41,7 +41,8 @@ void kernel_read_build_id(const char *root, char out[KERNEL_BUILD_ID_TEXT])
 	read_notes(root, "/sys/kernel/notes", out);
 }
 
-/* "NAME SIZE USERS DEPENDENTS STATE ADDRESS". Users and dependents change with no effect on code.
+/*
+ * "NAME SIZE USERS DEPENDENTS STATE ADDRESS". Users and dependents change with no effect on code.
  */
 static bool parse_module(const char *root, char *line, struct kernel_module *out)
 {

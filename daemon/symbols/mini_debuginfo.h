@@ -1,4 +1,5 @@
-/* MiniDebugInfo: an ELF file in .gnu_debugdata, xz-compressed, with the symbols that .dynsym lacks.
+/*
+ * MiniDebugInfo: an ELF file in .gnu_debugdata, xz-compressed, with the symbols that .dynsym lacks.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Decides which of a binary's files to believe, and asks their symbols, the PLT and DWARF in turn.
+/*
+ * Decides which of a binary's files to believe, and asks their symbols, the PLT and DWARF in turn.
  */
 #include "daemon/symbols/symbolizer.h"
 

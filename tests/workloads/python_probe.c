@@ -1,4 +1,5 @@
-/* A C extension, for ctypes, which releases the GIL around each call. Tests probe python_probe().
+/*
+ * A C extension, for ctypes, which releases the GIL around each call. Tests probe python_probe().
  */
 #include <pthread.h>
 

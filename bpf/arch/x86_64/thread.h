@@ -16,7 +16,8 @@
 /* Whether a kernel stack that starts in a BPF program can have that frame twice. */
 #define ARCH_MAY_REPEAT_PROGRAM false
 
-/* The kernel's slots for single-stepped instructions are this large. The first is the trampoline.
+/*
+ * The kernel's slots for single-stepped instructions are this large. The first is the trampoline.
  */
 #define ARCH_XOL_SLOT_SIZE 128
 

@@ -8,7 +8,8 @@
 #define DOTNET_METHOD_ALIGNMENT 8
 #define DOTNET_TOKEN_BITS 12 /* of a row in the MethodDesc, and as many in its chunk */
 
-/* The first byte of a method's debug info tells what comes before the parts that are always there.
+/*
+ * The first byte of a method's debug info tells what comes before the parts that are always there.
  */
 #define DOTNET_HAS_PATCHPOINTS 1
 #define DOTNET_HAS_RICH_INFO 2

@@ -27,7 +27,8 @@ struct dotnet_work {
 	__u64 cursor;	 /* of the loop that is running */
 	__u64 section;
 
-	/* The table of functions, the part of it that may have the address, and the one that has.
+	/*
+	 * The table of functions, the part of it that may have the address, and the one that has.
 	 */
 	__u64 base, functions;
 	__u32 low, high, probe;

@@ -82,7 +82,8 @@ WALK_INLINE void perl_drop_group(const struct capture *capture, struct capture_p
 		part->next_frame++;
 }
 
-/* Whether the next JMPENV is just above an address. That shows the interpreter to be the stack's.
+/*
+ * Whether the next JMPENV is just above an address. That shows the interpreter to be the stack's.
  */
 WALK_INLINE bool perl_is_jump_near(const struct capture_part *part, __u64 address)
 {

@@ -1,4 +1,5 @@
-/* What is the same in all supported versions. scripts/ruby-layouts checks it against the headers.
+/*
+ * What is the same in all supported versions. scripts/ruby-layouts checks it against the headers.
  */
 #pragma once
 

@@ -70,7 +70,8 @@ static __always_inline bool v8_load_code(struct v8_work *v8, __u64 address)
 	return v8->offset < v8_half(v8, V8_VIEW_CODE, v8->layout.code_size);
 }
 
-/* Sets `start`, `offset`, `code` and `code_kind`, and loads the code. Returns whether it is there.
+/*
+ * Sets `start`, `offset`, `code` and `code_kind`, and loads the code. Returns whether it is there.
  */
 WALK_FUNCTION int v8_find_code(struct v8_work *v8, struct collection *collection, __u64 address)
 {
@@ -162,7 +163,8 @@ static long v8_try_safepoint(__u32 index, void *data)
 	return 1;
 }
 
-/* Frames of code that is given up are made to return to an exit. Takes `offset` back to the call.
+/*
+ * Frames of code that is given up are made to return to an exit. Takes `offset` back to the call.
  */
 WALK_FUNCTION int v8_undo_exit(struct v8_work *v8)
 {

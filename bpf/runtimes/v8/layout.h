@@ -92,7 +92,8 @@ struct v8_safepoints {
 WALK_INLINE struct v8_safepoints v8_safepoints_of(const struct v8_layout *layout, __u64 header,
 						  bool maglev)
 {
-	/* After the count and a flag, three bits each: the sizes of registers, a pc and an index.
+	/*
+	 * After the count and a flag, three bits each: the sizes of registers, a pc and an index.
 	 */
 	__u64 registers = header >> 33 & 7, pc = header >> 36 & 7, index = header >> 39 & 7;
 

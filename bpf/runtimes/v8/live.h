@@ -76,7 +76,8 @@ static __always_inline bool v8_lacks_frames(const struct walk *walk, struct v8_w
 		return true;
 	if (frame != V8_COMPILED_FRAME)
 		return false;
-	/* Baseline code jumps to a builtin to return, and so leaves no address. It inlines nothing.
+	/*
+	 * Baseline code jumps to a builtin to return, and so leaves no address. It inlines nothing.
 	 */
 	return (walk->role & 0xffff) == V8_ROLE_GENERATED ||
 	       v8_load(v8, V8_VIEW_OTHER, v8->function_data) != v8->layout.code_type ||

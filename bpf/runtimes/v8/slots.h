@@ -58,7 +58,8 @@ static __always_inline bool v8_has_type_up_to(const struct v8_work *v8, __u64 la
 	return type && type % 2 == 0 && type / 2 <= last;
 }
 
-/* As far as its slots tell. C++'s is not, nor is a regular expression's or one that is unfinished.
+/*
+ * As far as its slots tell. C++'s is not, nor is a regular expression's or one that is unfinished.
  */
 static __always_inline bool v8_frame_is_v8s(const struct v8_work *v8)
 {

@@ -105,7 +105,8 @@ static int pack_mapping(struct packer *packer, int number)
 	Pprof__Mapping mapping = PPROF__MAPPING__INIT;
 
 	mapping.id = number + 1;
-	/* A mapping of the whole address space tells pprof that the addresses are the file's own.
+	/*
+	 * A mapping of the whole address space tells pprof that the addresses are the file's own.
 	 */
 	mapping.end = UINT64_MAX;
 	mapping.path_string = from->path;

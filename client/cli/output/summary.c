@@ -8,7 +8,8 @@
 #define MOST_FUNCTIONS 15
 #define MOST_STACKS 5
 #define MOST_NAME_BYTES 160
-/* In each stack. It is by kind, so that the kernel or an interpreter can't crowd the program out.
+/*
+ * In each stack. It is by kind, so that the kernel or an interpreter can't crowd the program out.
  */
 #define MOST_FRAMES_OF_A_KIND 8
 

@@ -1,4 +1,5 @@
-/* Tells an object that includes bpf/selection.bpf.h which processes to take. It starts with none.
+/*
+ * Tells an object that includes bpf/selection.bpf.h which processes to take. It starts with none.
  */
 #pragma once
 

@@ -6,7 +6,8 @@
 /* Of assemblies and PDBs. Past it they are all dropped, and loaded again on demand. */
 #define MAX_LOADED_BYTES (192 * MIB)
 
-/* Loading can fail for a while: for lack of descriptors, or because other processes fill the cap.
+/*
+ * Loading can fail for a while: for lack of descriptors, or because other processes fill the cap.
  */
 #define RETRY_NS (5 * NS_PER_SEC)
 

@@ -1,4 +1,5 @@
-/* What a parser makes of a slice of a file: pieces of code with their names, in the file's order.
+/*
+ * What a parser makes of a slice of a file: pieces of code with their names, in the file's order.
  */
 #pragma once
 

@@ -30,7 +30,8 @@ struct jit_table {
 
 struct jit_index {
 	struct jit_table newer, older;
-	/* Entries before `current` are from before the file's rewriting, those before `kept` void.
+	/*
+	 * Entries before `current` are from before the file's rewriting, those before `kept` void.
 	 */
 	uint64_t kept, current;
 	uint64_t rewritten_ns;

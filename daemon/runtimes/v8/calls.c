@@ -121,7 +121,8 @@ static bool list_frames(struct translation *translation, int64_t frames, uint32_
 		if (operation.opcode < translation->first_frame ||
 		    operation.opcode >= translation->first_builtin + BUILTIN_OPCODES)
 			continue;
-		/* Maglev gives a builtin its caller's literal. The first value has the function's.
+		/*
+		 * Maglev gives a builtin its caller's literal. The first value has the function's.
 		 */
 		if (is_builtin && translation->maglev && next_operation(translation, &operation))
 			call.function = MIN(operation.operands[0] >> 1, MAX_FUNCTION);

@@ -222,7 +222,8 @@ static struct v8_record *take_record(struct v8_record **records, uint64_t tag)
 	return record;
 }
 
-/* Of two records for a tag the fuller stays: the process may have gone before the repeat was read.
+/*
+ * Of two records for a tag the fuller stays: the process may have gone before the repeat was read.
  */
 static void add_head(struct v8_notes *notes, const struct v8_note *head)
 {

@@ -20,6 +20,7 @@ struct v8_position v8_position_at(const struct v8_facts *facts, struct bytes tab
 bool v8_bytecode_at(const struct v8_facts *facts, struct bytes steps, struct bytes bytecodes,
 		    uint64_t pc_offset, int64_t *out);
 
-/* Where an inlined call is, and the index of its callee, which is -1 for the code's own function.
+/*
+ * Where an inlined call is, and the index of its callee, which is -1 for the code's own function.
  */
 bool v8_inlining(struct bytes inlinings, uint32_t index, struct v8_position *call, int32_t *callee);

@@ -1,4 +1,5 @@
-/* Nanoseconds for a malloc() and its free(): by libc's own entries, and through what is preloaded.
+/*
+ * Nanoseconds for a malloc() and its free(): by libc's own entries, and through what is preloaded.
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-/* The native half of `run`, which loads it through ctypes, and of other interpreters' benchmarks.
+/*
+ * The native half of `run`, which loads it through ctypes, and of other interpreters' benchmarks.
  */
 #include <stdio.h>
 

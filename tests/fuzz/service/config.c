@@ -1,4 +1,5 @@
-/* Any file is either refused with its place, or gives settings that print and read back the same.
+/*
+ * Any file is either refused with its place, or gives settings that print and read back the same.
  */
 #include <string.h>
 

@@ -81,7 +81,8 @@ static struct expected ask_libdw(Dwarf_Frame *frame, const struct cfi_regs *regs
 		uint64_t value = regs->value[column];
 
 		assert_int_equal(dwarf_frame_register(frame, column, storage, &ops, &count), 0);
-		/* libdw calls a scratch register lost, even one that the CIE names for the return.
+		/*
+		 * libdw calls a scratch register lost, even one that the CIE names for the return.
 		 */
 		if (!count && ops && !(reg == ARCH_REG_PC && column < ARCH_REG_FP))
 			continue;

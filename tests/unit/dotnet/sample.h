@@ -19,7 +19,8 @@
 #define BYTES(...) \
 	((struct bytes){(const uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__})})
 
-/* A prologue, then IL 6 from offset 8, a call of IL 1 at 12, IL 9 from 16, and an epilogue at 20.
+/*
+ * A prologue, then IL 6 from offset 8, a call of IL 1 at 12, IL 9 from 16, and an epilogue at 20.
  */
 extern const struct bytes sample_bounds, sample_packed_bounds;
 

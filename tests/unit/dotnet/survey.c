@@ -18,7 +18,8 @@ static bool has_name(const struct assembly *assembly, uint32_t address)
 	       metadata_method_name(&assembly->metadata, method.row, &name);
 }
 
-/* Unwind info has no word of a frame pointer unless it must, so it is compared without that step.
+/*
+ * Unwind info has no word of a frame pointer unless it must, so it is compared without that step.
  */
 static bool agrees(const struct pe_file *pe, const struct dotnet_function *function)
 {

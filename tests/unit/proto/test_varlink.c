@@ -140,7 +140,8 @@ static void hang_up_drops_a_partial_message(void **state)
 	json_object_put(json);
 }
 
-/* Sends {"n":1,"s":"xx..."} of `size` bytes, more than the socket holds, through a second stream.
+/*
+ * Sends {"n":1,"s":"xx..."} of `size` bytes, more than the socket holds, through a second stream.
  */
 static int transfer(size_t size)
 {

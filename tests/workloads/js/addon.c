@@ -37,7 +37,8 @@ static handle call(handle env, handle function)
 	return result;
 }
 
-/* The JavaScript that calls this runs the same code whether armed or not, and so stays optimised.
+/*
+ * The JavaScript that calls this runs the same code whether armed or not, and so stays optimised.
  */
 NOINLINE handle js_hit(handle env, handle info)
 {

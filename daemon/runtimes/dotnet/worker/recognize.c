@@ -1,4 +1,5 @@
-/* Recognises CoreCLR by the table that it exports to debuggers, and finds its version and layout.
+/*
+ * Recognises CoreCLR by the table that it exports to debuggers, and finds its version and layout.
  */
 #include <json.h>
 

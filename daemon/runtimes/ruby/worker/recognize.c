@@ -1,4 +1,5 @@
-/* Recognises Ruby by the symbols that it exports to extensions, and takes its layout from a table.
+/*
+ * Recognises Ruby by the symbols that it exports to extensions, and takes its layout from a table.
  */
 #include <pthread.h>
 

@@ -4,7 +4,8 @@
 /* Where a program's only thread-local variable is, in words from the thread pointer. */
 #define ONLY_TLS_WORD 2
 
-/* Its frame is found by x19, so the daemon walks its stacks, from a snapshot and by the full CFI.
+/*
+ * Its frame is found by x19, so the daemon walks its stacks, from a snapshot and by the full CFI.
  */
 __asm__(".text\n"
 	".balign 4\n"

@@ -33,7 +33,8 @@ static __always_inline enum hotspot_finding hotspot_inspect_nmethod(struct scrat
 	return finding;
 }
 
-/* Some calls have two registers pushed for them. Then `pc` is at an `ldp` or `ldr` that pops both.
+/*
+ * Some calls have two registers pushed for them. Then `pc` is at an `ldp` or `ldr` that pops both.
  */
 static __always_inline __u64 hotspot_sp_after_call(__u64 pc, __u64 sp)
 {

@@ -37,7 +37,8 @@ WALK_FUNCTION int hotspot_has_link(const struct hotspot_step *step, const struct
 	return !hotspot_in_blob(step, link) && hotspot_is_return(vm, link);
 }
 
-/* Where the code ahead tells nothing. A frame counts only if it holds the link, if that is known.
+/*
+ * Where the code ahead tells nothing. A frame counts only if it holds the link, if that is known.
  */
 static __always_inline bool hotspot_leave_unclear(struct scratch *work, struct hotspot_step *step,
 						  const struct hotspot_vm *vm, __u64 name)

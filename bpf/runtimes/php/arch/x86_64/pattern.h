@@ -15,7 +15,8 @@
 #define PHP_SEARCH_WORDS 512
 #define PHP_WORDS_A_STEP 16
 
-/* What the search finds may be stale. Only reaching execute_ex() from there shows that it is not.
+/*
+ * What the search finds may be stale. Only reaching execute_ex() from there shows that it is not.
  */
 WALK_INLINE void php_begin_doubt(struct walk *walk, struct capture_part *part)
 {

@@ -82,7 +82,8 @@ static bool apply_stack_transfer(struct frame *frame, const struct transfer *tra
 	return move_sp(frame, transfer->moves);
 }
 
-/* `add` and `sub` of an immediate or an extended register, and `and` and its like of an immediate.
+/*
+ * `add` and `sub` of an immediate or an extended register, and `and` and its like of an immediate.
  */
 static bool writes_sp(uint32_t word)
 {

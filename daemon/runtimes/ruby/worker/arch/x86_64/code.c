@@ -134,7 +134,8 @@ static void follow_call(const struct reading *reading, struct value *registers)
 					 .sum.module_slot = argument->sum.offset};
 }
 
-/* Compilers and linkers have many ways to reach one, so this follows the values in the registers.
+/*
+ * Compilers and linkers have many ways to reach one, so this follows the values in the registers.
  */
 bool ruby_arch_find_tls(struct ruby_function function, struct ruby_tls *out)
 {
