@@ -32,7 +32,7 @@ static struct agreement check_file(const char *path)
 
 static void check_system_file(const char *path, uint64_t least_rows)
 {
-	uint64_t known = strstr(path, "/ld-linux") ? LOADER_MENDED_ROWS : 0;
+	uint64_t known = (strstr(path, "/ld-linux") != NULL) * (uint64_t)LOADER_MENDED_ROWS;
 	struct agreement agreement = check_file(path);
 
 	assert_in_range(agreement.rows, least_rows, CFI_MAX_ROWS);
