@@ -62,6 +62,9 @@ ON_EVERY_KERNEL = {
 # these modules, and what needs a feature.
 ON_6_12_IN_CI = {"test_call", "test_kinds", "test_verifier"}
 
+# These load every program again and again, which takes too long under emulation.
+ON_THE_HOST_IN_CI = {"test_bpftool", "test_stackctl_daemon"}
+
 
 def pytest_addoption(parser):
     parser.addoption("--runtimes", action="store_true", help="run the runtimes' version matrices")
@@ -93,7 +96,7 @@ def _runs_here(item):
             return False
     if item.get_closest_marker("guest_only"):
         return bool(machine.GUEST)
-    if item.get_closest_marker("host_only"):
+    if item.get_closest_marker("host_only") or (machine.CI and item.path.stem in ON_THE_HOST_IN_CI):
         return not machine.GUEST
     if not machine.GUEST or machine.UNDER_SYSTEMD or item.path.stem in ON_EVERY_KERNEL:
         return True
