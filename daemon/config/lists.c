@@ -46,18 +46,45 @@ static int list_add(char ***list, const char *text, size_t length)
 	return grown[count] ? 0 : -ENOMEM;
 }
 
-static json_object *list_to_json(const void *field)
+static bool starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* A path gets back what it has lost in parsing, where it would read differently without. */
+static json_object *item_to_json(const char *item, bool is_cgroup)
+{
+	bool needs_mount = is_cgroup &&
+			   (strcmp(item, CGROUP_MOUNT) == 0 || starts_with(item, CGROUP_MOUNT "/"));
+	bool needs_slash = item[0] && item[strlen(item) - 1] == ' ';
+	json_object *string;
+	char *text;
+
+	if (asprintf(&text, "%s%s%s", needs_mount ? CGROUP_MOUNT : "", item,
+		     needs_slash ? "/" : "") < 0)
+		return NULL;
+	string = json_object_new_string(text);
+	free(text);
+	return string;
+}
+
+static json_object *items_to_json(const void *field, bool are_cgroups)
 {
 	json_object *array = json_object_new_array();
 
 	for (char *const *item = *(char **const *)field; *item; item++)
-		json_object_array_add(array, json_object_new_string(*item));
+		json_object_array_add(array, item_to_json(*item, are_cgroups));
 	return array;
 }
 
-static bool starts_with(const char *text, const char *prefix)
+static json_object *list_to_json(const void *field)
 {
-	return strncmp(text, prefix, strlen(prefix)) == 0;
+	return items_to_json(field, false);
+}
+
+static json_object *cgroups_to_json(const void *field)
+{
+	return items_to_json(field, true);
 }
 
 static size_t length_without_last_slashes(const char *path)
@@ -194,7 +221,8 @@ static json_object *urls_to_json(const void *field)
 
 const struct value_type value_directories = LIST_OF("a list of folders");
 const struct value_type value_executables = LIST_OF("a list of programs");
-const struct value_type value_cgroups = LIST_OF("a list of cgroups");
+const struct value_type value_cgroups = {LIST_FORMS, "a list of cgroups", parse_list,
+					 cgroups_to_json, list_release};
 const struct value_type value_runtimes = LIST_OF("a list of runtimes");
 const struct value_type value_urls = {LIST_FORMS, "a list of URLs", parse_urls, urls_to_json,
 				      freep};

@@ -128,6 +128,20 @@ static void test_every_key_equals_its_flag(void **state)
 	assert_string_equal(file->debuginfod_urls, "file:///a file:///b");
 }
 
+static void test_odd_paths_print_as_they_read(void **state)
+{
+	CONFIG config = LOAD("--debug-dir=/a /", "--exclude-cgroup=/b /",
+			     "--include-cgroup=/sys/fs/cgroup/sys/fs/cgroup/c");
+	json_object *printed = config_to_json(config);
+	CONFIG again = parse(json_object_to_json_string(printed));
+
+	(void)state;
+	json_object_put(printed);
+	assert_same(config, again);
+	assert_true(config_allows_process(again, "/bin/a", "/sys/fs/cgroup/c"));
+	assert_false(config_allows_process(again, "/bin/a", "/c"));
+}
+
 static void test_files_as_people_save_them(void **state)
 {
 	CONFIG config = parse("\xef\xbb\xbf# one\r\n/* two\r\n*/{ // three\r\n"
@@ -276,6 +290,7 @@ int main(void)
 		cmocka_unit_test(test_defaults),
 		cmocka_unit_test(test_the_sample_shows_the_defaults),
 		cmocka_unit_test(test_every_key_equals_its_flag),
+		cmocka_unit_test(test_odd_paths_print_as_they_read),
 		cmocka_unit_test(test_files_as_people_save_them),
 		cmocka_unit_test(test_errors_name_their_place),
 		cmocka_unit_test(test_bad_flags),
