@@ -1,5 +1,8 @@
 #include "daemon/objects/name_table.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #define FIRST_CAPACITY 8
 
 struct name_slot {
@@ -7,24 +10,14 @@ struct name_slot {
 	const struct object_names *names; /* NULL if the slot is free */
 };
 
-/* A secret, since a traced process chooses its addresses and could make them all collide. */
-static uint64_t multiplier(void)
+/* With a secret, since a traced process chooses its addresses and could make them all collide. */
+static uint64_t hash_of(uint64_t address)
 {
 	static uint64_t secret;
 
-	if (!secret) {
+	while (!secret)
 		arc4random_buf(&secret, sizeof(secret));
-		secret |= 1;
-	}
-	return secret;
-}
-
-/* The second round keeps evenly spaced addresses apart whatever the secret is. */
-static uint64_t hash_of(uint64_t address)
-{
-	uint64_t hash = address * multiplier();
-
-	return (hash ^ hash >> 32) * 0x9e3779b97f4a7c15ULL >> 32;
+	return XXH3_64bits_withSeed(&address, sizeof(address), secret);
 }
 
 /* The address's own, or the free one that it would get. A quarter are always free. */
