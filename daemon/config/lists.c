@@ -51,11 +51,15 @@ static bool starts_with(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+static bool starts_with_mount(const char *cgroup)
+{
+	return strcmp(cgroup, CGROUP_MOUNT) == 0 || starts_with(cgroup, CGROUP_MOUNT "/");
+}
+
 /* A path gets back what it has lost in parsing, where it would read differently without. */
 static json_object *item_to_json(const char *item, bool is_cgroup)
 {
-	bool needs_mount = is_cgroup &&
-			   (strcmp(item, CGROUP_MOUNT) == 0 || starts_with(item, CGROUP_MOUNT "/"));
+	bool needs_mount = is_cgroup && starts_with_mount(item);
 	bool needs_slash = item[0] && item[strlen(item) - 1] == ' ';
 	json_object *string;
 	char *text;
@@ -124,10 +128,8 @@ static int add_executable(const char *text, char ***list, struct config_error *e
 /* Patterns are kept as /proc/PID/cgroup spells paths. */
 static int add_cgroup(const char *text, char ***list, struct config_error *error)
 {
-	if (strcmp(text, CGROUP_MOUNT) == 0)
-		text = "/";
-	else if (starts_with(text, CGROUP_MOUNT "/"))
-		text += strlen(CGROUP_MOUNT);
+	if (starts_with_mount(text))
+		text = text[strlen(CGROUP_MOUNT)] ? text + strlen(CGROUP_MOUNT) : "/";
 	if (text[0] != '/' && text[0] != '*')
 		return config_fail(error,
 				   "\"%s\" would match nothing: a cgroup's path starts with "
