@@ -9,7 +9,7 @@
  *	crowd	four threads make COUNT blocks of 1,000 bytes each while the process forks; each of
  *		four children does the same, and other threads than their makers free them all
  *	plugin	loads $PLUGIN, says "loaded", and after another line calls its
- *plugin_allocate(COUNT)
+ *		plugin_allocate(COUNT)
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>

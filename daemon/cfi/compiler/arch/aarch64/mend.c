@@ -1,6 +1,6 @@
 /*
  * The head of a PLT pushes two words, the second being the return address, and jumps to glibc's
- *lazy binder. That one's CFI leaves them out, so its CFA is 16 bytes short of the caller's sp:
+ * lazy binder. That one's CFI leaves them out, so its CFA is 16 bytes short of the caller's sp:
  *
  *	nop, or bti c			CFA = sp
  *	stp x8, x9, [sp, #-208]!	the same, with the return address at CFA + 8
