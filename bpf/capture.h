@@ -74,7 +74,11 @@ WALK_FUNCTION int capture_uprobes(struct walk_start *start)
 		bpf_loop(WALK_MAX_RETURNS, capture_return, &start, 0);
 		capture_returning(start);
 	}
-	return !start->trampoline || *pc - start->trampoline >= WALK_PAGE_SIZE;
+	if (start->trampoline && *pc - start->trampoline < WALK_PAGE_SIZE)
+		return false;
+	/* The walk compares it with stripped addresses, and it can lie above the first stack. */
+	start->trampoline &= ~start->signature_bits;
+	return true;
 }
 
 /* Returns WALK_RUNNING, or how the stack ends before its first user frame, or -EFAULT. */
