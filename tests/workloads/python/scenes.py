@@ -51,6 +51,7 @@ def rare_paths():
     """Profile-guided builds have these in the eval function's cold part."""
     operations = ["+R()", "~R()", "del R().a", "del R()[0]", "R() @ 1", "-R()", "[*R()]"]
     operations += ["a, b = R()", "not R()", "R()[0]", "raise R()", "{**R()}", "with R(): 0"]
+    operations += ["raise 1 from R()", "raise ValueError from R()"]
     for operation in operations + ["a = R(); del a", "print(**R())", "sys.displayhook = R()"]:
         with contextlib.suppress(ValueError, TypeError, AttributeError):
             exec(operation, {"R": Rare, "sys": sys})
