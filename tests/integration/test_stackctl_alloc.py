@@ -129,6 +129,17 @@ def test_threads_and_forks(daemon, scratch, program):
     assert len({row.pid for row in rows if "make_chain" in functions(row)}) == 5
 
 
+def test_objects_add_up_when_each_sample_has_an_id_of_its_own(daemon, scratch, program):
+    script = f"kill -STOP {daemon.pid}; {program} crowd 20; kill -CONT {daemon.pid}"
+    rows, _ = totals(
+        daemon, "alloc", scratch, "--live", "--interval", 1000, "--", "sh", "-c", script
+    )
+    objects, space, _, _ = sums(rows, "make_chain")
+
+    assert space > 100_000
+    assert objects == pytest.approx(space / 1000, rel=0.08)
+
+
 @pytest.mark.arm64
 @pytest.mark.slow
 def test_every_function_of_the_family(daemon, scratch, program):

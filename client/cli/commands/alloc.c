@@ -41,6 +41,7 @@ struct alloc {
 	uint64_t interval;
 	struct heap heap;
 	struct stackctl_alloc_bpf *bpf;
+	int64_t live_rest, freed_rest; /* parts of an object that rounding has left over */
 };
 
 static const char *option_interval(const char *text, void *field)
@@ -98,12 +99,23 @@ static void on_ready(void *context)
 	heap_follow_loads(&alloc->heap);
 }
 
+/* The rest is carried on, since a stack can be spread over many ids with a sample each. */
+static int64_t whole_objects(int64_t parts, int64_t *rest)
+{
+	int64_t objects = (parts + *rest + OBJECT_PARTS / 2) / OBJECT_PARTS;
+
+	*rest += parts - objects * OBJECT_PARTS;
+	return objects;
+}
+
 static void convert(void *context, const struct total *total, int64_t *values)
 {
-	(void)context;
-	values[ALLOC_OBJECTS] = (total->values[ALLOC_OBJECTS] + OBJECT_PARTS / 2) / OBJECT_PARTS;
+	struct alloc *alloc = context;
+	int64_t live = total->values[LIVE_OBJECTS], freed = total->values[ALLOC_OBJECTS] - live;
+
+	values[LIVE_OBJECTS] = whole_objects(live, &alloc->live_rest);
+	values[ALLOC_OBJECTS] = values[LIVE_OBJECTS] + whole_objects(freed, &alloc->freed_rest);
 	values[ALLOC_BYTES] = total->values[ALLOC_BYTES];
-	values[LIVE_OBJECTS] = (total->values[LIVE_OBJECTS] + OBJECT_PARTS / 2) / OBJECT_PARTS;
 	values[LIVE_BYTES] = total->values[LIVE_BYTES];
 }
 
