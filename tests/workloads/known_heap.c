@@ -145,6 +145,8 @@ static void crowd(void)
 	for (int i = 0; i < WORKERS; i++) {
 		pthread_create(&threads[i], NULL, make_chain, NULL);
 		if (fork() == 0) {
+			/* Until the daemon knows the child, only so many stacks can wait. */
+			usleep(300000);
 			pthread_create(&threads[0], NULL, free_chain, make_chain(NULL));
 			_exit(pthread_join(threads[0], NULL));
 		}
