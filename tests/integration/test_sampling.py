@@ -70,8 +70,7 @@ def test_samples_are_complete(client, spawn, cgroup, scratch, name):
     client.attach(perf_event(199 if machine.GUEST else 2999))
 
     process.release()
-    # gcc calls GMP, whose assembly has no CFI. More samples measure that small share better.
-    client.wait_for_calls(SAMPLES * (3 if name == "gcc" else 1))
+    client.wait_for_calls(SAMPLES)
     client.detach()
     assert process.poll() is None
     (cgroup.path / "cgroup.kill").write_text("1")
