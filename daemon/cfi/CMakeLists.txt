@@ -5,4 +5,4 @@ add_library(daemon_cfi STATIC ${sources})
 # What only the worker links.
 file(GLOB sources CONFIGURE_DEPENDS compiler/*.c compiler/arch/${CMAKE_SYSTEM_PROCESSOR}/*.c)
 add_library(daemon_cfi_compile STATIC ${sources})
-target_link_libraries(daemon_cfi_compile PRIVATE PkgConfig::dw PkgConfig::elf)
+target_link_libraries(daemon_cfi_compile PRIVATE PkgConfig::dw PkgConfig::elf ${DECODER_LIBRARY})

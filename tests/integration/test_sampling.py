@@ -25,6 +25,8 @@ COMMANDS = {
     )
     + "wait",
     "gcc": lambda: f"gcc -O2 -g -iquote {workloads.ARCH_SOURCES} -c {SOURCE} -o out.o",
+    # The product of two Mersenne primes keeps it in GMP's assembly, which has no CFI.
+    "factor": lambda: f"exec factor {(2**521 - 1) * (2**607 - 1)}",
     "threads": lambda: workloads.build("busy_threads.cc"),
 }
 

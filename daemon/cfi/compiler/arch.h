@@ -36,3 +36,6 @@ void arch_scan(const struct bare_code *code, size_t size);
 /* The same for code that starts at the first byte, where the file says what begins there. */
 void arch_scan_function(const struct bare_code *code);
 void arch_scan_entry(const struct bare_code *code, bool is_program);
+
+/* The same for an exported function, of which `code` has all the bytes and no others. */
+void arch_scan_export(const struct bare_code *code);

@@ -11,6 +11,7 @@
 #define CHUNK_SIZE (IMAGE_WINDOW - ARCH_MAX_KNOWN_CODE)
 #define MAX_PADDING (4 * KIB)
 #define MAX_SCANNED (256 * MIB) /* a sparse file can claim any amount of code */
+#define MAX_FOLLOWED (2 * MIB)	/* and any number of symbols can claim the same code */
 
 /* Reading every function's padding means reading all the code, which outweighs the rest here. */
 #define LARGE_SEGMENT (4 * MIB)
@@ -33,11 +34,13 @@ void gaps_init(struct gaps *gaps, struct image *image, struct table_builder *bui
 	gaps->landmarks[LANDMARK_ENTRY] = image->entry;
 	gaps->landmarks[LANDMARK_INIT] = find_function(image, ".init", DT_INIT);
 	gaps->landmarks[LANDMARK_FINI] = find_function(image, ".fini", DT_FINI);
+	gaps->error = exports_read(image, &gaps->exports);
 }
 
 void gaps_release(struct gaps *gaps)
 {
 	free(gaps->found);
+	exports_release(&gaps->exports);
 }
 
 static void remember(void *ctx, uint64_t start, uint64_t end, struct unwind_rule rule)
@@ -87,7 +90,7 @@ static bool has_landmark(const struct gaps *gaps, enum landmark which, uint64_t 
 static struct bare_code read_code(struct gaps *gaps, uint64_t address, size_t size)
 {
 	return (struct bare_code){
-		.bytes = image_peek(gaps->image, address, size + ARCH_MAX_KNOWN_CODE),
+		.bytes = image_peek(gaps->image, address, size),
 		.address = address,
 		.found = remember,
 		.ctx = gaps,
@@ -101,11 +104,29 @@ static void scan_landmarks(struct gaps *gaps, uint64_t start, uint64_t end)
 
 		if (!has_landmark(gaps, which, start, end))
 			continue;
-		code = read_code(gaps, gaps->landmarks[which], 0);
+		code = read_code(gaps, gaps->landmarks[which], ARCH_MAX_KNOWN_CODE);
 		if (which == LANDMARK_ENTRY)
 			arch_scan_entry(&code, gaps->image->is_program);
 		else
 			arch_scan_function(&code);
+	}
+}
+
+/* Those that start between two addresses and end by `limit`. The entry point is never called. */
+static void scan_exports(struct gaps *gaps, uint64_t start, uint64_t end, uint64_t limit)
+{
+	for (; gaps->next_export < gaps->exports.count; gaps->next_export++) {
+		const struct exported *function = &gaps->exports.items[gaps->next_export];
+		struct bare_code code;
+
+		if (function->start >= end)
+			return;
+		if (function->start < start || function->size > limit - function->start ||
+		    function->start == gaps->image->entry || gaps->followed >= MAX_FOLLOWED)
+			continue;
+		code = read_code(gaps, function->start, function->size);
+		arch_scan_export(&code);
+		gaps->followed += function->size;
 	}
 }
 
@@ -115,10 +136,11 @@ static int scan(struct gaps *gaps, uint64_t start, uint64_t end)
 
 	while (start < end && gaps->scanned < MAX_SCANNED && r == 0) {
 		size_t size = MIN(CHUNK_SIZE, end - start);
-		struct bare_code code = read_code(gaps, start, size);
+		struct bare_code code = read_code(gaps, start, size + ARCH_MAX_KNOWN_CODE);
 
 		arch_scan(&code, MIN(size, code.bytes.size));
 		scan_landmarks(gaps, start, start + size);
+		scan_exports(gaps, start, start + size, end);
 		r = add_found(gaps, end);
 		gaps->scanned += size;
 		start += size;

@@ -1,6 +1,7 @@
 /* Gives rules to the code between FDEs, where its bytes leave no doubt. */
 #pragma once
 
+#include "daemon/cfi/compiler/exports.h"
 #include "daemon/cfi/compiler/image.h"
 #include "daemon/cfi/compiler/table_builder.h"
 
@@ -15,7 +16,9 @@ struct gaps {
 	struct image *image;
 	struct table_builder *builder;
 	uint64_t landmarks[LANDMARK_COUNT];
-	uint64_t scanned;
+	struct exports exports;
+	size_t next_export;
+	uint64_t scanned, followed;
 
 	struct known_range *found;
 	size_t count, capacity;

@@ -206,6 +206,11 @@ void arch_scan_function(const struct bare_code *code)
 	follow_all(code, 1, SIZE_MAX);
 }
 
+/* Here arch_scan() needs no symbol to find a function. */
+void arch_scan_export(const struct bare_code *code __attribute__((unused)))
+{
+}
+
 /* Up to the first call or jump. The ABI has entry code clear the frame pointer. */
 void arch_scan_entry(const struct bare_code *code, bool is_program)
 {

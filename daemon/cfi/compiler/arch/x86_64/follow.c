@@ -1,114 +1,244 @@
-/* One pass from the function's entry, which is enough because only forward branches are allowed. */
+/*
+ * Follows every path from a function's entry, and keeps track of sp and of the caller's fp. The
+ * function gets rules only if both are known throughout and all paths agree on them.
+ */
 #include "daemon/cfi/compiler/arch/x86_64/follow.h"
 
 #include <sys/param.h>
 
-#include "daemon/cfi/compiler/arch/x86_64/instructions.h"
+#include "daemon/base/util.h"
+#include "daemon/cfi/compiler/arch/x86_64/effect.h"
+#include "daemon/cfi/compiler/arch/x86_64/patterns.h"
 
-#define MAX_SIZE 128
+#define MAX_GLUE_SIZE 128
 #define WORD 8
 
 /* The frame as an instruction finds it. The offsets are those of struct unwind_rule. */
 struct frame {
-	int16_t cfa_offset; /* 0 if no path reaches the instruction */
+	int32_t cfa_offset; /* 0 if no path reaches the instruction */
 	int16_t fp_offset;
 };
 
-struct function {
-	struct frame at[MAX_SIZE];
-	uint8_t sizes[MAX_SIZE]; /* of the instruction that starts there */
-	size_t last;		 /* the furthest offset that a path reaches */
+#define ENTRY_FRAME ((struct frame){WORD, RULE_FP_UNCHANGED})
+
+struct place {
+	struct frame frame;
+	uint8_t size; /* of the instruction that starts here */
 };
 
+struct function {
+	struct bytes code;
+	bool is_export;		/* then `code` ends where the function does */
+	struct frame at_switch; /* that of its computed jumps */
+	bool switches_disagree, calls;
+	struct place *places; /* one for each byte */
+	uint32_t *reached;    /* their offsets, in the order in which they were found */
+	size_t reached_count, followed_count;
+};
+
+static void function_release(struct function *function)
+{
+	free(function->places);
+	free(function->reached);
+}
+
+static bool are_equal(struct frame a, struct frame b)
+{
+	return a.cfa_offset == b.cfa_offset && a.fp_offset == b.fp_offset;
+}
+
+/* A function that gives up the slot of the caller's fp without loading it has not changed fp. */
+static bool move_sp(struct frame *frame, int64_t amount)
+{
+	int64_t offset = frame->cfa_offset - amount;
+
+	if (-frame->fp_offset <= frame->cfa_offset && -frame->fp_offset > offset)
+		frame->fp_offset = RULE_FP_UNCHANGED;
+	frame->cfa_offset = (int32_t)offset;
+	return offset >= WORD && offset <= INT32_MAX;
+}
+
+/* Once the caller's fp is saved, the register is like any other. */
+static bool store_fp(struct frame *frame, int64_t from_sp)
+{
+	int64_t slot = from_sp - frame->cfa_offset;
+
+	if (frame->fp_offset != RULE_FP_UNCHANGED)
+		return true;
+	frame->fp_offset = (int16_t)slot;
+	return slot < -WORD && slot >= INT16_MIN;
+}
+
+static bool load_fp(struct frame *frame, int64_t from_sp)
+{
+	if (frame->fp_offset == RULE_FP_UNCHANGED)
+		return false;
+	if (frame->fp_offset == from_sp - frame->cfa_offset)
+		frame->fp_offset = RULE_FP_UNCHANGED;
+	return true;
+}
+
+static bool apply_effect(const struct function *function, struct frame *frame, struct effect effect)
+{
+	switch (effect.kind) {
+	case EFFECT_MOVE_SP:
+		return move_sp(frame, effect.amount);
+	case EFFECT_PUSH_FP:
+		return move_sp(frame, -WORD) && store_fp(frame, 0);
+	case EFFECT_POP_FP:
+		return load_fp(frame, 0) && move_sp(frame, WORD);
+	case EFFECT_STORE_FP:
+		return store_fp(frame, effect.amount);
+	case EFFECT_LOAD_FP:
+		return load_fp(frame, effect.amount);
+	case EFFECT_SET_FP: /* The walker can follow a frame pointer without a rule. */
+		return frame->fp_offset != RULE_FP_UNCHANGED && !function->is_export;
+	case EFFECT_LOSE_FP:
+		return frame->fp_offset != RULE_FP_UNCHANGED;
+	default:
+		return effect.kind != EFFECT_LOSE_SP && effect.kind != EFFECT_INVALID;
+	}
+}
+
+/* An export may end in a call that never returns, and may jump into another function's middle. */
 static bool reach(struct function *function, size_t offset, struct frame frame)
 {
-	struct frame *known;
+	struct place *place;
 
-	if (offset >= MAX_SIZE)
-		return false;
-	known = &function->at[offset];
-	if (!known->cfa_offset)
-		*known = frame;
-	function->last = MAX(function->last, offset);
-	return known->cfa_offset == frame.cfa_offset && known->fp_offset == frame.fp_offset;
+	if (offset >= function->code.size)
+		return function->is_export;
+	place = &function->places[offset];
+	if (!place->frame.cfa_offset) {
+		place->frame = frame;
+		function->reached[function->reached_count++] = (uint32_t)offset;
+	}
+	return are_equal(place->frame, frame);
 }
 
-static bool apply_effect(struct frame *frame, enum effect effect)
+static void note_switch(struct function *function, struct frame frame)
 {
-	bool fp_saved = frame->fp_offset != RULE_FP_UNCHANGED;
-	bool fp_on_top = frame->fp_offset == -frame->cfa_offset;
+	if (function->at_switch.cfa_offset && !are_equal(function->at_switch, frame))
+		function->switches_disagree = true;
+	function->at_switch = frame;
+}
 
-	switch (effect) {
-	case EFFECT_NONE:
-	case EFFECT_CALL:
+static bool follow_instruction(struct function *function, size_t offset)
+{
+	struct cursor cursor = cursor_from(function->code, offset);
+	struct effect effect = take_instruction(&cursor);
+	struct frame frame = function->places[offset].frame;
+	size_t next = function->code.size - cursor.left, target = next + (size_t)effect.amount;
+
+	function->places[offset].size = (uint8_t)(next - offset);
+	function->calls |= effect.kind == EFFECT_CALL;
+	if (!apply_effect(function, &frame, effect))
+		return false;
+	switch (effect.kind) {
 	case EFFECT_BRANCH:
+		return reach(function, target, frame) && reach(function, next, frame);
+	case EFFECT_JUMP:
+		return function->is_export ? reach(function, target, frame)
+					   : are_equal(frame, ENTRY_FRAME);
+	case EFFECT_COMPUTED_JUMP:
+		note_switch(function, frame);
+		return function->is_export || are_equal(frame, ENTRY_FRAME);
+	case EFFECT_RETURN:
+		return are_equal(frame, ENTRY_FRAME);
+	case EFFECT_TRAP:
 		return true;
-	case EFFECT_PUSH:
-		frame->cfa_offset += WORD;
-		return true;
-	case EFFECT_POP:
-		frame->cfa_offset -= WORD;
-		return !fp_on_top && frame->cfa_offset >= WORD;
-	case EFFECT_PUSH_FP:
-		frame->cfa_offset += WORD;
-		frame->fp_offset = (int16_t)-frame->cfa_offset;
-		return !fp_saved;
-	case EFFECT_POP_FP:
-		frame->cfa_offset -= WORD;
-		frame->fp_offset = RULE_FP_UNCHANGED;
-		return fp_on_top;
-	case EFFECT_SET_FP:
-		return fp_saved;
-	case EFFECT_LEAVE:
-		return frame->cfa_offset == WORD;
 	default:
-		return false;
+		return reach(function, next, frame);
 	}
 }
 
-static bool follow_instruction(struct function *function, struct bytes code, size_t offset)
+static bool follow_paths(struct function *function, size_t offset, struct frame frame)
 {
-	struct cursor cursor = cursor_from(code, offset);
-	struct frame frame = function->at[offset];
-	enum effect effect = take_instruction(&cursor);
-	size_t next = code.size - cursor.left;
-
-	if (!apply_effect(&frame, effect))
-		return false;
-	function->sizes[offset] = (uint8_t)(next - offset);
-	if (effect == EFFECT_BRANCH) {
-		uint8_t distance = code.data[next - 1];
-
-		if (distance > INT8_MAX || !reach(function, next + distance, frame))
+	reach(function, offset, frame);
+	while (function->followed_count < function->reached_count)
+		if (!follow_instruction(function, function->reached[function->followed_count++]))
 			return false;
-	}
-	return effect == EFFECT_LEAVE || reach(function, next, frame);
+	return true;
 }
 
-size_t follow_function(const struct bare_code *code, size_t offset)
+static bool follow_from_entry(struct function *function)
 {
-	struct cursor start = cursor_from(code->bytes, offset);
-	struct function function = {.at[0].cfa_offset = WORD};
-	uint64_t address = code->address + offset;
-	struct bytes bytes = cursor_rest(&start);
+	if (!function->code.size)
+		return false;
+	function->places = calloc(function->code.size, sizeof(*function->places));
+	function->reached = calloc(function->code.size, sizeof(*function->reached));
+	return function->places && function->reached && follow_paths(function, 0, ENTRY_FRAME);
+}
 
-	for (size_t i = 0; i <= function.last; i++)
-		if (function.at[i].cfa_offset && !follow_instruction(&function, bytes, i))
-			return 0;
-	for (size_t i = 0; i <= function.last; i++) {
+/* Without a frame it may be a tail call, and what no path reaches may handle exceptions. */
+static bool has_switch(const struct function *function)
+{
+	return function->at_switch.cfa_offset &&
+	       !(function->calls && are_equal(function->at_switch, ENTRY_FRAME));
+}
+
+/* Takes the code that no path has reached for the cases of the function's computed jumps. */
+static bool follow_cases(struct function *function)
+{
+	struct cursor rest = cursor_over(function->code);
+
+	for (skip_padding(&rest); rest.left; skip_padding(&rest)) {
+		size_t offset = function->code.size - rest.left;
+
+		if (!function->places[offset].size &&
+		    !follow_paths(function, offset, function->at_switch))
+			return false;
+		cursor_take(&rest, function->places[offset].size);
+	}
+	return !function->switches_disagree;
+}
+
+/* Reports the first `count` instructions that were reached. Returns where the furthest ends. */
+static size_t report(const struct bare_code *code, uint64_t address,
+		     const struct function *function, size_t count)
+{
+	size_t end = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		size_t offset = function->reached[i];
+		const struct place *place = &function->places[offset];
 		const struct unwind_rule rule = {
 			.kind = RULE_SP,
-			.cfa_offset = function.at[i].cfa_offset,
-			.fp_offset = function.at[i].fp_offset,
+			.cfa_offset = place->frame.cfa_offset,
+			.fp_offset = place->frame.fp_offset,
 		};
 
-		if (function.sizes[i])
-			code->found(code->ctx, address + i, address + i + function.sizes[i], rule);
+		code->found(code->ctx, address + offset, address + offset + place->size, rule);
+		end = MAX(end, offset + place->size);
 	}
-	return function.last + function.sizes[function.last];
+	return end;
+}
+
+size_t follow_glue(const struct bare_code *code, size_t offset)
+{
+	struct cursor start = cursor_from(code->bytes, offset);
+	CLEANUP(function_release)
+	struct function function = {.code = cursor_take(&start, MIN(start.left, MAX_GLUE_SIZE))};
+
+	if (!follow_from_entry(&function))
+		return 0;
+	return report(code, code->address + offset, &function, function.reached_count);
 }
 
 void arch_scan_function(const struct bare_code *code)
 {
-	follow_function(code, 0);
+	follow_glue(code, 0);
+}
+
+void arch_scan_export(const struct bare_code *code)
+{
+	CLEANUP(function_release)
+	struct function function = {.code = code->bytes, .is_export = true};
+	size_t certain;
+
+	if (!follow_from_entry(&function))
+		return;
+	certain = function.reached_count;
+	if (has_switch(&function) && follow_cases(&function))
+		certain = function.reached_count;
+	report(code, code->address, &function, certain);
 }

@@ -4,8 +4,9 @@
  */
 #include <sys/param.h>
 
+#include "daemon/cfi/compiler/arch/x86_64/effect.h"
 #include "daemon/cfi/compiler/arch/x86_64/follow.h"
-#include "daemon/cfi/compiler/arch/x86_64/instructions.h"
+#include "daemon/cfi/compiler/arch/x86_64/patterns.h"
 
 #define PUSH_GOT 0xff, 0x35, ANY32
 #define PUSH_INDEX 0x68, ANY32
@@ -84,7 +85,7 @@ static void scan_crtstuff(const struct bare_code *code, size_t offset)
 	if (!matches(code, offset, &crtstuff[0]) && !matches(code, offset, &crtstuff[1]))
 		return;
 	for (int i = 0; i < CRTSTUFF_FUNCTIONS; i++) {
-		size_t size = follow_function(code, offset);
+		size_t size = follow_glue(code, offset);
 		struct cursor next = cursor_from(code->bytes, offset + size);
 
 		if (!size)
@@ -222,11 +223,9 @@ static size_t loader_entry_size(struct cursor code)
 static size_t straight_line_size(struct cursor code)
 {
 	size_t size = code.left;
-	enum effect effect;
 
-	do
-		effect = take_instruction(&code);
-	while (effect != EFFECT_UNKNOWN && effect != EFFECT_CALL && effect != EFFECT_LEAVE);
+	while (take_instruction(&code).kind < EFFECT_CALL)
+		continue;
 	return size - code.left;
 }
 

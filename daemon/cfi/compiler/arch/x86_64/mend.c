@@ -8,7 +8,7 @@
  * Exceptions never start there, but samples do, and would skip a frame or read a wild pointer.
  */
 #include "daemon/cfi/compiler/arch.h"
-#include "daemon/cfi/compiler/arch/x86_64/instructions.h"
+#include "daemon/cfi/compiler/arch/x86_64/patterns.h"
 
 static const struct pattern lea_to_sp = PATTERN(0x0148, 0x8d, 0x0760, ANY);
 

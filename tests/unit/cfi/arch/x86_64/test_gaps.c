@@ -66,8 +66,9 @@ static void entry_code(UNUSED_STATE)
 
 static void crtstuff_must_balance(UNUSED_STATE)
 {
-	check_kinds((struct test_elf){.text = BYTES(CRTSTUFF_START, 0xc3, 0xc3, PUSH_POP_RET)},
-		    "ssssssssssssssssssss...");
+	check_kinds(
+		(struct test_elf){.text = BYTES(CRTSTUFF_START, 0xc3, PUSH_POP_RET, 0x53, 0xc3)},
+		"ssssssssssssssssssssss..");
 	/* The two paths reach the return with different stacks. */
 	check_kinds((struct test_elf){.text = BYTES(CRTSTUFF_START, 0x50, 0xc3)},
 		    "....................");

@@ -1,7 +1,4 @@
-/*
- * Matches machine code against patterns. This is no general decoder, on purpose: it knows the few
- * instructions of padding and of the C run time's glue, and anything else means "not certain".
- */
+/* Matches machine code against patterns of bytes. */
 #pragma once
 
 #include "daemon/cfi/cursor.h"
@@ -35,23 +32,6 @@ static inline bool accept_pattern(struct cursor *code, const struct pattern *pat
 	*code = trial;
 	return true;
 }
-
-/* What an instruction does to the stack, the frame pointer and the flow of control. */
-enum effect {
-	EFFECT_UNKNOWN, /* no such instruction is known, and nothing was taken */
-	EFFECT_NONE,
-	EFFECT_PUSH,
-	EFFECT_POP,
-	EFFECT_PUSH_FP,
-	EFFECT_POP_FP,
-	EFFECT_SET_FP,
-	EFFECT_CALL,
-	EFFECT_BRANCH, /* conditional, and its last byte is the distance */
-	EFFECT_LEAVE,  /* a return or a jump */
-	EFFECT_ANY,    /* control goes on, but any register may have changed */
-};
-
-enum effect take_instruction(struct cursor *code);
 
 /* Takes all the no-ops and traps that come next. */
 void skip_padding(struct cursor *code);

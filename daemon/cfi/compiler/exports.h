@@ -1,0 +1,18 @@
+/* The functions that a file exports. They are certain to be entered by a call, as the ABI has it.
+ */
+#pragma once
+
+#include "daemon/cfi/compiler/image.h"
+
+struct exported {
+	uint64_t start, size;
+};
+
+struct exports {
+	struct exported *items; /* ascending by start, with one for each */
+	size_t count;
+};
+
+/* Leaves out functions that are larger than IMAGE_WINDOW, and all if there are very many. */
+int exports_read(struct image *image, struct exports *out);
+void exports_release(struct exports *exports);
