@@ -149,12 +149,21 @@ static int scan(struct gaps *gaps, uint64_t start, uint64_t end)
 }
 
 /* Whether a gap has just the size that aligning the next function would give it. */
-static bool looks_like_padding(const struct gaps *gaps, uint64_t start, uint64_t end)
+static bool looks_like_padding(uint64_t start, uint64_t end)
 {
-	for (enum landmark which = 0; which < LANDMARK_COUNT; which++)
-		if (has_landmark(gaps, which, start, end))
-			return false;
 	return end - start < MIN(end & -end, ARCH_FUNCTION_ALIGN);
+}
+
+/* The first landmark from `start` on, or the end of the segment if that is sooner. */
+static uint64_t next_landmark(const struct gaps *gaps, const struct segment *segment,
+			      uint64_t start)
+{
+	uint64_t next = segment->end;
+
+	for (enum landmark which = 0; which < LANDMARK_COUNT; which++)
+		if (has_landmark(gaps, which, start, next))
+			next = gaps->landmarks[which];
+	return next;
 }
 
 static int fill(struct gaps *gaps, const struct segment *segment, uint64_t start, uint64_t end)
@@ -163,8 +172,11 @@ static int fill(struct gaps *gaps, const struct segment *segment, uint64_t start
 	struct bytes bytes;
 	int r;
 
-	if (segment->end - segment->start > LARGE_SEGMENT && looks_like_padding(gaps, start, end))
-		return 0;
+	if (segment->end - segment->start > LARGE_SEGMENT) {
+		gaps->unchecked_until = next_landmark(gaps, segment, start);
+		if (end <= gaps->unchecked_until && looks_like_padding(start, end))
+			return 0;
+	}
 	r = scan(gaps, start, end);
 	if (r < 0 || builder->end != start || end - start > MAX_PADDING)
 		return r;
@@ -172,7 +184,8 @@ static int fill(struct gaps *gaps, const struct segment *segment, uint64_t start
 	return arch_is_padding(bytes) ? table_builder_add(builder, start, end, builder->rule) : 0;
 }
 
-int gaps_fill(struct gaps *gaps, uint64_t end)
+/* Not inlined, so that the many calls of gaps_fill() that skip padding need no frame. */
+static __attribute__((noinline)) int fill_segments(struct gaps *gaps, uint64_t end)
 {
 	int r = 0;
 
@@ -184,4 +197,11 @@ int gaps_fill(struct gaps *gaps, uint64_t end)
 			r = fill(gaps, segment, start, MIN(segment->end, end));
 	}
 	return r < 0 ? r : gaps->image->error;
+}
+
+int gaps_fill(struct gaps *gaps, uint64_t end)
+{
+	if (end <= gaps->unchecked_until && looks_like_padding(gaps->builder->end, end))
+		return 0;
+	return fill_segments(gaps, end);
 }

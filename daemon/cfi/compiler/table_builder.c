@@ -104,18 +104,19 @@ static struct table_header lay_out(const struct table_builder *builder)
 static void write_rows(const struct table_builder *builder, const struct table_header *header,
 		       uint8_t *table)
 {
-	unsigned int low_bits = header->wide ? 16 : 8;
+	/* As far as the compiler knows, each byte that is written could change these. */
+	uint8_t *keys = table + header->keys_offset, *lows = table + header->low_offset;
+	const size_t count = builder->row_count, low_size = header->wide ? 2 : 1;
+	const uint32_t *rows = builder->rows;
 
-	for (size_t i = 0; i < builder->row_count; i++) {
-		uint32_t row = builder->rows[i], number = row % TABLE_MAX_RULES;
-		uint16_t key = (row >> NUMBER_BITS) << TABLE_KEY_RULE_BITS | number >> low_bits;
-		uint16_t low = (uint16_t)number;
+	for (size_t i = 0; i < count; i++) {
+		uint32_t number = rows[i] % TABLE_MAX_RULES;
+		uint16_t key =
+			(rows[i] >> NUMBER_BITS) << TABLE_KEY_RULE_BITS | number >> 8 * low_size;
 
-		memcpy(table + header->keys_offset + i * sizeof(key), &key, sizeof(key));
-		if (header->wide)
-			memcpy(table + header->low_offset + i * sizeof(low), &low, sizeof(low));
-		else
-			table[header->low_offset + i] = (uint8_t)low;
+		memcpy(keys + i * sizeof(key), &key, sizeof(key));
+		lows[i * low_size + low_size - 1] = (uint8_t)(number >> 8);
+		lows[i * low_size] = (uint8_t)number;
 	}
 }
 
