@@ -69,6 +69,13 @@ def test_a_stack_keeps_its_id_when_its_objects_move(client, node):
     interpreters.assert_equal_to_reports(results, "js")
 
 
+def test_baseline_code_at_a_reused_address_has_its_own_name(client, node):
+    flags = ["--expose-gc", "--always-sparkplug", "--no-opt", "--no-compilation-cache"]
+    results = run_scenes(client, node, ["twins"], flags)
+    assert len(results) == 90
+    interpreters.assert_equal_to_reports(results, "js")
+
+
 def test_what_the_daemon_has_forgotten_is_sent_again(client, node):
     def name_at_each_stop(process):
         for _ in range(8 + 1):

@@ -1,43 +1,66 @@
 /*
- * A short cut for a frame at a call in optimised code that has been recorded before. Its tag then
- * takes three reads of the heap in place of a dozen. The instructions at the pc show that the code
- * is still there, and the number that V8 gave it shows that it is the same.
+ * A short cut for a frame at a call in compiled code that has been recorded before. Its tag then
+ * takes three reads of the heap in place of up to a dozen. The instructions at the pc show that the
+ * code is still there. That it is the same is shown by the number that V8 gave optimised code, and
+ * by the function that a baseline frame runs.
  */
 #pragma once
 
-#include "code.h"
+#include "slots.h"
+
+/* A call's place has what shows that in its upper half, and below it the offset and this flag. */
+#define V8_CALL_IS_BASELINE (1U << 31)
 
 static __always_inline __u64 v8_call_key(const struct v8_work *v8, __u64 address)
 {
 	return v8_mix(v8_mix(v8_mix(v8->thread, v8->audience), address), walk_code_digest(address));
 }
 
-/* Of the optimised code whose DeoptimizationData was loaded last. */
-static __always_inline __u64 v8_call_place(const struct v8_work *v8)
+/* Of the optimised code whose DeoptimizationData was loaded last. The number is a small integer. */
+static __always_inline __u64 v8_optimised_place(const struct v8_work *v8)
 {
 	return v8_word(v8, V8_VIEW_DATA, v8->layout.data_number) ^ v8->offset;
 }
 
-/* Sets `frame_tag` and `offset`, if it returns true. */
-WALK_FUNCTION int v8_recall_call(struct v8_work *v8, __u64 address)
+/* Of the frame that was classified last. */
+static __always_inline __u64 v8_baseline_place(const struct v8_work *v8)
 {
-	__u64 tag, place;
+	__u64 check =
+		v8_mix(v8_mix(v8->frame_tag, v8->function_data), V8_SLOT(v8, V8_FRAME_BYTECODE));
 
-	if (!v8 || !memo_get(v8->cache_key, v8_call_key(v8, address), &tag, &place))
-		return false;
-	v8->frame_tag = tag;
-	/* The number is a small integer, which leaves the lower half to the offset. */
-	v8->start = address - (__u32)place;
+	return check << 32 | V8_CALL_IS_BASELINE | v8->offset;
+}
+
+static __always_inline bool v8_load_optimised(struct v8_work *v8, __u64 address)
+{
 	return v8_load_code(v8, address) && v8_is_optimised(v8) &&
 	       v8_load(v8, V8_VIEW_DATA, v8_word(v8, V8_VIEW_CODE, v8->layout.code_data)) !=
-		       V8_NO_OBJECT &&
-	       v8_call_place(v8) == place;
+		       V8_NO_OBJECT;
+}
+
+/* Sets `frame_tag` and `offset`, if it returns true. */
+static __always_inline bool v8_recall_call(struct v8_work *v8, __u64 address)
+{
+	__u64 tag, place;
+	bool same;
+
+	if (!memo_get(v8->cache_key, v8_call_key(v8, address), &tag, &place))
+		return false;
+	v8->offset = place % V8_CALL_IS_BASELINE;
+	v8->start = address - v8->offset;
+	if (place & V8_CALL_IS_BASELINE)
+		same = v8_classify_frame(v8) == V8_COMPILED_FRAME && v8_baseline_place(v8) == place;
+	else
+		same = v8_load_optimised(v8, address) && v8_optimised_place(v8) == place;
+	v8->frame_tag = tag;
+	return same;
 }
 
 /* For the code that was found last, once the daemon has been told of its tag. */
 WALK_FUNCTION int v8_keep_call(const struct v8_work *v8, __u64 tag)
 {
 	if (v8)
-		memo_put(v8_call_key(v8, v8->start + v8->offset), tag, v8_call_place(v8));
+		memo_put(v8_call_key(v8, v8->start + v8->offset), tag,
+			 v8_is_optimised(v8) ? v8_optimised_place(v8) : v8_baseline_place(v8));
 	return 0;
 }

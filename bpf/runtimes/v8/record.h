@@ -1,7 +1,7 @@
 /* Turns a frame into a tag and an offset, and adds the tasks that send the tag's notes. */
 #pragma once
 
-#include "slots.h"
+#include "calls.h"
 
 WALK_FUNCTION int v8_push(struct walk *walk, __u64 ip, __u32 module, __u32 flags)
 {
@@ -42,9 +42,16 @@ static __always_inline bool v8_tag_frame_bytecode(struct v8_work *v8, __u64 kind
 	       v8_tag_bytecode(v8, bytecode);
 }
 
-/* Whether the frame in optimised code is at a call, and nothing about it needs a second look. */
-static __always_inline bool v8_is_plain_call(const struct walk *walk, const struct v8_work *v8)
+/*
+ * Whether the frame is at a call in compiled code, and nothing about it needs a second look.
+ * Bytecode that has no positions yet does.
+ */
+static __always_inline bool v8_is_plain_call(const struct walk *walk, const struct v8_work *v8,
+					     __u64 kind)
 {
+	if (kind < V8_BASELINE ||
+	    (kind == V8_BASELINE && v8->bytecode_tag != v8_bytecode_tag(v8, true)))
+		return false;
 	return walk->context == WALK_CONTEXT_NONE && walk->flaw == STACKD_END_COMPLETE &&
 	       v8->start + v8->offset == walk_code_address(walk);
 }
@@ -75,7 +82,7 @@ WALK_FUNCTION int v8_record(struct scratch *work, struct v8_work *v8, __u64 kind
 	}
 	v8_push(walk, tag, (__u32)v8->audience, frame_flags(RUNTIME_NUMBER_v8, v8->offset + 1));
 	if (v8_was_sent(v8, tag, false))
-		return kind >= V8_OPTIMISED && v8_is_plain_call(walk, v8) && v8_keep_call(v8, tag);
+		return v8_is_plain_call(walk, v8, kind) && v8_keep_call(v8, tag);
 	if (kind != V8_FUNCTION)
 		v8_add_code(v8, tag, kind);
 	return v8_add_function(v8);

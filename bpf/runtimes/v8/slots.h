@@ -11,7 +11,6 @@
  */
 #pragma once
 
-#include "calls.h"
 #include "notes.h"
 
 /* A frame's type is stored doubled. The first two are those by which C++ enters. */

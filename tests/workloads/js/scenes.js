@@ -140,6 +140,16 @@ const scenes = {
   repeats(n) {
     for (let i = 0; i < 20; i++) gc(), innermost(n);
   },
+  // With --expose-gc. Each has the same machine code as the one before, and soon its address too.
+  twins() {
+    for (let i = 10; i < 40; i++) {
+      (() => {
+        const twin = compile(`(f) => function twin${i}() { f(1); }`, `twin-${i}.js`);
+        twin(), twin(), twin();
+      })();
+      gc(), gc();
+    }
+  },
   // Each has 800 kB of lines. It stops itself after each.
   floods() {
     for (let i = 0; i < 8; i++) {
