@@ -13,7 +13,10 @@
 #define MAX_SCANNED (256 * MIB) /* a sparse file can claim any amount of code */
 #define MAX_FOLLOWED (2 * MIB)	/* and any number of symbols can claim the same code */
 
-/* Reading every function's padding means reading all the code, which outweighs the rest here. */
+/*
+ * Reading every function's padding means reading all the code, which outweighs the rest here. So
+ * does reading the constants that some linkers put in the same segment.
+ */
 #define LARGE_SEGMENT (4 * MIB)
 
 struct known_range {
@@ -34,6 +37,7 @@ void gaps_init(struct gaps *gaps, struct image *image, struct table_builder *bui
 	gaps->landmarks[LANDMARK_ENTRY] = image->entry;
 	gaps->landmarks[LANDMARK_INIT] = find_function(image, ".init", DT_INIT);
 	gaps->landmarks[LANDMARK_FINI] = find_function(image, ".fini", DT_FINI);
+	image_code_bounds(image, &gaps->code_start, &gaps->code_end);
 	gaps->error = exports_read(image, &gaps->exports);
 }
 
@@ -174,7 +178,10 @@ static int fill(struct gaps *gaps, const struct segment *segment, uint64_t start
 
 	if (segment->end - segment->start > LARGE_SEGMENT) {
 		gaps->unchecked_until = next_landmark(gaps, segment, start);
-		if (end <= gaps->unchecked_until && looks_like_padding(start, end))
+		start = MAX(start, gaps->code_start);
+		end = MIN(end, gaps->code_end);
+		if (start >= end ||
+		    (end <= gaps->unchecked_until && looks_like_padding(start, end)))
 			return 0;
 	}
 	r = scan(gaps, start, end);

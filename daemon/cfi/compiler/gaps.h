@@ -16,6 +16,7 @@ struct gaps {
 	struct image *image;
 	struct table_builder *builder;
 	uint64_t landmarks[LANDMARK_COUNT];
+	uint64_t code_start, code_end;
 	uint64_t unchecked_until; /* before this, what looks like padding is not read */
 	struct exports exports;
 	size_t next_export;

@@ -228,6 +228,25 @@ int image_read_section(struct image *image, const char *name, struct section *ou
 	return r <= 0 ? r : take_data(elf_getdata(section, NULL), header.sh_addr, out);
 }
 
+void image_code_bounds(const struct image *image, uint64_t *start, uint64_t *end)
+{
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+
+	*start = UINT64_MAX;
+	*end = 0;
+	while ((section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header)) {
+		if (header.sh_flags & SHF_EXECINSTR) {
+			*start = MIN(*start, header.sh_addr);
+			*end = MAX(*end, header.sh_addr + header.sh_size);
+		}
+	}
+	if (*start >= *end) {
+		*start = 0;
+		*end = UINT64_MAX;
+	}
+}
+
 uint64_t image_section_address(const struct image *image, const char *name)
 {
 	GElf_Shdr header;

@@ -53,6 +53,9 @@ struct bytes image_peek(struct image *image, uint64_t address, uint64_t size);
 int image_read(struct image *image, uint64_t address, uint64_t size, struct section *out);
 int image_read_section(struct image *image, const char *name, struct section *out);
 
+/* From the first executable section to the end of the last, or everything if there is none. */
+void image_code_bounds(const struct image *image, uint64_t *start, uint64_t *end);
+
 /* The address of a section, and the value of a dynamic tag. Both are 0 if there is none. */
 uint64_t image_section_address(const struct image *image, const char *name);
 uint64_t image_dynamic_value(struct image *image, uint64_t tag);
