@@ -8,6 +8,8 @@
 
 #define FIELD_NAMES(id, names) " " names " ",
 static const char *const field_names[] = {HOTSPOT_FIELDS(FIELD_NAMES)};
+#define FIELD_WORDS(id, names) " " names " "
+static const char all_field_names[] = HOTSPOT_FIELDS(FIELD_WORDS); /* most rows are in none */
 #define TYPE_NAME(name) #name,
 static const char *const type_names[] = {HOTSPOT_TYPES(TYPE_NAME)};
 
@@ -74,6 +76,8 @@ static void take_field(const struct rows *rows, struct vm_tables *tables)
 	    !cell_text(rows, SYMBOL_FIELD_NAME, name))
 		return;
 	(void)snprintf(word, sizeof(word), " %s::%s ", owner, name);
+	if (!strstr(all_field_names, word))
+		return;
 	for (size_t id = 0; id < VM_FIELDS; id++) {
 		if (!strstr(field_names[id], word))
 			continue;
