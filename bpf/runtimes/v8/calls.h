@@ -1,8 +1,8 @@
 /*
  * A short cut for a frame at a call in compiled code that has been recorded before. Its tag then
- * takes three reads of the heap in place of up to a dozen. The instructions at the pc show that the
- * code is still there. That it is the same is shown by the number that V8 gave optimised code, and
- * by the function that a baseline frame runs.
+ * takes about three reads of the heap in place of up to a dozen. The instructions at the pc show
+ * that the code is still there. That it is the same is shown by the number that V8 gave optimised
+ * code, and by the function that a baseline frame runs.
  */
 #pragma once
 

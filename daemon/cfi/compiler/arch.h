@@ -28,6 +28,7 @@ struct bare_code {
 	uint64_t address;
 	void (*found)(void *ctx, uint64_t start, uint64_t end, struct unwind_rule rule);
 	void *ctx;
+	size_t *budget; /* how many more bytes of the file may be decoded */
 };
 
 /* Looks for code that is known by its bytes and starts within the first `size` of them. */

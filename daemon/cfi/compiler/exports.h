@@ -1,5 +1,4 @@
-/* The functions that a file exports. They are certain to be entered by a call, as the ABI has it.
- */
+/* The functions that a file exports. */
 #pragma once
 
 #include "daemon/cfi/compiler/image.h"

@@ -33,7 +33,7 @@ static uint64_t find_function(struct image *image, const char *section, uint64_t
 
 void gaps_init(struct gaps *gaps, struct image *image, struct table_builder *builder)
 {
-	*gaps = (struct gaps){.image = image, .builder = builder};
+	*gaps = (struct gaps){.image = image, .builder = builder, .budget = MAX_FOLLOWED};
 	gaps->landmarks[LANDMARK_ENTRY] = image->entry;
 	gaps->landmarks[LANDMARK_INIT] = find_function(image, ".init", DT_INIT);
 	gaps->landmarks[LANDMARK_FINI] = find_function(image, ".fini", DT_FINI);
@@ -98,6 +98,7 @@ static struct bare_code read_code(struct gaps *gaps, uint64_t address, size_t si
 		.address = address,
 		.found = remember,
 		.ctx = gaps,
+		.budget = &gaps->budget,
 	};
 }
 
@@ -126,11 +127,10 @@ static void scan_exports(struct gaps *gaps, uint64_t start, uint64_t end, uint64
 		if (function->start >= end)
 			return;
 		if (function->start < start || function->size > limit - function->start ||
-		    function->start == gaps->image->entry || gaps->followed >= MAX_FOLLOWED)
+		    function->start == gaps->image->entry || function->size > gaps->budget)
 			continue;
 		code = read_code(gaps, function->start, function->size);
 		arch_scan_export(&code);
-		gaps->followed += function->size;
 	}
 }
 

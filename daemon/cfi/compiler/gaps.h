@@ -1,4 +1,4 @@
-/* Gives rules to the code between FDEs, where its bytes leave no doubt. */
+/* Gives rules to the code between FDEs, where its bytes tell them. */
 #pragma once
 
 #include "daemon/cfi/compiler/exports.h"
@@ -20,7 +20,8 @@ struct gaps {
 	uint64_t unchecked_until; /* before this, what looks like padding is not read */
 	struct exports exports;
 	size_t next_export;
-	uint64_t scanned, followed;
+	uint64_t scanned;
+	size_t budget; /* see struct bare_code */
 
 	struct known_range *found;
 	size_t count, capacity;

@@ -1,6 +1,7 @@
 #include "daemon/cfi/compiler/arch/x86_64/effect.h"
 
 #include <Zydis/Zydis.h>
+#include <asm/unistd.h>
 
 #define WORD 8
 
@@ -40,13 +41,13 @@ static struct effect transfer_effect(const struct decoded *decoded)
 {
 	const ZydisDecodedInstruction *instruction = &decoded->instruction;
 	bool is_relative = instruction->raw.imm[0].is_relative;
-	int64_t distance = instruction->raw.imm[0].value.s;
+	int64_t distance = is_relative ? instruction->raw.imm[0].value.s : 0;
 
 	switch (instruction->meta.category) {
 	case ZYDIS_CATEGORY_CALL:
 		/* A call of the next instruction only pushes the pc. */
-		return (struct effect){.kind = is_relative && !distance ? EFFECT_LOSE_SP
-									: EFFECT_CALL};
+		return (struct effect){is_relative && !distance ? EFFECT_LOSE_SP : EFFECT_CALL,
+				       distance};
 	case ZYDIS_CATEGORY_COND_BR:
 		return (struct effect){is_relative ? EFFECT_BRANCH : EFFECT_NONE, distance};
 	case ZYDIS_CATEGORY_UNCOND_BR:
@@ -94,13 +95,28 @@ static struct effect frame_pointer_effect(const struct decoded *decoded)
 									       : EFFECT_NONE};
 }
 
+static bool chooses_new_stack(const struct decoded *decoded)
+{
+	const ZydisDecodedOperand *number = &decoded->operands[1];
+
+	return decoded->instruction.mnemonic == ZYDIS_MNEMONIC_MOV &&
+	       writes(&decoded->operands[0], ZYDIS_REGISTER_RAX) &&
+	       number->type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+	       (number->imm.value.u == __NR_clone || number->imm.value.u == __NR_clone3 ||
+		number->imm.value.u == __NR_rt_sigreturn);
+}
+
 static struct effect effect_of(const struct decoded *decoded)
 {
 	struct effect effect = transfer_effect(decoded);
 
 	if (effect.kind != EFFECT_NONE)
 		return effect;
+	if (chooses_new_stack(decoded))
+		return (struct effect){.kind = EFFECT_CHOOSE_NEW_STACK};
 	switch (decoded->instruction.mnemonic) {
+	case ZYDIS_MNEMONIC_SYSCALL:
+		return (struct effect){.kind = EFFECT_SYSCALL};
 	case ZYDIS_MNEMONIC_RET:
 		return (struct effect){.kind = EFFECT_RETURN};
 	case ZYDIS_MNEMONIC_HLT:

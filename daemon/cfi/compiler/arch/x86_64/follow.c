@@ -30,9 +30,10 @@ struct function {
 	struct bytes code;
 	bool is_export;		/* then `code` ends where the function does */
 	struct frame at_switch; /* that of its computed jumps */
-	bool switches_disagree, calls;
-	struct place *places; /* one for each byte */
-	uint32_t *reached;    /* their offsets, in the order in which they were found */
+	bool leaves_with_frame; /* by a jump to a known place */
+	uint32_t effects;	/* a bit for each kind that it has */
+	struct place *places;	/* one for each byte */
+	uint32_t *reached;	/* their offsets, in the order in which they were found */
 	size_t reached_count, followed_count;
 };
 
@@ -115,11 +116,23 @@ static bool reach(struct function *function, size_t offset, struct frame frame)
 	return are_equal(place->frame, frame);
 }
 
-static void note_switch(struct function *function, struct frame frame)
+static bool jump(struct function *function, size_t target, struct frame frame)
 {
-	if (function->at_switch.cfa_offset && !are_equal(function->at_switch, frame))
-		function->switches_disagree = true;
-	function->at_switch = frame;
+	function->leaves_with_frame |=
+		target >= function->code.size && !are_equal(frame, ENTRY_FRAME);
+	return reach(function, target, frame);
+}
+
+static bool jump_anywhere(struct function *function, struct frame frame)
+{
+	if (!function->at_switch.cfa_offset)
+		function->at_switch = frame;
+	return are_equal(frame, function->is_export ? function->at_switch : ENTRY_FRAME);
+}
+
+static bool has(const struct function *function, enum effect_kind kind)
+{
+	return function->effects & 1U << kind;
 }
 
 static bool follow_instruction(struct function *function, size_t offset)
@@ -130,18 +143,21 @@ static bool follow_instruction(struct function *function, size_t offset)
 	size_t next = function->code.size - cursor.left, target = next + (size_t)effect.amount;
 
 	function->places[offset].size = (uint8_t)(next - offset);
-	function->calls |= effect.kind == EFFECT_CALL;
+	function->effects |= 1U << effect.kind;
 	if (!apply_effect(function, &frame, effect))
 		return false;
 	switch (effect.kind) {
+	case EFFECT_CALL: /* A subroutine within the function has more on the stack than we know. */
+		return (!function->is_export || !effect.amount || !target ||
+			target >= function->code.size) &&
+		       reach(function, next, frame);
 	case EFFECT_BRANCH:
-		return reach(function, target, frame) && reach(function, next, frame);
+		return jump(function, target, frame) && reach(function, next, frame);
 	case EFFECT_JUMP:
-		return function->is_export ? reach(function, target, frame)
+		return function->is_export ? jump(function, target, frame)
 					   : are_equal(frame, ENTRY_FRAME);
 	case EFFECT_COMPUTED_JUMP:
-		note_switch(function, frame);
-		return function->is_export || are_equal(frame, ENTRY_FRAME);
+		return jump_anywhere(function, frame);
 	case EFFECT_RETURN:
 		return are_equal(frame, ENTRY_FRAME);
 	case EFFECT_TRAP:
@@ -160,20 +176,14 @@ static bool follow_paths(struct function *function, size_t offset, struct frame 
 	return true;
 }
 
-static bool follow_from_entry(struct function *function)
+static bool follow_from_entry(struct function *function, size_t *budget)
 {
-	if (!function->code.size)
+	if (!function->code.size || function->code.size > *budget)
 		return false;
+	*budget -= function->code.size;
 	function->places = calloc(function->code.size, sizeof(*function->places));
 	function->reached = calloc(function->code.size, sizeof(*function->reached));
 	return function->places && function->reached && follow_paths(function, 0, ENTRY_FRAME);
-}
-
-/* Without a frame it may be a tail call, and what no path reaches may handle exceptions. */
-static bool has_switch(const struct function *function)
-{
-	return function->at_switch.cfa_offset &&
-	       !(function->calls && are_equal(function->at_switch, ENTRY_FRAME));
 }
 
 /* Takes the code that no path has reached for the cases of the function's computed jumps. */
@@ -189,16 +199,31 @@ static bool follow_cases(struct function *function)
 			return false;
 		cursor_take(&rest, function->places[offset].size);
 	}
-	return !function->switches_disagree;
+	return true;
 }
 
-/* Reports the first `count` instructions that were reached. Returns where the furthest ends. */
+/* Whether paths that agree could still be wrong. */
+static bool is_doubtful(const struct function *function)
+{
+	/* Only a return shows that the code is entered by a call. */
+	if (!has(function, EFFECT_RETURN) ||
+	    (has(function, EFFECT_SYSCALL) && has(function, EFFECT_CHOOSE_NEW_STACK)))
+		return true;
+	/*
+	 * A case may follow a call that never returns, and then leave with a frame that it has not.
+	 * And a computed jump without a frame may be a tail call, and its cases exception handlers.
+	 */
+	return has(function, EFFECT_COMPUTED_JUMP) && has(function, EFFECT_CALL) &&
+	       (function->leaves_with_frame || are_equal(function->at_switch, ENTRY_FRAME));
+}
+
+/* Returns where the furthest instruction ends. */
 static size_t report(const struct bare_code *code, uint64_t address,
-		     const struct function *function, size_t count)
+		     const struct function *function)
 {
 	size_t end = 0;
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < function->reached_count; i++) {
 		size_t offset = function->reached[i];
 		const struct place *place = &function->places[offset];
 		const struct unwind_rule rule = {
@@ -219,9 +244,9 @@ size_t follow_glue(const struct bare_code *code, size_t offset)
 	CLEANUP(function_release)
 	struct function function = {.code = cursor_take(&start, MIN(start.left, MAX_GLUE_SIZE))};
 
-	if (!follow_from_entry(&function))
+	if (!follow_from_entry(&function, code->budget))
 		return 0;
-	return report(code, code->address + offset, &function, function.reached_count);
+	return report(code, code->address + offset, &function);
 }
 
 void arch_scan_function(const struct bare_code *code)
@@ -233,12 +258,9 @@ void arch_scan_export(const struct bare_code *code)
 {
 	CLEANUP(function_release)
 	struct function function = {.code = code->bytes, .is_export = true};
-	size_t certain;
 
-	if (!follow_from_entry(&function))
-		return;
-	certain = function.reached_count;
-	if (has_switch(&function) && follow_cases(&function))
-		certain = function.reached_count;
-	report(code, code->address, &function, certain);
+	if (follow_from_entry(&function, code->budget) &&
+	    (!has(&function, EFFECT_COMPUTED_JUMP) || follow_cases(&function)) &&
+	    !is_doubtful(&function))
+		report(code, code->address, &function);
 }

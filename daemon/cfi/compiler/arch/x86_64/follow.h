@@ -5,6 +5,7 @@
 
 /*
  * Reports the rules of the small function at `offset`, whose end is not known, and returns its
- * size. Reports nothing and returns 0 unless every path leaves with the stack as it found it.
+ * size. Reports nothing and returns 0 unless every return and jump finds the stack as it was at
+ * first.
  */
 size_t follow_glue(const struct bare_code *code, size_t offset);

@@ -1,4 +1,7 @@
-/* Real libraries lose their CFI. The rules that come from their code must say what it said. */
+/*
+ * Rules that come from the code of exported functions. Real libraries lose their CFI, and the rules
+ * must say what it said. Code that would mislead must get none.
+ */
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <fcntl.h>
@@ -6,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
+#include "daemon/cfi/compiler/arch.h"
 #include "tests/unit/cfi/oracle.h"
 
 struct comparison {
@@ -87,9 +91,57 @@ static void derived_rules_equal_the_cfi(void **state)
 	elf_end(elf);
 }
 
+static void count_rule(void *ctx, uint64_t start, uint64_t end, struct unwind_rule rule)
+{
+	assert_int_equal(rule.kind, RULE_SP);
+	*(size_t *)ctx += end - start;
+}
+
+static size_t bytes_with_a_rule(struct bytes function, size_t budget)
+{
+	size_t count = 0;
+
+	arch_scan_export(&(struct bare_code){function, 0, count_rule, &count, &budget});
+	return count;
+}
+
+#define PUSH 0x50
+#define POP 0x58
+#define RET 0xc3
+#define JZ(distance) 0x74, distance
+#define CALL(distance) 0xe8, distance, 0, 0, 0
+#define JMP_OUT 0xeb, 0x70
+#define JMP_RAX 0xff, 0xe0
+#define SYSCALL(number) 0xb8, number, 0, 0, 0, 0x0f, 0x05
+
+static void doubtful_code_gets_no_rule(UNUSED_STATE)
+{
+	const struct bytes sound[] = {
+		BYTES(SYSCALL(39), JZ(1), RET, CALL(0x70)),
+		BYTES(PUSH, JZ(7), JMP_RAX, CALL(0x70), POP, RET),
+		BYTES(PUSH, CALL(0x70), POP, RET),
+	};
+	const struct bytes doubtful[] = {
+		BYTES(JMP_RAX),
+		BYTES(PUSH, RET),
+		BYTES(0x55, 0x48, 0x89, 0xe5, 0x5d, RET), /* it has a frame pointer */
+		BYTES(SYSCALL(56), JZ(1), RET, CALL(0x70)),
+		BYTES(JZ(2), JMP_RAX, JZ(1), RET, PUSH, CALL(0x70), JMP_OUT),
+		BYTES(PUSH, CALL(2), POP, RET, 0x0f, 0x0b),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(sound); i++) {
+		assert_int_equal(bytes_with_a_rule(sound[i], KIB), sound[i].size);
+		assert_int_equal(bytes_with_a_rule(sound[i], sound[i].size - 1), 0);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(doubtful); i++)
+		assert_int_equal(bytes_with_a_rule(doubtful[i], KIB), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(doubtful_code_gets_no_rule),
 		cmocka_unit_test_prestate(derived_rules_equal_the_cfi, LIBRARIES "libc.so.6"),
 		cmocka_unit_test_prestate(derived_rules_equal_the_cfi, LIBRARIES "libstdc++.so.6"),
 		cmocka_unit_test_prestate(derived_rules_equal_the_cfi, LIBRARIES "libsqlite3.so.0"),
