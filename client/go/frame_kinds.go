@@ -16,6 +16,8 @@ const (
 	FrameDotNet
 	FrameJIT
 	FrameGap
+	FrameBEAM
+	FrameLua
 )
 
-var frameKindNames = []string{"kernel", "native", "go", "python", "java", "js", "ruby", "php", "perl", "dotnet", "jit", "gap"}
+var frameKindNames = []string{"kernel", "native", "go", "python", "java", "js", "ruby", "php", "perl", "dotnet", "jit", "gap", "beam", "lua"}

@@ -49,7 +49,9 @@ enum stackd_end {
 	X(PERL, 8, "perl")     \
 	X(DOTNET, 9, "dotnet") \
 	X(JIT, 10, "jit")      \
-	X(GAP, 11, "gap")
+	X(GAP, 11, "gap")      \
+	X(BEAM, 12, "beam")    \
+	X(LUA, 13, "lua")
 
 enum stackd_frame_kind {
 #define STACKD__KIND(constant, value, name) STACKD_FRAME_##constant = (value),

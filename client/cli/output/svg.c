@@ -45,8 +45,8 @@ static const struct colour {
 	{"native", 33, 92, 70},	 {"kernel", 6, 78, 73}, {"python", 208, 78, 73},
 	{"go", 184, 58, 64},	 {"java", 122, 42, 68}, {"js", 54, 82, 66},
 	{"ruby", 342, 72, 78},	 {"php", 236, 58, 80},	{"perl", 160, 46, 66},
-	{"dotnet", 272, 60, 79}, {"jit", 82, 52, 66},	{"note", 20, 12, 74},
-	{NULL, 215, 14, 80},
+	{"dotnet", 272, 60, 79}, {"jit", 82, 52, 66},	{"beam", 305, 52, 77},
+	{"lua", 254, 70, 72},	 {"note", 20, 12, 74},	{NULL, 215, 14, 80},
 };
 
 /* Each name has a shade of its own, so that neighbours stand apart. */

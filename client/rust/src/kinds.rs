@@ -42,6 +42,8 @@ c_enum! {
         DOTNET = 9,
         JIT = 10,
         GAP = 11,
+        BEAM = 12,
+        LUA = 13,
     }
 }
 
