@@ -25,13 +25,12 @@ GLOBAL_SUBPROG int find_id(const struct scratch *work, __u32 mask)
 	return table ? (int)ids_find(table, mask, work->walk.hash) : 0;
 }
 
-GLOBAL_SUBPROG int remember_id(const struct scratch *work, __u32 mask)
+static __always_inline void remember_id(const struct scratch *work, __u32 mask)
 {
-	void *table = work ? array_at(&session_ids, work->session) : NULL;
+	void *table = array_at(&session_ids, work->session);
 
 	if (table)
 		ids_insert(table, mask, work->walk.hash, work->header.id);
-	return 0;
 }
 
 static __always_inline void *session_ids_at(const struct scratch *work, __u32 key)

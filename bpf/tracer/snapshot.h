@@ -34,14 +34,12 @@ _Static_assert(SNAPSHOT_MAX_PAGES < SNAPSHOT_GREEDY_FILL / WALK_PAGE_SIZE, "one 
 #define SIGNAL_MAX_STATE 16384
 
 /* Copies the page at the end of a range and extends the range. Returns whether to stop. */
-GLOBAL_SUBPROG int snapshot_page(struct scratch *work, __u32 range_index, __u64 limit)
+static __always_inline bool snapshot_page(struct scratch *work, __u32 range_index, __u64 limit)
 {
 	const struct activity *process;
 	struct raw_range *range;
 	bool is_resident;
 
-	if (!work)
-		return true;
 	range = &ELEMENT(work->snapshot.ranges, range_index);
 	process = array_at(&activity, work->header.pid % ACTIVITY_SLOTS);
 	if (!process || range->end >= limit || work->snapshot.pages >= SNAPSHOT_MAX_PAGES)

@@ -19,13 +19,11 @@ static __always_inline bool needs_mended_context(const struct walk *walk)
 }
 
 /* Returns false if the ring has refused it. */
-GLOBAL_SUBPROG int send_mended_context(struct scratch *work, __u64 context)
+static __always_inline bool send_mended_context(struct scratch *work, __u64 context)
 {
 	struct thread_regs *regs;
 	__u8 *copy;
 
-	if (!work)
-		return true;
 	copy = work->window.data;
 	regs = (void *)&copy[RAW_CONTEXT_SIZE];
 	work->window_limit = 0;

@@ -30,13 +30,11 @@ LOOP_CALLBACK_ON(copy_pending_return, struct walk_start *start)
 }
 
 /* If a probed function is returning, makes its caller the leaf. */
-GLOBAL_SUBPROG int undo_uretprobe_return(struct walk_start *start)
+static __always_inline void undo_uretprobe_return(struct walk_start *start)
 {
 	bool in_trampoline;
 	__u64 *regs;
 
-	if (!start)
-		return 0;
 	regs = start->regs;
 	in_trampoline = regs[ARCH_REG_PC] - start->trampoline < ARCH_XOL_SLOT_SIZE;
 	for (__u32 i = 0; i < WALK_MAX_RETURNS && i < start->return_count; i++) {
@@ -54,7 +52,6 @@ GLOBAL_SUBPROG int undo_uretprobe_return(struct walk_start *start)
 		}
 		break;
 	}
-	return 0;
 }
 
 /* Takes the pc out of the kernel's page for single steps. Returns false if it is still there. */

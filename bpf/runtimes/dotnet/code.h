@@ -114,13 +114,12 @@ GLOBAL_SUBPROG int dotnet_try_unit(struct dotnet_work *work, __u64 map)
 }
 
 /* In a code heap, sets the record's `start`. Returns whether any code starts before the address. */
-GLOBAL_SUBPROG int dotnet_find_start(struct dotnet_work *work, const struct dotnet_layout *layout)
+static __always_inline bool dotnet_find_start(struct dotnet_work *work,
+					      const struct dotnet_layout *layout)
 {
 	int result = DOTNET_AGAIN;
 	__u64 heap, map;
 
-	if (!work || !layout)
-		return false;
 	heap = read_user_word(work->section + layout->section_heap);
 	map = read_user_word(heap + layout->heap_map);
 	work->base = read_user_word(heap + layout->heap_base);
@@ -134,14 +133,12 @@ GLOBAL_SUBPROG int dotnet_find_start(struct dotnet_work *work, const struct dotn
 /*
  * Sets `base`, `functions` and `high` for the record's `image`. Returns whether it has functions.
  */
-GLOBAL_SUBPROG int dotnet_find_image_functions(struct dotnet_work *work)
+static __always_inline bool dotnet_find_image_functions(struct dotnet_work *work)
 {
 	const __u64 cli_directory =
 		PE_OPTIONAL_HEADER + PE_DIRECTORIES_64 + PE_DIRECTORY_CLI * sizeof(__u64);
 	__u64 image, at, count;
 
-	if (!work)
-		return false;
 	image = work->record.image;
 	at = image + read_user_number(image + PE_HEADER_POINTER, 4);
 	at = image + read_user_number(at + cli_directory, 4);

@@ -40,11 +40,11 @@ static __always_inline __u64 dotnet_site_check(const struct dotnet_work *work)
 }
 
 /* Interrupted pcs are not cached: they are too many, and differ in an epilogue. */
-GLOBAL_SUBPROG int dotnet_cache_get(struct dotnet_work *work)
+static __always_inline bool dotnet_cache_get(struct dotnet_work *work)
 {
 	const volatile struct dotnet_cached_site *entry;
 
-	if (!work || work->pc == work->address)
+	if (work->pc == work->address)
 		return false;
 	entry = array_at(&dotnet_sites, dotnet_site_key(work) % DOTNET_CACHE_SIZE);
 	if (!entry)
@@ -72,13 +72,11 @@ GLOBAL_SUBPROG int dotnet_cache_put(const struct dotnet_work *work)
 /*
  * Sets the table of functions, and the record's size. Returns whether the method has the address.
  */
-GLOBAL_SUBPROG int dotnet_open_header(struct dotnet_work *work, const struct dotnet_layout *layout,
-				      __u64 header)
+static __always_inline bool dotnet_open_header(struct dotnet_work *work,
+					       const struct dotnet_layout *layout, __u64 header)
 {
 	__u64 last;
 
-	if (!work || !layout)
-		return false;
 	work->functions = header + layout->header_functions;
 	work->high = read_user_number(header + layout->header_function_count, 4);
 	work->base = work->record.start - read_user_number(work->functions, 4);
@@ -155,9 +153,9 @@ static __always_inline enum dotnet_code dotnet_look_up(struct scratch *scratch,
 }
 
 /* Sets the site's rule by the first word of the stack that is a return address, if any is. */
-GLOBAL_SUBPROG int dotnet_find_stub_rule(struct scratch *scratch, struct dotnet_work *work)
+static __always_inline bool dotnet_find_stub_rule(struct scratch *scratch, struct dotnet_work *work)
 {
-	if (!scratch || !work || work->pc != work->address)
+	if (work->pc != work->address)
 		return false;
 	for (int i = 0; i <= DOTNET_STUB_PUSHES; i++) {
 		if (walk_read(&scratch->walk, scratch->walk.sp + i * sizeof(__u64),

@@ -41,12 +41,10 @@ GLOBAL_SUBPROG int dotnet_was_sent(__u64 attachment_key, __u64 identity, __u32 m
 /*
  * Sets `cursor` to the metadata of the record's `image`, which lies as in its file or by sections.
  */
-GLOBAL_SUBPROG int dotnet_find_metadata(struct dotnet_work *work)
+static __always_inline bool dotnet_find_metadata(struct dotnet_work *work)
 {
 	__u64 base, header, optional, section, cli;
 
-	if (!work)
-		return false;
 	base = work->record.image;
 	header = base + read_user_number(base + PE_HEADER_POINTER, 4);
 	optional = header + PE_OPTIONAL_HEADER;
@@ -68,13 +66,13 @@ GLOBAL_SUBPROG int dotnet_find_metadata(struct dotnet_work *work)
  * `cursor` is at the metadata. The MVID starts its stream #GUID, and a stream's header is its
  * offset, its size and its name.
  */
-GLOBAL_SUBPROG int dotnet_stamp_mvid(struct dotnet_work *work)
+static __always_inline void dotnet_stamp_mvid(struct dotnet_work *work)
 {
 	const __u32 name = '#' | 'G' << 8 | 'U' << 16 | 'I' << 24, searched = 32;
 	__u64 offset = 0;
 
-	if (!work || !read_user(work->halves, searched * sizeof(__u32), work->cursor))
-		return 0;
+	if (!read_user(work->halves, searched * sizeof(__u32), work->cursor))
+		return;
 	for (__u32 i = 2; i < searched && !offset; i++) {
 		if (work->halves[i] == name)
 			offset = work->halves[i - 2];
@@ -82,7 +80,6 @@ GLOBAL_SUBPROG int dotnet_stamp_mvid(struct dotnet_work *work)
 	if (offset &&
 	    read_user(work->words, DOTNET_MVID_WORDS * sizeof(__u64), work->cursor + offset))
 		work->record.stamp += dotnet_digest(work->words, DOTNET_MVID_WORDS);
-	return 0;
 }
 
 /*
@@ -151,12 +148,12 @@ GLOBAL_SUBPROG int dotnet_read_method(struct dotnet_work *work, const struct dot
 }
 
 /* Moves `debug_info` on to the sizes of its parts. Returns how much holds those and the first. */
-GLOBAL_SUBPROG int dotnet_locate_bounds(struct dotnet_work *work,
-					const struct dotnet_layout *layout)
+static __always_inline int dotnet_locate_bounds(struct dotnet_work *work,
+						const struct dotnet_layout *layout)
 {
 	__u64 at, flags, nibbles, size = 0;
 
-	if (!work || !layout || !work->debug_info)
+	if (!work->debug_info)
 		return 0;
 	at = work->debug_info;
 	flags = read_user_number(at++, 1);
@@ -241,14 +238,13 @@ GLOBAL_SUBPROG int dotnet_send_assembly(struct collection *collection, struct do
 	       dotnet_was_sent(work->attachment_key, identity, true);
 }
 
-GLOBAL_SUBPROG int dotnet_send_method(struct collection *collection, struct dotnet_work *work,
-				      const struct dotnet_layout *layout)
+static __always_inline bool dotnet_send_method(struct collection *collection,
+					       struct dotnet_work *work,
+					       const struct dotnet_layout *layout)
 {
 	struct dotnet_symbol_record *record;
 	__u64 size;
 
-	if (!collection || !work)
-		return false;
 	if (dotnet_was_sent(work->attachment_key, work->site.identity, false))
 		return true;
 	record = dotnet_begin_record(collection, work, work->site.identity);

@@ -111,15 +111,13 @@ WALK_INLINE bool perl_is_callback(const struct walk_frame *marker)
 }
 
 /* Returns the enum perl_entry that a loop is to get, given the one that its caller implies. */
-GLOBAL_SUBPROG int perl_match_loop(struct walk *walk, const struct capture *capture,
-				   struct capture_part *part, __u64 entry)
+WALK_INLINE int perl_match_loop(struct walk *walk, const struct capture *capture,
+				struct capture_part *part, __u64 entry)
 {
 	const struct walk_frame *marker;
 	__u64 frame_end, op;
 	bool has_ended;
 
-	if (!walk || !capture || !part)
-		return PERL_ENTRY_NONE;
 	frame_end = interpreter_frame_end(walk);
 	if (entry == PERL_ENTRY_MAIN)
 		perl_check_main(walk, part, frame_end);
@@ -168,17 +166,16 @@ WALK_INLINE bool perl_enter_group(const struct capture *capture, struct capture_
 }
 
 /* For a caller that is the leaf. A callback that has no frame yet has no loop yet either. */
-GLOBAL_SUBPROG int perl_drop_unstarted(const struct capture *capture, struct capture_part *part)
+WALK_INLINE void perl_drop_unstarted(const struct capture *capture, struct capture_part *part)
 {
-	const struct walk_frame *next = capture && part ? capture_peek(capture, part) : 0;
+	const struct walk_frame *next = part ? capture_peek(capture, part) : 0;
 
 	if (!next || (next->ip & PERL_ENTRY_MASK) != PERL_ENTRY_CALL)
-		return 0;
+		return;
 	part->next_frame++;
 	next = capture_peek(capture, part);
 	if (next && frame_detail(next->flags) != INTERPRETER_MARKER)
 		part->next_frame--;
-	return 0;
 }
 
 /* Returns the enum perl_entry that a frame is to get. The JMPENVs of its callees are passed. */
@@ -234,18 +231,17 @@ WALK_INLINE bool perl_add_groups(struct walk *walk, struct capture *capture,
  * Sets whether frames are missing, once a native frame has its groups. Perl_leave_scope() is
  * exempt, since it also runs where no Perl code does.
  */
-GLOBAL_SUBPROG int perl_check_missing_frames(struct walk *walk, const struct capture *capture,
-					     const struct capture_part *part)
+WALK_INLINE void perl_check_missing_frames(struct walk *walk, const struct capture *capture,
+					   const struct capture_part *part)
 {
-	if (!walk || !capture || (walk->role & 0xffff) == PERL_ROLE_CLEANUP)
-		return 0;
+	if ((walk->role & 0xffff) == PERL_ROLE_CLEANUP)
+		return;
 	if (!part)
 		walk_mark_incomplete(walk, STACKD_END_RUNTIME_NOT_READY);
 	else if (interpreter_check_collected(walk, part))
 		walk_set_missing_frames(walk, RUNTIME_NUMBER_perl,
 					(part->state & PERL_UNMATCHED_LOOP) ||
 						perl_is_callback(capture_peek(capture, part)));
-	return 0;
 }
 
 WALK_INLINE bool perl_step(struct walk *walk, struct capture *capture, struct capture_part *part,

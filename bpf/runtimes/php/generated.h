@@ -18,14 +18,11 @@
 #include ARCH_FILE(pattern.h)
 
 /* The step for generated code. */
-GLOBAL_SUBPROG int php_unwind_jit(WALK_HOLDER *holder, struct capture_part *part)
+WALK_INLINE bool php_unwind_jit(struct walk *walk, struct capture_part *part)
 {
-	struct walk *walk = walk_of(holder);
 	struct php_words *words;
 	bool is_foreign;
 
-	if (!walk || !part)
-		return false;
 	words = php_words_of(part);
 	is_foreign = part->state & PHP_IS_FOREIGN;
 	if (words->matcher && !(part->state & INTERPRETER_PAST_FIRST_CALL) &&
@@ -51,13 +48,10 @@ WALK_INLINE bool php_returns_to_php(struct walk *walk, const struct php_words *w
 }
 
 /* Returns whether the frame is one of execute_ex(). If not, the walk is back where it came from. */
-GLOBAL_SUBPROG int php_confirm_eval(WALK_HOLDER *holder, struct capture_part *part)
+WALK_INLINE bool php_confirm_eval(struct walk *walk, struct capture_part *part)
 {
-	struct walk *walk = walk_of(holder);
 	const struct php_words *words;
 
-	if (!walk || !part)
-		return false;
 	words = php_words_of(part);
 	part->state &= ~PHP_FROM_GENERATED;
 	if (walk->rule.kind == RULE_FP && php_returns_to_php(walk, words, walk->fp))

@@ -29,14 +29,12 @@ WALK_INLINE bool php_retry_with_two(struct walk *walk, const struct capture *cap
 }
 
 /* For a call that is about to take a group. Returns whether the walk has backtracked. */
-GLOBAL_SUBPROG int php_check_count(struct walk *walk, const struct capture *capture,
-				   struct capture_part *part)
+WALK_INLINE bool php_check_count(struct walk *walk, const struct capture *capture,
+				 struct capture_part *part)
 {
 	const struct walk_frame *marker;
 	struct php_words *words;
 
-	if (!walk || !capture || !part)
-		return false;
 	words = php_words_of(part);
 	marker = capture_peek(capture, part);
 	if ((part->state & PHP_RESULT_IS_AHEAD) && !interpreter_is_callers(walk, words->result)) {
@@ -104,14 +102,14 @@ WALK_INLINE bool php_step(struct walk *walk, struct capture *capture, struct cap
 	if (!part)
 		return role == PHP_ROLE_EVAL && interpreter_step(walk, capture, part);
 	if (role == PHP_ROLE_GENERATED)
-		return php_unwind_jit(holder_of(walk), part);
+		return php_unwind_jit(walk, part);
 	/* While PHP starts, its globals may be in a page that can't be read yet. */
 	if (role == PHP_ROLE_START && !(part->state & INTERPRETER_PAST_FIRST_CALL))
 		return false;
 	/* A fiber's first function has only been made to return there: that code calls nothing. */
 	if (role != PHP_ROLE_EVAL)
 		return (walk->flags & FRAME_RETURN) && php_reach_root(walk, capture, part, role);
-	if ((part->state & PHP_FROM_GENERATED) && !php_confirm_eval(holder_of(walk), part))
+	if ((part->state & PHP_FROM_GENERATED) && !php_confirm_eval(walk, part))
 		return true;
 	php_mark_confirmed(walk, part);
 	return php_enter_eval(walk, capture, part);

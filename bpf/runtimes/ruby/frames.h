@@ -111,14 +111,12 @@ static __always_inline __u32 ruby_read_parent(const struct ruby_layout *layout, 
 }
 
 /* Gives a clause or an eval in `code` the label of what it is in. */
-GLOBAL_SUBPROG int ruby_inherit_label(struct ruby_work *work, const struct ruby_info *info)
+static __always_inline void ruby_inherit_label(struct ruby_work *work, const struct ruby_info *info)
 {
 	const struct ruby_layout *layout;
 	__u64 body;
 	__u32 type;
 
-	if (!work || !info)
-		return 0;
 	layout = &info->layout;
 	type = work->code.type;
 	body = work->code.body;
@@ -127,7 +125,6 @@ GLOBAL_SUBPROG int ruby_inherit_label(struct ruby_work *work, const struct ruby_
 		type = ruby_read_parent(layout, &body);
 	if (body && body != work->code.body)
 		work->code.label = read_user_word(body + layout->body_label);
-	return 0;
 }
 
 /* Whether `code` is a method, or lies within one. */

@@ -84,13 +84,11 @@ static __always_inline __u64 ruby_check_of(const struct ruby_work *work, __u64 t
 }
 
 /* Looks up `key`. Gives the line and sets the tag, or gives 0. */
-GLOBAL_SUBPROG int ruby_cache_get(struct ruby_work *work)
+static __always_inline int ruby_cache_get(struct ruby_work *work)
 {
 	const volatile struct ruby_known_frame *known;
 	__u64 tag, line;
 
-	if (!work)
-		return 0;
 	known = array_at(&ruby_known, work->key[1] % RUBY_KNOWN_FRAMES);
 	if (!known)
 		return 0;
@@ -103,14 +101,12 @@ GLOBAL_SUBPROG int ruby_cache_get(struct ruby_work *work)
 }
 
 /* Whether `code` is a method's own, or a block in that, and so lives as long as the method. */
-GLOBAL_SUBPROG int ruby_lives_with_method(const struct ruby_work *work,
-					  const struct ruby_info *info)
+static __always_inline bool ruby_lives_with_method(const struct ruby_work *work,
+						   const struct ruby_info *info)
 {
 	__u64 body;
 	__u32 type;
 
-	if (!work || !info)
-		return false;
 	type = work->code.type;
 	body = work->code.body;
 	for (int i = 0; i < RUBY_MAX_NESTING && type == RUBY_CODE_BLOCK; i++)
@@ -119,20 +115,19 @@ GLOBAL_SUBPROG int ruby_lives_with_method(const struct ruby_work *work,
 }
 
 /* Stores the frame that was identified last, unless it lacks what may be found another time. */
-GLOBAL_SUBPROG int ruby_cache_put(const struct ruby_work *work)
+static __always_inline void ruby_cache_put(const struct ruby_work *work)
 {
 	const struct interpreter_text *texts;
 	struct ruby_known_frame *known;
 
-	if (!work || work->keyed_site != work->site || !work->site_lasts || !work->line)
-		return 0;
+	if (work->keyed_site != work->site || !work->site_lasts || !work->line)
+		return;
 	texts = work->shared.texts;
 	if (work->shared.tag == INTERPRETER_NO_TAG || !texts[INTERPRETER_NAME].size ||
 	    !texts[INTERPRETER_SCOPE].size || !texts[INTERPRETER_FILE].size)
-		return 0;
+		return;
 	known = array_at(&ruby_known, work->key[1] % RUBY_KNOWN_FRAMES);
 	if (known)
 		*known = (struct ruby_known_frame){
 			work->shared.tag, ruby_check_of(work, work->shared.tag) | work->line};
-	return 0;
 }

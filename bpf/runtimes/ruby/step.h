@@ -57,8 +57,7 @@ WALK_INLINE bool ruby_step(struct walk *walk, struct capture *capture, struct ca
 
 		if (ruby_unwind_jit_by_link(walk, text, size))
 			return true;
-		if (!ruby_may_be_jit(walk, part) ||
-		    !ruby_find_jit_rule(holder_of(walk), text, size))
+		if (!ruby_may_be_jit(walk, part) || !ruby_find_jit_rule(walk, text, size))
 			return false;
 		/* Code that only looks like YJIT's keeps its frame, and its caller is a guess. */
 		if (walk->pc - part->words[RUBY_WORD_JIT_START] >=

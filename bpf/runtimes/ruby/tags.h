@@ -65,13 +65,11 @@ static __always_inline bool ruby_count_groups(struct ruby_loop *loop)
  * Takes a tag, and begins a group if it is the one for that. Returns false if the capture is full.
  * C functions that no Ruby code has called, as in an enumerator's fiber, go by the outermost tag.
  */
-GLOBAL_SUBPROG int ruby_begin_group(struct collection *collection, struct ruby_work *work,
-				    const struct ruby_info *info)
+static __always_inline bool ruby_begin_group(struct collection *collection, struct ruby_work *work,
+					     const struct ruby_info *info)
 {
 	__u64 address;
 
-	if (!collection || !work || !info)
-		return false;
 	address = work->vm_tag;
 	if (address && !ruby_take_vm_tag(work, info))
 		return true;

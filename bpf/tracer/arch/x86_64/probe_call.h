@@ -117,13 +117,11 @@ GLOBAL_SUBPROG int undo_probe_call(struct thread_regs *thread, __u64 pushes, __u
 	return true;
 }
 
-GLOBAL_SUBPROG int leave_trampoline(struct thread_regs *thread)
+static __always_inline bool leave_trampoline(struct thread_regs *thread)
 {
 	__u64 *regs, offset, end;
 	int form;
 
-	if (!thread)
-		return false;
 	regs = thread->value;
 	offset = regs[X86_IP] % WALK_PAGE_SIZE;
 	if (offset > TRAMPOLINE_RETURN)
@@ -149,12 +147,12 @@ GLOBAL_SUBPROG int leave_trampoline(struct thread_regs *thread)
  * Handles the moment in the system call when the pc is the nop's but sp is still the trampoline's.
  * The saved registers tell such a frame from the remains of an earlier one.
  */
-GLOBAL_SUBPROG int leave_system_call(struct thread_regs *thread)
+static __always_inline bool leave_system_call(struct thread_regs *thread)
 {
 	struct probe_call_frame frame;
 	__u64 form;
 
-	if (!thread || bpf_probe_read_user(&frame, sizeof(frame), (void *)thread->value[X86_SP]))
+	if (bpf_probe_read_user(&frame, sizeof(frame), (void *)thread->value[X86_SP]))
 		return false;
 	form = frame.return_address - thread->value[X86_IP];
 	if ((form != PROBE_CALL_SHORT && form != PROBE_CALL_LONG) ||
@@ -200,7 +198,7 @@ static __always_inline bool arch_may_call_probe(const struct task_struct *task,
 }
 
 /* For the pc that a signal has interrupted. A trampoline may not be resident at its start. */
-GLOBAL_SUBPROG int arch_may_be_in_probe_call(__u64 pc)
+static __always_inline bool arch_may_be_in_probe_call(__u64 pc)
 {
 	__u64 offset = pc % WALK_PAGE_SIZE;
 

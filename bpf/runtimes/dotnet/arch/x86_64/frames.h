@@ -120,11 +120,11 @@ WALK_INLINE __u32 dotnet_unwind_info_size(const struct dotnet_decoder *decoder)
 }
 
 /* `bytes` has the function's UNWIND_INFO. Returns whether that was understood. */
-GLOBAL_SUBPROG int dotnet_decode_unwind_info(struct dotnet_decoder *decoder)
+static __always_inline bool dotnet_decode_unwind_info(struct dotnet_decoder *decoder)
 {
 	const int max_codes = 24;
 
-	if (!decoder || (decoder->bytes[0] & 7) != 1)
+	if ((decoder->bytes[0] & 7) != 1)
 		return false;
 	decoder->at = DOTNET_UNWIND_HEADER;
 	for (int i = 0; i < max_codes; i++) {

@@ -14,12 +14,11 @@
 #define ruby_unwind_jit_by_link interpreter_unwind_by_link
 
 /* Sets the rule by the frame record. Returns false unless that leads into Ruby's own code. */
-GLOBAL_SUBPROG int ruby_find_jit_rule(WALK_HOLDER *holder, __u64 text_start, __u64 text_size)
+WALK_INLINE bool ruby_find_jit_rule(struct walk *walk, __u64 text_start, __u64 text_size)
 {
-	struct walk *walk = walk_of(holder);
 	__u64 address;
 
-	if (!walk || walk->fp - walk->sp >= RUBY_JIT_MAX_FRAME ||
+	if (walk->fp - walk->sp >= RUBY_JIT_MAX_FRAME ||
 	    !walk_read(walk, walk->fp + sizeof(address), &address) ||
 	    arch_strip_return(walk, address) - text_start >= text_size)
 		return false;

@@ -23,13 +23,10 @@ WALK_INLINE bool ruby_follows_call(__u64 address)
 #define ruby_unwind_jit_by_link(walk, text_start, text_size) false
 
 /* Sets the rule by the nearest return address into Ruby's own code. Returns false for none. */
-GLOBAL_SUBPROG int ruby_find_jit_rule(WALK_HOLDER *holder, __u64 text_start, __u64 text_size)
+WALK_INLINE bool ruby_find_jit_rule(struct walk *walk, __u64 text_start, __u64 text_size)
 {
-	struct walk *walk = walk_of(holder);
 	__u64 first;
 
-	if (!walk)
-		return false;
 	/* Calls are made with the stack aligned to 16 bytes, so it is in every other word. */
 	first = (walk->sp + (walk->context == WALK_CONTEXT_NONE ? RUBY_JIT_SAVED : 0)) | 8;
 
