@@ -105,6 +105,22 @@ static uint32_t store_string(struct record_builder *builder, const char *string,
 	return offset;
 }
 
+void record_builder_add_refusal(struct record_builder *builder, const struct plain_refusal *refusal)
+{
+	size_t program = string_size(refusal->program), runtime = string_size(refusal->runtime);
+	size_t version = string_size(refusal->version);
+	struct record_refusal added = {.flags = refusal->suspected ? RECORD_REFUSAL_SUSPECTED : 0};
+
+	if (!has_room(builder, sizeof(added) + program + runtime + version))
+		return;
+	builder->strings_end += sizeof(added);
+	added.program = store_string(builder, refusal->program, program);
+	added.runtime = store_string(builder, refusal->runtime, runtime);
+	added.version = store_string(builder, refusal->version, version);
+	memcpy(builder->bytes + sizeof(builder->stack), &added, sizeof(added));
+	builder->stack.flags |= RECORD_STACK_HAS_REFUSAL;
+}
+
 bool record_builder_add_frame(struct record_builder *builder, const struct plain_frame *frame)
 {
 	size_t function = string_size(frame->function), module = string_size(frame->module);
@@ -212,7 +228,18 @@ static bool strings_fit(const struct record_view *view)
 		if (label.key > last || label.value > last)
 			return false;
 	}
-	return true;
+	return view->refusal.program <= last && view->refusal.runtime <= last &&
+	       view->refusal.version <= last;
+}
+
+static bool take_refusal(struct record_view *view)
+{
+	if (!(view->stack.flags & RECORD_STACK_HAS_REFUSAL))
+		return true;
+	if (view->stack.header.size < sizeof(view->stack) + sizeof(view->refusal))
+		return false;
+	memcpy(&view->refusal, view->bytes + sizeof(view->stack), sizeof(view->refusal));
+	return view->refusal.program && view->refusal.runtime;
 }
 
 static bool header_is_valid(const struct record_stack *stack, size_t size)
@@ -236,7 +263,7 @@ int record_view_init(struct record_view *view, const void *bytes, size_t size)
 			sizeof(struct record_frame)) ||
 	    !array_fits(stack, stack->labels_offset, stack->label_count, stack->label_size,
 			sizeof(struct record_label)) ||
-	    !strings_fit(&checked))
+	    !take_refusal(&checked) || !strings_fit(&checked))
 		return -EBADMSG;
 	*view = checked;
 	return 0;
@@ -270,4 +297,16 @@ struct plain_label record_view_label(const struct record_view *view, size_t inde
 	struct record_label label = raw_label(view, index);
 
 	return (struct plain_label){string_at(view, label.key), string_at(view, label.value)};
+}
+
+struct plain_refusal record_view_refusal(const struct record_view *view)
+{
+	const struct record_refusal *refusal = &view->refusal;
+
+	return (struct plain_refusal){
+		.program = string_at(view, refusal->program),
+		.runtime = string_at(view, refusal->runtime),
+		.version = string_at(view, refusal->version),
+		.suspected = refusal->flags & RECORD_REFUSAL_SUSPECTED,
+	};
 }

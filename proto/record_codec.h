@@ -32,6 +32,13 @@ struct plain_label {
 	const char *value;
 };
 
+struct plain_refusal {
+	const char *program;
+	const char *runtime;
+	const char *version;
+	bool suspected;
+};
+
 /* Builds one record after another, and allocates nothing while it does. */
 struct record_builder;
 
@@ -41,6 +48,10 @@ void record_builder_free(struct record_builder *builder);
 /* Starts a record, dropping the previous one. */
 void record_builder_begin(struct record_builder *builder, uint32_t id, uint32_t canonical_id,
 			  enum stackd_end end);
+
+/* Comes before any label or frame. Does nothing if there is no room. */
+void record_builder_add_refusal(struct record_builder *builder,
+				const struct plain_refusal *refusal);
 
 /*
  * Adds the next outer frame, copying its strings; equal ones are stored once. Returns false if the
@@ -63,6 +74,7 @@ const struct record_stack *record_builder_finish(struct record_builder *builder)
 /* A checked stack record. It borrows the bytes, which need no alignment. */
 struct record_view {
 	struct record_stack stack;
+	struct record_refusal refusal; /* zeros if it has none */
 	const char *bytes;
 };
 
@@ -72,3 +84,6 @@ int record_view_init(struct record_view *view, const void *bytes, size_t size);
 /* `index` must be below the count in `view->stack`. Strings point into the bytes. */
 struct plain_frame record_view_frame(const struct record_view *view, size_t index);
 struct plain_label record_view_label(const struct record_view *view, size_t index);
+
+/* Its `program` and `runtime` are NULL exactly if the record has none. */
+struct plain_refusal record_view_refusal(const struct record_view *view);

@@ -23,6 +23,8 @@ struct record_header {
 };
 
 #define RECORD_STACK_LABELS_CUT (1 << 0)
+#define RECORD_STACK_HAS_REFUSAL \
+	(1 << 1) /* a struct record_refusal follows the struct record_stack */
 
 /* Offsets count from the record's start. A string is the offset of NUL-ended bytes, 0 if absent. */
 struct record_stack {
@@ -37,6 +39,15 @@ struct record_stack {
 	__u32 label_count;
 	__u32 frames_offset;
 	__u32 labels_offset;
+};
+
+#define RECORD_REFUSAL_SUSPECTED (1 << 0)
+
+struct record_refusal {
+	__u32 program;
+	__u32 runtime;
+	__u32 version;
+	__u32 flags;
 };
 
 #define RECORD_FRAME_INLINED (1 << 0)
@@ -102,6 +113,7 @@ struct record_shared {
 };
 
 _Static_assert(sizeof(struct record_stack) == 40, "public layout");
+_Static_assert(sizeof(struct record_refusal) == 16, "public layout");
 _Static_assert(sizeof(struct record_frame) == 48, "public layout");
 _Static_assert(sizeof(struct record_event) == 64, "public layout");
 _Static_assert(sizeof(struct record_loss) == 24, "public layout");

@@ -12,7 +12,7 @@
 
 /*
  * A role is a number that tells a runtime's step what kind of code a frame is in. This one is for a
- * runtime whose version is unknown. Each runtime defines its others.
+ * runtime that is refused. Each runtime defines its others.
  */
 #define RUNTIME_ROLE_UNSUPPORTED 0xffff
 
@@ -26,9 +26,11 @@ struct runtime_range {
 };
 
 struct runtime_info {
-	__u32 runtime;	 /* enum runtime_number */
-	__u32 supported; /* if not, nothing is collected */
-	char version[28];
+	__u32 runtime;	    /* enum runtime_number */
+	__u32 supported;    /* if not, it is refused: nothing is collected */
+	__u32 is_suspected; /* a refused one may not be there at all */
+	char product[20];   /* its name for users; that of its frames' kind if empty */
+	char version[28];   /* empty if unknown */
 	__u32 range_count;
 	struct runtime_range ranges[RUNTIME_MAX_RANGES];
 	__u32 default_role; /* of the code in no range; 0 for none */

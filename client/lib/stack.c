@@ -6,6 +6,7 @@
 struct stack {
 	struct stackd_stack public;
 	atomic_size_t references;
+	struct stackd_refusal refusal;
 	struct stackd_label *labels;
 	struct stackd_frame frames[];
 };
@@ -30,7 +31,11 @@ static void strings_include(struct strings *strings, const char *string)
 static struct strings find_strings(const struct record_view *view)
 {
 	struct strings strings = {.first = view->bytes + view->stack.header.size};
+	struct plain_refusal refusal = record_view_refusal(view);
 
+	strings_include(&strings, refusal.program);
+	strings_include(&strings, refusal.runtime);
+	strings_include(&strings, refusal.version);
 	for (size_t i = 0; i < view->stack.frame_count; i++) {
 		struct plain_frame frame = record_view_frame(view, i);
 
@@ -71,6 +76,17 @@ static struct stackd_frame copy_frame(const struct strings *strings, struct plai
 	};
 }
 
+static struct stackd_refusal copy_refusal(const struct strings *strings,
+					  struct plain_refusal refusal)
+{
+	return (struct stackd_refusal){
+		.program = copy_of(strings, refusal.program),
+		.runtime = copy_of(strings, refusal.runtime),
+		.version = copy_of(strings, refusal.version),
+		.suspected = refusal.suspected,
+	};
+}
+
 const struct stackd_stack *stack_from_record(const struct record_view *view)
 {
 	const struct record_stack *record = &view->stack;
@@ -95,6 +111,7 @@ const struct stackd_stack *stack_from_record(const struct record_view *view)
 	strings.copy = (char *)(stack->labels + record->label_count);
 	memcpy(strings.copy, strings.first, strings_size);
 
+	stack->refusal = copy_refusal(&strings, record_view_refusal(view));
 	for (size_t i = 0; i < record->frame_count; i++)
 		stack->frames[i] = copy_frame(&strings, record_view_frame(view, i));
 	for (size_t i = 0; i < record->label_count; i++) {
@@ -142,4 +159,9 @@ const struct stackd_frame *stackd_stack_frame(const struct stackd_stack *stack, 
 const struct stackd_label *stackd_stack_label(const struct stackd_stack *stack, size_t index)
 {
 	return stack && index < stack->label_count ? &stack_of(stack)->labels[index] : NULL;
+}
+
+const struct stackd_refusal *stackd_stack_refusal(const struct stackd_stack *stack)
+{
+	return stack && stack_of(stack)->refusal.program ? &stack_of(stack)->refusal : NULL;
 }

@@ -41,6 +41,7 @@ int reply_description(struct bytes payload, struct worker_description *out)
 	    !memchr(elf->altlink, '\0', sizeof(elf->altlink)) ||
 	    description.runtime.runtime >= RUNTIME_LIMIT ||
 	    description.runtime.range_count > RUNTIME_MAX_RANGES ||
+	    !memchr(description.runtime.product, '\0', sizeof(description.runtime.product)) ||
 	    !memchr(description.runtime.version, '\0', sizeof(description.runtime.version)))
 		return -EBADMSG;
 	*out = description;

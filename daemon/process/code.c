@@ -86,15 +86,17 @@ uint32_t region_state(struct image *image, struct region *region, uint32_t *pool
 	return r < 0 ? state_after_failure(r) : MAPPING_TABLE;
 }
 
+bool processes_allow_runtime(const struct processes *processes, const struct module *module)
+{
+	return module && module->info &&
+	       (processes->context.kernel->features.runtimes & 1U << module->info->runtime) &&
+	       config_allows_runtime(processes->context.config,
+				     runtime_by_number(module->info->runtime)->name);
+}
+
 const struct runtime_info *allowed_runtime(const struct image *image, const struct module *module)
 {
-	if (!module || !module->info ||
-	    !(image->processes->context.kernel->features.runtimes & 1U << module->info->runtime))
-		return NULL;
-	return config_allows_runtime(image->processes->context.config,
-				     runtime_by_number(module->info->runtime)->name)
-		       ? module->info
-		       : NULL;
+	return processes_allow_runtime(image->processes, module) ? module->info : NULL;
 }
 
 int image_prepare(struct image *image)

@@ -158,6 +158,9 @@ struct image *images_find(const struct processes *processes, uint32_t pid);
 /* The same, but a pid that is new to us gets an empty image. */
 struct image *images_get(struct processes *processes, uint32_t pid, uint64_t known_ns);
 
+/* The image that its pid had at a time: this one, an older one or NULL. Takes NULL. */
+struct image *image_at(struct image *image, uint64_t time_ns);
+
 /* Makes an empty image the current one of its pid. Returns NULL if out of memory. */
 struct image *images_add(struct processes *processes, uint32_t pid, uint64_t born_ns,
 			 struct file_view *parent_view);
@@ -181,7 +184,10 @@ size_t image_load_limit(const struct image *image);
 /* As region_open(). */
 int image_open_region(struct image *image, struct region *region);
 
-/* The module's runtime if the configuration allows it, or NULL. Takes NULL. */
+/* Whether the module has a runtime that the configuration allows. Takes NULL. */
+bool processes_allow_runtime(const struct processes *processes, const struct module *module);
+
+/* The module's runtime in that case, or else NULL. */
 const struct runtime_info *allowed_runtime(const struct image *image, const struct module *module);
 
 /*

@@ -49,10 +49,25 @@ struct module *modules_find(const struct modules *modules, uint32_t number)
 	return module;
 }
 
+const char *module_product(const struct module *module)
+{
+	const struct runtime_info *info = module->info;
+
+	return *info->product ? info->product : runtime_by_number(info->runtime)->name;
+}
+
+static void log_refused(const struct module *module)
+{
+	const char *version = module->info->version;
+
+	log_info("%s frames are missing in %s, since this version is unknown%s%s. A perf map is "
+		 "used if the process writes one",
+		 module_product(module), module_owner(module)->path, *version ? ": " : "", version);
+}
+
 int module_attach(struct module *module)
 {
-	const struct module *owner =
-		module->process && module->process->owner ? module->process->owner : module;
+	const struct module *owner = module_owner(module);
 	struct attachment attachment;
 	int r;
 
@@ -71,11 +86,7 @@ int module_attach(struct module *module)
 	r = kernel_attach_runtime(module->modules->kernel, &attachment);
 	module->attached = r == 0;
 	if (r == 0 && !module->info->supported && module->object)
-		log_info(
-			"%s frames are missing, since this version is unknown: %.*s. A perf map is "
-			"used if the process writes one",
-			runtime_by_number(module->info->runtime)->name,
-			(int)sizeof(module->info->version), module->info->version);
+		log_refused(module);
 	return r;
 }
 
@@ -95,15 +106,20 @@ static void attach_again(struct module *module)
 		kernel_detach_runtime(module->modules->kernel, module->number);
 }
 
-static void on_prepared(struct runtime_instance *instance, const void *data)
+static void on_prepared(struct runtime_instance *instance, const struct inspect_reply *reply)
 {
 	struct module *module = CONTAINER_OF(instance, struct module, instance);
+	struct runtime_info *info = &module->process->info;
 
-	if (data) {
-		memcpy(module->process->info.data, data, sizeof(module->process->info.data));
-		known_runtimes_keep_data(module->process->owner, data);
+	if (reply->prepared == 0) {
+		memcpy(info->data, reply->data, sizeof(info->data));
+		known_runtimes_keep_data(module->process->owner, reply->data);
+		module->incomplete_reason = STACKD_END_COMPLETE;
+	} else {
+		memcpy(info->version, reply->version, sizeof(info->version) - 1);
+		module->incomplete_reason = STACKD_END_RUNTIME_UNSUPPORTED;
+		log_refused(module);
 	}
-	module->incomplete_reason = data ? STACKD_END_COMPLETE : STACKD_END_RUNTIME_UNSUPPORTED;
 	attach_again(module);
 }
 

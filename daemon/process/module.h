@@ -62,6 +62,22 @@ struct module *modules_add_for_process(struct modules *modules,
 /* Returns no new reference, and NULL for a number that is not in use. */
 struct module *modules_find(const struct modules *modules, uint32_t number);
 
+/* The file whose runtime owns a module of generated code, or else the module itself. */
+static inline const struct module *module_owner(const struct module *module)
+{
+	return module->process && module->process->owner ? module->process->owner : module;
+}
+
+/* Whether its recogniser or its inspector has refused its runtime. */
+static inline bool module_is_refused(const struct module *module)
+{
+	return module->info && (!module->info->supported ||
+				module->incomplete_reason == STACKD_END_RUNTIME_UNSUPPORTED);
+}
+
+/* The name of its runtime for users. That must be one that this build has. */
+const char *module_product(const struct module *module);
+
 /* Tells the BPF programs about the module's runtime, if that has not been done. */
 int module_attach(struct module *module);
 void module_detach(struct module *module);

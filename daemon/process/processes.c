@@ -167,14 +167,19 @@ struct module *processes_module(const struct processes *processes, uint32_t numb
 	return modules_find(&processes->modules, number);
 }
 
+struct image *image_at(struct image *image, uint64_t time_ns)
+{
+	while (image && image->life.born_ns > time_ns)
+		image = image->life.older;
+	return image;
+}
+
 struct image *processes_begin_walk(struct processes *processes, uint32_t pid, uint64_t time_ns)
 {
 	struct image *image;
 
 	processes_catch_up(processes, time_ns);
-	image = images_get(processes, pid, time_ns);
-	while (image && image->life.born_ns > time_ns)
-		image = image->life.older;
+	image = image_at(images_get(processes, pid, time_ns), time_ns);
 	if (!image)
 		return NULL;
 	image_index_lender(image);

@@ -139,8 +139,7 @@ static void follow_preparation(struct inspection *inspection, const struct inspe
 		return;
 	if (reply->prepared != -EAGAIN) {
 		inspection->unprepared = false;
-		inspection->instance->prepared(inspection->instance,
-					       reply->prepared ? NULL : reply->data);
+		inspection->instance->prepared(inspection->instance, reply);
 	} else if (!(reply->flags & INSPECT_GONE)) {
 		timer_start(&inspection->retry, MIN(age_ms / RETRY_DIVISOR + 1, MAX_RETRY_MS));
 	}

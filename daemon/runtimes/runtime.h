@@ -46,6 +46,6 @@ struct runtime_instance {
 
 	/* Has BPF send all symbol records again, and give the frames of generated code new ids. */
 	void (*invalidate)(struct runtime_instance *instance);
-	/* Gives BPF the info's `data` as the worker prepared it. NULL is an unknown version. */
-	void (*prepared)(struct runtime_instance *instance, const void *data);
+	/* Gives BPF the info's `data` as the worker prepared it, unless that has refused. */
+	void (*prepared)(struct runtime_instance *instance, const struct inspect_reply *reply);
 };

@@ -19,7 +19,7 @@ static bool is_unwound_by_runtime(const struct unnamed_frame *frame)
 {
 	const struct runtime_info *info = frame->module ? frame->module->info : NULL;
 
-	if (!info || info->runtime == RUNTIME_NUMBER_jit ||
+	if (!info || !info->supported || info->runtime == RUNTIME_NUMBER_jit ||
 	    (runtime_by_number(info->runtime)->traits & RUNTIME_INTERPRETER))
 		return false;
 	return !is_in_file(frame) || runtime_role_at(info, file_address(frame));

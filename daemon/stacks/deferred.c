@@ -127,6 +127,7 @@ static bool try_finish(struct resolver *resolver, struct deferred_walk *deferred
 		.end = walk->end,
 		.mode = walk->limits.mode,
 		.frame_count = walk->frame_count,
+		.pid = header->pid,
 		.time_ns = header->time_ns,
 	};
 	if (walk->end != STACKD_END_EXCLUDED) {

@@ -1,6 +1,7 @@
 /* Names the frames of finished walks, and makes their records. */
 #include <sys/param.h>
 
+#include "daemon/process/refusal.h"
 #include "daemon/stacks/checking.h"
 #include "daemon/stacks/stages.h"
 
@@ -11,8 +12,9 @@ struct unnamed_stack {
 	struct walked_stack walked;
 	uint32_t first_pending;
 	struct checking checking;
-	bool may_get_names;   /* if it comes again, once a failure has passed */
-	size_t runtime_bytes; /* of the names that runtimes have made for it */
+	struct refusal *refusal; /* or NULL */
+	bool may_get_names;	 /* if it comes again, once a failure has passed */
+	size_t runtime_bytes;	 /* of the names that runtimes have made for it */
 	struct unnamed_frame frames[];
 };
 
@@ -250,8 +252,19 @@ static enum stackd_end public_end(const struct unnamed_stack *stack)
 
 	/* Whatever ended a walk that had gone astray means nothing. */
 	if (end == STACKD_END_COMPLETE || stack->checking.is_broken)
-		return stack->checking.end;
+		end = stack->checking.end;
+	if (stack->refusal && !(stack->walked.mode & WALK_NATIVE) &&
+	    (end == STACKD_END_COMPLETE || end == STACKD_END_NO_UNWIND_INFO))
+		return STACKD_END_RUNTIME_UNSUPPORTED;
 	return is_unreadable_cause(end) ? STACKD_END_RUNTIME_UNREADABLE : end;
+}
+
+static void add_refusal(struct resolver *resolver, const struct refusal *refusal)
+{
+	record_builder_add_refusal(resolver->builder,
+				   &(struct plain_refusal){refusal->text, refusal->runtime,
+							   refusal->version,
+							   refusal->is_suspected});
 }
 
 static bool try_send(struct resolver *resolver, struct unnamed_stack *stack)
@@ -265,6 +278,8 @@ static bool try_send(struct resolver *resolver, struct unnamed_stack *stack)
 		return false;
 	record_builder_begin(resolver->builder, walked->id, walked->canonical_id,
 			     public_end(stack));
+	if (stack->refusal)
+		add_refusal(resolver, stack->refusal);
 	add_labels(resolver, walked);
 	if (!add_frames(resolver, stack))
 		return false;
@@ -287,6 +302,7 @@ static void stack_free(struct resolver *resolver, struct unnamed_stack *stack)
 			object_names_unref(stack->frames[i].names);
 		module_unref(stack->frames[i].module);
 	}
+	free(stack->refusal);
 	free(stack);
 }
 
@@ -348,6 +364,17 @@ static void take_frames(struct processes *processes, struct unnamed_stack *stack
 	stack->walked.frame_count = (uint32_t)(frame - stack->frames);
 }
 
+static struct refusal *find_refusal(struct processes *processes, const struct unnamed_stack *stack)
+{
+	const struct walked_stack *walked = &stack->walked;
+	struct refusal_search search = {0};
+
+	for (uint32_t i = 0; i < walked->frame_count; i++)
+		refusal_search_add(&search, processes, stack->frames[i].module);
+	return refusal_find(&search, processes, walked->pid, walked->time_ns,
+			    walked->end == STACKD_END_RUNTIME_UNSUPPORTED);
+}
+
 void naming_add(struct resolver *resolver, const struct walked_stack *walked,
 		const struct walk_frame *frames)
 {
@@ -360,6 +387,7 @@ void naming_add(struct resolver *resolver, const struct walked_stack *walked,
 	}
 	stack->walked = *walked;
 	take_frames(processes, stack, walked, frames);
+	stack->refusal = find_refusal(processes, stack);
 	stack->walked.labels.data = (const uint8_t *)&stack->frames[stack->walked.frame_count];
 	if (walked->labels.size)
 		memcpy(&stack->frames[stack->walked.frame_count], walked->labels.data,

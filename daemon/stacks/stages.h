@@ -66,6 +66,7 @@ struct walked_stack {
 	uint32_t end;  /* an enum stackd_end or an enum unreadable_cause */
 	uint32_t mode; /* of struct walk_limits */
 	uint32_t frame_count;
+	uint32_t pid;
 	uint64_t time_ns;
 	struct bytes labels; /* as in struct capture */
 	bool labels_cut;

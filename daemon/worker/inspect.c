@@ -144,6 +144,7 @@ static int inspect(struct inspected *inspected, const struct inspect_request *re
 	reply->flags |= inspected->memory.gone ? INSPECT_GONE : 0;
 	reply->prepared = inspected->prepared;
 	reply->kept_bytes = sizeof(*inspected) + inspector->size(inspected->state);
+	memcpy(reply->version, inspected->info.version, sizeof(reply->version));
 	memcpy(reply->data, inspected->info.data, sizeof(reply->data));
 	return r;
 }

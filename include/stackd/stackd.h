@@ -56,6 +56,14 @@ struct stackd_label {
 	const char *value;
 };
 
+/* A runtime whose frames stackd can't read. The strings may hold any bytes. */
+struct stackd_refusal {
+	const char *program; /* the path of the process's executable, or else of the runtime */
+	const char *runtime; /* such as "Python" or "Bun" */
+	const char *version; /* NULL if unknown */
+	bool suspected;	     /* the file only seems to hold that runtime */
+};
+
 struct stackd_stack {
 	int id;
 	int canonical_id; /* equal for equal stacks: merge by this */
@@ -208,6 +216,9 @@ STACKD_API const struct stackd_frame *stackd_stack_frame(const struct stackd_sta
 							 size_t index);
 STACKD_API const struct stackd_label *stackd_stack_label(const struct stackd_stack *stack,
 							 size_t index);
+
+/* The runtime whose frames the stack may lack because stackd has refused it, or NULL. */
+STACKD_API const struct stackd_refusal *stackd_stack_refusal(const struct stackd_stack *stack);
 
 /* Zero means the default in every field. */
 struct stackd_print_opts {

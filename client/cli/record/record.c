@@ -46,6 +46,7 @@ static void recording_free(struct recording *recording)
 {
 	hold_stop(&recording->holder);
 	sink_free(&recording->sink);
+	refusals_free(&recording->sink.refusals);
 	totals_close(&recording->totals);
 	connection_close(&recording->connection);
 	selection_close(&recording->selection);
@@ -366,6 +367,7 @@ int record(const struct record_options *options, const struct source *source)
 	connection_close(&recording.connection);
 	if (target.mode == SELECT_COMMAND)
 		status = end_command(&recording);
+	refusals_say(&recording.sink.refusals);
 	summary_write(&recording.sink.summary, source->noun, stderr);
 	return r < 0 ? EXIT_FAILURE : status;
 }

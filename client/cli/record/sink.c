@@ -141,6 +141,7 @@ static void on_stack(void *context, const struct stackd_stack *stack)
 
 	sink_keep_error(sink, held_stacks_add(&sink->held, stack->id, stack, &identity)
 				      ?: summary_add_stack(&sink->summary, stack, identity));
+	refusals_add(&sink->refusals, stack);
 	brake_note_depth(&sink->brake, stack->frame_count);
 	brake_renew(&sink->brake, &sink->held, sink->events);
 }

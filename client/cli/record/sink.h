@@ -1,6 +1,7 @@
 /* Takes what a session delivers, writes it in the chosen format, and counts it for the summary. */
 #pragma once
 
+#include "client/cli/base/refusals.h"
 #include "client/cli/record/brake.h"
 #include "client/cli/record/options.h"
 #include "client/cli/record/output.h"
@@ -19,6 +20,7 @@ struct sink {
 	struct held_stacks held;
 	struct brake brake;
 	struct summary summary;
+	struct refusals refusals;
 	uint64_t events; /* that were passed on, or counted as lost */
 	uint64_t last_event_ns;
 	uint64_t started_ns;

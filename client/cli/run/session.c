@@ -122,6 +122,7 @@ void session_report(struct session *session)
 	}
 	stackd_finish(session->connection.session, FINISH_MS);
 	stacks_update(&session->stacks);
+	refusals_say(&session->stacks.refusals);
 	by_helper = session->stubs.state->by_helper;
 	distinct = counts->all - counts->repeated;
 	fprintf(stderr, "stackctl: %" PRIu64 " program%s rewritten", session->rewritten,

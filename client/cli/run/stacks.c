@@ -55,6 +55,7 @@ static void on_stack(void *context, const struct stackd_stack *from)
 	if (!stack || stack->has_come)
 		return;
 	stack->has_come = true;
+	refusals_add(&stacks->refusals, from);
 	stack->frames = calloc(from->frame_count + 1, sizeof(*stack->frames));
 	while (stack->frames && stack->frame_count < from->frame_count) {
 		const struct stackd_frame *frame = stackd_stack_frame(from, stack->frame_count);
@@ -245,4 +246,5 @@ void stacks_free(struct stacks *stacks)
 {
 	while (stacks->by_key)
 		free_stack(stacks, stacks->by_key);
+	refusals_free(&stacks->refusals);
 }

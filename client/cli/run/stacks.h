@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "client/cli/base/refusals.h"
 #include "client/cli/run/frames.h"
 #include "client/cli/run/stubs.h"
 
@@ -46,6 +47,7 @@ struct stacks {
 	struct frame *frames;
 	uint64_t next_sweep_ns; /* 0 if only the limit can call for one */
 	struct stack_counts counts;
+	struct refusals refusals;
 };
 
 /* Has the session's stacks come here. */

@@ -41,7 +41,10 @@ struct inspect_reply {
 	uint32_t flags;
 	uint32_t answer_count; /* for the first questions */
 	uint32_t path_size;
-	uint64_t data[RUNTIME_DATA_SIZE / sizeof(uint64_t)]; /* of the info, as it was prepared */
+	/* Of the info, as it was prepared. */
+	char version[sizeof(((struct runtime_info *)0)->version)];
+	uint32_t padding;
+	uint64_t data[RUNTIME_DATA_SIZE / sizeof(uint64_t)];
 };
 
 /* An answer is one of these as a uint32_t. A struct worker_names follows the last two. */

@@ -42,7 +42,7 @@ struct inspector {
 	/*
 	 * For RUNTIME_PREPARES. Completes `info->data` for BPF, which until then makes no live step
 	 * and collects nothing. Returns 0, or -EAGAIN while the runtime is starting, or -ENOTSUP
-	 * for one that is unknown after all.
+	 * for one that is refused after all. It may write `info->version` to tell users which.
 	 */
 	int (*prepare)(void *state, const struct memory *memory, struct runtime_info *info);
 

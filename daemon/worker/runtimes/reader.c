@@ -11,22 +11,39 @@ const struct runtime_reader *readers_find(uint32_t number)
 	return number < ARRAY_SIZE(readers) ? readers[number] : NULL;
 }
 
+static uint32_t identify(const struct elf_file *file, struct runtime_info *info)
+{
+	uint32_t number;
+
+	for (number = 1; number < ARRAY_SIZE(readers); number++) {
+		if (readers[number]->recognize && readers[number]->recognize(file, info))
+			return number;
+		*info = (struct runtime_info){0};
+	}
+	number = readers_suspect(file);
+	info->is_suspected = number != RUNTIME_NONE;
+	if (number && readers[number]->find_version)
+		readers[number]->find_version(file, info);
+	return number;
+}
+
 int readers_recognize(int fd, struct runtime_info *out)
 {
 	CLEANUP(elf_file_close) struct elf_file file = {0};
 	int r = elf_file_open(fd, &file);
 
 	*out = (struct runtime_info){0};
-	for (uint32_t number = 1; r == 0 && number < ARRAY_SIZE(readers); number++) {
-		struct runtime_info info = {0};
-
-		if (readers[number]->recognize && readers[number]->recognize(&file, &info)) {
-			*out = info;
-			out->runtime = number;
-			break;
-		}
+	out->runtime = r == 0 ? identify(&file, out) : RUNTIME_NONE;
+	if (!out->runtime)
+		return r;
+	if (!*out->product && readers[out->runtime]->product)
+		reader_set_product(out, readers[out->runtime]->product);
+	/* Which of an unknown build's functions run the language's code is unknown too. */
+	if (!out->supported) {
+		out->range_count = 0;
+		out->default_role = RUNTIME_ROLE_UNSUPPORTED;
 	}
-	return r;
+	return 0;
 }
 
 static void find_own_code(const struct elf_file *file, uint64_t *start, uint64_t *end)

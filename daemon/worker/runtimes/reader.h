@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stackd/stack.h>
+#include <stdio.h>
 
 #include "bpf/abi/runtime_info.h"
 #include "daemon/worker/cfi/compile.h"
@@ -16,13 +17,29 @@ struct reader_name {
 
 struct interpreter_frame;
 
-/* Every function is optional. */
+#define READER_MAX_SIGNATURE 64
+
+/* Every member is optional. */
 struct runtime_reader {
+	/* The runtime's name for users, unless the recogniser gives another. */
+	const char *product;
+
 	/*
 	 * Returns whether the file holds this runtime, judging by content, and if so fills the
 	 * zeroed info but for `runtime`. It is asked about every file, so it must say no quickly.
+	 * If it leaves `supported` unset, all of the file's code gets RUNTIME_ROLE_UNSUPPORTED.
 	 */
 	bool (*recognize)(const struct elf_file *file, struct runtime_info *info);
+
+	/*
+	 * A text that only this runtime has among its constants, in every version. A large file
+	 * that has it, and that no recogniser takes, is suspected. It is an array, so that the
+	 * worker's own copy is not among the worker's constants.
+	 */
+	char signature[READER_MAX_SIGNATURE];
+
+	/* Writes the version of such a file, if it can tell. */
+	void (*find_version)(const struct elf_file *file, struct runtime_info *info);
 
 	/*
 	 * For a runtime whose files describe their own machine code. These two are asked about
@@ -63,11 +80,20 @@ static inline void reader_add_range(struct runtime_info *info, uint64_t start, u
 			(struct runtime_range){start, size < UINT32_MAX ? size : UINT32_MAX, role};
 }
 
+/* For a file that holds another product than the reader's own. */
+static inline void reader_set_product(struct runtime_info *info, const char *product)
+{
+	(void)snprintf(info->product, sizeof(info->product), "%s", product);
+}
+
 /* Returns NULL for a number that is no runtime's. */
 const struct runtime_reader *readers_find(uint32_t number);
 
 /* Asks each runtime in turn. Leaves `runtime` as RUNTIME_NONE if none knows the file. */
 int readers_recognize(int fd, struct runtime_info *out);
+
+/* In suspect.c. The number of the runtime whose signature the file has, or RUNTIME_NONE. */
+uint32_t readers_suspect(const struct elf_file *file);
 
 /* As cfi_compile_table(), with the rows of the runtime that has some for the file. */
 int readers_compile_table(int fd, bool derives_all, struct buffer *out, struct cfi_stats *stats);

@@ -24,6 +24,11 @@ static void read_stack(const struct stackd_stack *stack)
 		read_string(label->key);
 		read_string(label->value);
 	}
+	if (stackd_stack_refusal(stack)) {
+		read_string(stackd_stack_refusal(stack)->program);
+		read_string(stackd_stack_refusal(stack)->runtime);
+		read_string(stackd_stack_refusal(stack)->version);
+	}
 	stackd_stack_put(stack);
 }
 

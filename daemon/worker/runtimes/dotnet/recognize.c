@@ -106,28 +106,39 @@ static bool find_layout(const struct elf_file *file, const struct version *versi
 	return false;
 }
 
+static uint64_t address_of(const struct elf_file *file, const char *name)
+{
+	Elf64_Sym symbol;
+
+	return symbols_find(file, &name, 1, &symbol) ? symbol.st_value : 0;
+}
+
 static bool recognize(const struct elf_file *file, struct runtime_info *info)
 {
-	static const char *const names[] = {"g_dacTable"};
-	struct dotnet_info dotnet = {0};
+	struct dotnet_info dotnet = {.globals = address_of(file, "g_dacTable")};
 	struct version version = {0};
-	Elf64_Sym globals;
 
-	if (!symbols_find(file, names, ARRAY_SIZE(names), &globals))
+	if (!dotnet.globals && address_of(file, "mono_jit_init")) {
+		reader_set_product(info, "Mono");
+		return true;
+	}
+	/* Old releases do not export the table. */
+	if (!dotnet.globals && !address_of(file, "coreclr_execute_assembly"))
 		return false;
-	dotnet.globals = globals.st_value;
 	if (find_version(file, &version))
 		(void)snprintf(info->version, sizeof(info->version), "%lu.%lu.%lu", version.major,
 			       version.minor, version.patch);
-	else
-		(void)snprintf(info->version, sizeof(info->version), "unknown");
-	info->supported = find_layout(file, &version, &dotnet.layout);
-	info->jit_code_role = info->supported ? DOTNET_ROLE_CODE : RUNTIME_ROLE_UNSUPPORTED;
+	info->supported = dotnet.globals && find_layout(file, &version, &dotnet.layout);
+	if (dotnet.globals)
+		info->jit_code_role = info->supported ? DOTNET_ROLE_CODE : RUNTIME_ROLE_UNSUPPORTED;
 	memcpy(info->data, &dotnet, sizeof(dotnet));
 	return true;
 }
 
 extern const struct inspector dotnet_inspector;
 
-const struct runtime_reader dotnet_reader = {.recognize = recognize,
-					     .inspector = &dotnet_inspector};
+const struct runtime_reader dotnet_reader = {
+	.product = ".NET",
+	.recognize = recognize,
+	.inspector = &dotnet_inspector,
+};

@@ -17,7 +17,7 @@
 struct build_info {
 	char magic[14];
 	uint8_t pointer_size, flags;
-	uint8_t unused[16];
+	uint64_t version_string, modules_string; /* before 1.18: the addresses of two strings */
 	uint8_t version_size;
 	char version[GO_VERSION_SIZE - 1];
 };
@@ -76,19 +76,6 @@ static struct extent find_build_info(const struct elf_file *file)
 	return (struct extent){0};
 }
 
-bool go_binary_version(const struct elf_file *file, char out[GO_VERSION_SIZE])
-{
-	struct build_info info = {0};
-
-	elf_file_read_some(file, find_build_info(file), 0, &info, sizeof(info));
-	if (memcmp(info.magic, BUILD_INFO_MAGIC, sizeof(info.magic)) != 0)
-		return false;
-	memset(out, 0, GO_VERSION_SIZE);
-	if (info.flags & BUILD_INFO_INLINE)
-		memcpy(out, info.version, MIN(info.version_size, sizeof(info.version)));
-	return true;
-}
-
 /*
  * lld leaves a relocated word as 0, and GNU ld for arm64 leaves out its addend. Both list the
  * relative relocations first, by address.
@@ -125,6 +112,41 @@ uint64_t go_binary_pointer(const struct go_binary *binary, uint64_t address)
 static uint64_t word_of(const struct go_binary *binary, uint64_t address, unsigned int index)
 {
 	return go_binary_pointer(binary, address + index * sizeof(uint64_t));
+}
+
+static struct go_binary binary_of(const struct elf_file *file)
+{
+	uint64_t size = elf_file_dynamic_value(file, DT_RELASZ);
+
+	return (struct go_binary){.file = file,
+				  .relocations = elf_file_dynamic_extent(file, DT_RELA, size)};
+}
+
+/* `string` is the address of a pointer and a length. */
+static void read_old_version(const struct elf_file *file, uint64_t string, struct build_info *info)
+{
+	struct go_binary binary = binary_of(file);
+	uint64_t size = MIN(word_of(&binary, string, 1), sizeof(info->version));
+
+	info->version_size =
+		(uint8_t)elf_file_read_at(file, word_of(&binary, string, 0), info->version, size);
+}
+
+bool go_binary_version(const struct elf_file *file, char out[GO_VERSION_SIZE])
+{
+	struct build_info info = {0};
+
+	elf_file_read_some(file, find_build_info(file), 0, &info, sizeof(info));
+	if (memcmp(info.magic, BUILD_INFO_MAGIC, sizeof(info.magic)) != 0)
+		return false;
+	if (!(info.flags & BUILD_INFO_INLINE))
+		read_old_version(file, info.version_string, &info);
+	memset(out, 0, GO_VERSION_SIZE);
+	memcpy(out, info.version, MIN(info.version_size, sizeof(info.version)));
+	if (starts_with(out, "go"))
+		memmove(out, out + strlen("go"), GO_VERSION_SIZE - strlen("go"));
+	out[GO_VERSION_SIZE - 1 - strlen("go")] = '\0';
+	return true;
 }
 
 struct search {
@@ -207,7 +229,7 @@ static int load_table(struct go_binary *binary, uint64_t module)
 /* A build of Go's development branch has "devel" first, and may have any layout. */
 static uint32_t known_minor(const struct elf_file *file)
 {
-	static const char prefix[] = "go1.";
+	static const char prefix[] = "1.";
 	char version[GO_VERSION_SIZE];
 	unsigned long minor;
 
@@ -219,15 +241,14 @@ static uint32_t known_minor(const struct elf_file *file)
 
 int go_binary_open(const struct elf_file *file, struct go_binary *out)
 {
-	struct go_binary binary = {.file = file, .minor = known_minor(file)};
+	struct go_binary binary = binary_of(file);
 	uint64_t module;
 	unsigned int shift;
 	int r;
 
+	binary.minor = known_minor(file);
 	if (!binary.minor)
 		return -ENOEXEC;
-	binary.relocations =
-		elf_file_dynamic_extent(file, DT_RELA, elf_file_dynamic_value(file, DT_RELASZ));
 	module = find_module(&binary);
 	r = module ? load_table(&binary, module) : -ENOEXEC;
 	if (r < 0) {

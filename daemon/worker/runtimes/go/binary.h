@@ -20,7 +20,7 @@ struct go_binary {
 	struct extent relocations;
 };
 
-/* Returns whether Go built the file. The text is like "go1.21.3", or empty before Go 1.18. */
+/* Returns whether Go built the file. The text is like "1.21.3", or empty if unknown. */
 bool go_binary_version(const struct elf_file *file, char out[GO_VERSION_SIZE]);
 
 /* Returns -ENOEXEC for anything but a sound file of a known version. `file` is borrowed. */

@@ -62,18 +62,9 @@ static bool read_info(const struct elf_file *file, struct runtime_info *info)
 
 static bool recognize(const struct elf_file *file, struct runtime_info *info)
 {
-	GElf_Phdr segment;
-
 	if (!go_binary_version(file, info->version))
 		return false;
 	info->supported = read_info(file, info);
-	if (info->supported)
-		return true;
-	info->range_count = 0;
-	for (size_t i = 0; elf_file_next_segment(file, PT_LOAD, &i, &segment);)
-		if (segment.p_flags & PF_X)
-			reader_add_range(info, segment.p_vaddr, segment.p_memsz,
-					 RUNTIME_ROLE_UNSUPPORTED);
 	return true;
 }
 
@@ -105,6 +96,7 @@ static int open_names(const struct elf_file *file, void **out, uint64_t *bytes)
 }
 
 const struct runtime_reader go_reader = {
+	.product = "Go",
 	.recognize = recognize,
 	.list_rows = list_rows,
 	.open_names = open_names,

@@ -244,6 +244,7 @@ int jvm_prepare(void *state, const struct memory *memory, struct runtime_info *i
 	jvm->memory = memory;
 	if (!has_started(jvm))
 		return -EAGAIN;
+	(void)snprintf(info->version, sizeof(info->version), "%u", jvm->major);
 	if (jvm->major < OLDEST_MAJOR || jvm->major > NEWEST_MAJOR ||
 	    !vm_tables_are_complete(&jvm->tables))
 		return -ENOTSUP;

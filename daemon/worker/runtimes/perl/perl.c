@@ -139,24 +139,18 @@ static bool recognize(const struct elf_file *file, struct runtime_info *info)
 
 	if (!symbols_find(file, symbol_names, SYMBOLS, binary.symbols))
 		return false;
-	(void)snprintf(info->version, sizeof(info->version), "%u.%u.%u",
-		       read_byte(&binary, REVISION), read_byte(&binary, VERSION),
-		       read_byte(&binary, SUBVERSION));
+	if (read_byte(&binary, REVISION))
+		(void)snprintf(info->version, sizeof(info->version), "%u.%u.%u",
+			       read_byte(&binary, REVISION), read_byte(&binary, VERSION),
+			       read_byte(&binary, SUBVERSION));
 	info->supported = find_layout(&binary) && read_options(&binary) && find_globals(&binary) &&
 			  find_callers(&binary);
-	if (info->supported)
-		describe(&binary, info);
-	/* If a module brings its own run loop, only these show that Perl code runs. */
-	for (int i = 0; !info->supported && i < PERL_CALLERS; i++) {
-		if (binary.symbols[CALLERS + i].st_size)
-			interpreter_add_range(info, &binary.symbols[CALLERS + i],
-					      RUNTIME_ROLE_UNSUPPORTED);
-	}
+	if (!info->supported)
+		return true;
+	describe(&binary, info);
 	for (int i = LOOP; i <= DEBUG_LOOP; i++) {
 		if (binary.symbols[i].st_value)
-			interpreter_find_eval_parts(
-				file, &binary.symbols[i],
-				info->supported ? PERL_ROLE_LOOP : RUNTIME_ROLE_UNSUPPORTED, info);
+			interpreter_find_eval_parts(file, &binary.symbols[i], PERL_ROLE_LOOP, info);
 	}
 	return true;
 }
@@ -175,4 +169,9 @@ static int name_code(struct interpreter_frame *frame, const struct object_names 
 }
 
 const struct runtime_reader perl_reader = {
-	.recognize = recognize, .inspector = &interpreter_inspector, .name_code = name_code};
+	.product = "Perl",
+	.recognize = recognize,
+	.signature = "Can't \"goto\" into the middle of a foreach loop", /* pp_ctl.c */
+	.inspector = &interpreter_inspector,
+	.name_code = name_code,
+};

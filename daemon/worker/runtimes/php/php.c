@@ -73,11 +73,11 @@ static bool recognize(const struct elf_file *file, struct runtime_info *info)
 	version = php_find_version(file, info->version, sizeof(info->version));
 	php.globals = symbols[GLOBALS].st_value;
 	info->supported = php.globals && find_layout(file, version, &php.layout);
-	interpreter_find_eval_parts(file, &symbols[EVAL],
-				    info->supported ? PHP_ROLE_EVAL : RUNTIME_ROLE_UNSUPPORTED,
-				    info);
+	if (!php.globals)
+		reader_set_product(info, "thread-safe PHP");
 	if (!info->supported)
 		return true;
+	interpreter_find_eval_parts(file, &symbols[EVAL], PHP_ROLE_EVAL, info);
 	interpreter_add_range(info, &symbols[MAKE_CONTEXT], PHP_ROLE_FIBER_ROOT);
 	symbols[START].st_size = symbols[START].st_size ?: START_SIZE;
 	interpreter_add_range(info, &symbols[START], PHP_ROLE_START);
@@ -88,6 +88,11 @@ static bool recognize(const struct elf_file *file, struct runtime_info *info)
 		info->jit_code_role = PHP_ROLE_GENERATED;
 	memcpy(info->data, &php, sizeof(php));
 	return true;
+}
+
+static void find_version(const struct elf_file *file, struct runtime_info *info)
+{
+	php_find_version(file, info->version, sizeof(info->version));
 }
 
 static int name_code(struct interpreter_frame *frame, const struct object_names **out)
@@ -110,4 +115,10 @@ static int name_code(struct interpreter_frame *frame, const struct object_names 
 }
 
 const struct runtime_reader php_reader = {
-	.recognize = recognize, .inspector = &interpreter_inspector, .name_code = name_code};
+	.product = "PHP",
+	.recognize = recognize,
+	.signature = " bytes exhausted (tried to allocate ", /* Zend/zend_alloc.c */
+	.find_version = find_version,
+	.inspector = &interpreter_inspector,
+	.name_code = name_code,
+};

@@ -55,6 +55,5 @@ uint32_t php_find_version(const struct elf_file *file, char *text, size_t size)
 				return parse(text);
 		}
 	}
-	(void)snprintf(text, size, "unknown");
 	return 0;
 }

@@ -193,10 +193,8 @@ static bool recognize(const struct elf_file *file, struct runtime_info *info)
 		binary.setjmp_slots[i] = plt_slot_of(file, setjmp_names[i]);
 	version = find_version(&binary, info->version, sizeof(info->version));
 	info->supported = describe(&binary, version, &ruby);
-	if (!info->supported) {
-		info->default_role = RUNTIME_ROLE_UNSUPPORTED;
+	if (!info->supported)
 		return true;
-	}
 	reader_add_range(info, ruby.exec_start, ruby.exec_size, RUBY_ROLE_EXEC);
 	info->default_role = RUBY_ROLE_LIBRARY;
 	info->jit_code_role = RUBY_ROLE_GENERATED;
@@ -215,4 +213,9 @@ static int name_code(struct interpreter_frame *frame, const struct object_names 
 }
 
 const struct runtime_reader ruby_reader = {
-	.recognize = recognize, .inspector = &interpreter_inspector, .name_code = name_code};
+	.product = "Ruby",
+	.recognize = recognize,
+	.signature = "-- Control frame information ----", /* vm_dump.c */
+	.inspector = &interpreter_inspector,
+	.name_code = name_code,
+};
