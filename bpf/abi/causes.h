@@ -29,6 +29,7 @@
 	X(php_group, "Some PHP frames had no call of execute_ex().")                          \
 	X(python_frame, "A Python frame could not be read.")                                  \
 	X(python_code, "A Python frame did not point to a code object.")                      \
+	X(python_greenlet_switch, "The thread was switching between greenlets.")              \
 	X(ruby_frame, "A Ruby control frame could not be read.")                              \
 	X(ruby_call_site, "The Ruby frame that has the file and line could not be read.")     \
 	X(ruby_iseq, "A Ruby control frame or its iseq could not be read.")                   \

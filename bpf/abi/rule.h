@@ -21,6 +21,7 @@ enum rule_kind {
 	RULE_SIGNAL,   /* all registers are in the kernel's signal context at sp */
 	RULE_CLONE,    /* the outermost frame if register[0] is 0, and else as on entry */
 	RULE_END,      /* the outermost frame */
+	RULE_SWITCH,   /* the stack is being replaced by another, so no caller can be found */
 	RULE_DEFER,    /* anything else: the daemon evaluates the full CFI */
 };
 

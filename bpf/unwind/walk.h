@@ -319,6 +319,9 @@ GLOBAL_SUBPROG int walk_apply_rare(WALK_HOLDER *holder)
 	case RULE_END:
 		walk->end = STACKD_END_COMPLETE;
 		return 0;
+	case RULE_SWITCH:
+		walk->end = UNREADABLE_python_greenlet_switch;
+		return 0;
 	default:
 		walk->end = WALK_NEEDS_FULL;
 		return 0;

@@ -4,6 +4,7 @@
  */
 #include "daemon/worker/runtimes/interpreter/binary.h"
 #include "daemon/worker/runtimes/interpreter/interpreter.h"
+#include "daemon/worker/runtimes/python/greenlet.h"
 #include "daemon/worker/runtimes/python/layouts.h"
 #include "daemon/worker/runtimes/python/lines.h"
 #include "daemon/worker/elf/symbol_table.h"
@@ -162,5 +163,7 @@ static int name_code(struct interpreter_frame *frame, const struct object_names 
 	return !line && (!code->lines.is_known || code->lines.is_cut) ? INSPECTOR_MAY_IMPROVE : 0;
 }
 
-const struct runtime_reader python_reader = {
-	.recognize = recognize, .inspector = &interpreter_inspector, .name_code = name_code};
+const struct runtime_reader python_reader = {.recognize = recognize,
+					     .list_rows = greenlet_list_rows,
+					     .inspector = &interpreter_inspector,
+					     .name_code = name_code};
