@@ -3,14 +3,6 @@
 
 #include "bpf/runtimes/python/work.h"
 
-/* Bits of a string's state, counted from its `kind`. */
-#define PYTHON_STRING_KIND 7
-#define PYTHON_STRING_COMPACT 8
-#define PYTHON_STRING_ASCII 16
-
-/* Room for the header of a string or bytes object, and for the content of most. */
-#define PYTHON_TEXT_VIEW 192
-
 static __always_inline void python_locate_text(struct interpreter_text *text, const __u8 *header,
 					       const struct python_layout *layout, __u64 field)
 {

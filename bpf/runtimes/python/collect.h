@@ -116,6 +116,9 @@ static __always_inline __u32 python_follow(const struct python_loop *loop)
 	if (kind == PYTHON_FRAME_UNREADABLE)
 		return UNREADABLE_python_frame;
 	if (kind == PYTHON_FRAME_ENTRY) {
+		/* A base frame, or else an outermost call that has no frames left. */
+		if (!work->frame && collection->capture.frame_count == work->shared.marker + 1)
+			collection->capture.frame_count--;
 		interpreter_end_group(collection, &work->shared, address);
 		return WALK_RUNNING;
 	}

@@ -8,12 +8,19 @@
  *	up to 3.10	a group is one frame
  *	3.11		each call has a _PyCFrame on the C stack, which points to its last frame
  *	from 3.12	each call puts an entry frame, which is on the C stack, into the chain
+ *	from 3.15	the chain ends in a base frame, which looks like an entry frame but has no call
  */
 #pragma once
 
 #include "bpf/runtimes/interpreter/layout.h"
 
 #define PYTHON_ROLE_EVAL 1
+
+/*
+ * All other code of a build with the tail-call interpreter. Its eval function only calls the first
+ * opcode's function, and is small enough for the compiler to inline it into its callers.
+ */
+#define PYTHON_ROLE_MAY_EVAL 2
 
 /* Offsets in CPython's structures, unless a comment says otherwise. */
 struct python_layout {
@@ -46,6 +53,14 @@ _Static_assert(sizeof(struct python_info) <= RUNTIME_DATA_SIZE, "the info fits")
 
 /* Every field of a thread, frame or object lies within this many bytes of its structure's start. */
 #define PYTHON_STRUCT_SIZE 256
+
+/* Bits of a string's state, counted from its `kind`. */
+#define PYTHON_STRING_KIND 7
+#define PYTHON_STRING_COMPACT 8
+#define PYTHON_STRING_ASCII 16
+
+/* Room for the header of a string or bytes object, and for the content of most. */
+#define PYTHON_TEXT_VIEW 192
 
 /* A frame's detail is 1 + the index of its instruction, or 0 before the first, or this. */
 #define PYTHON_NO_INSTRUCTION (INTERPRETER_MARKER - 1)

@@ -2,9 +2,33 @@
 #pragma once
 
 #include "bpf/runtimes/interpreter/step.h"
+#include "bpf/runtimes/python/layout.h"
+
+/*
+ * Whether the current frame holds the next group's entry frame. A group that was cut short has no
+ * address, and takes the first frame that is offered.
+ */
+WALK_INLINE bool python_group_is_due(const struct walk *walk, const struct capture_part *part,
+				     const struct walk_frame *marker)
+{
+	if (!marker)
+		return interpreter_is_cut(part, marker);
+	return !marker->ip || (marker->ip >= walk->sp && marker->ip < interpreter_frame_end(walk));
+}
 
 WALK_INLINE bool python_step(struct walk *walk, struct capture *capture, struct capture_part *part,
-			     __u32 role __attribute__((unused)))
+			     __u32 role)
 {
-	return interpreter_step(walk, capture, part);
+	bool handled;
+
+	if (role == PYTHON_ROLE_EVAL || !part)
+		return interpreter_step(walk, capture, part);
+	/* A thread that Python does not know may well run other code of its file. */
+	if (part->words[INTERPRETER_WORD_END] != UNREADABLE_interpreter_thread)
+		interpreter_check_collected(walk, part);
+	handled = ((part->state & INTERPRETER_IN_GROUP) ||
+		   python_group_is_due(walk, part, capture_peek(capture, part))) &&
+		  interpreter_step(walk, capture, part);
+	walk_set_missing_frames(walk, RUNTIME_NUMBER_python, part->next_frame < part->frame_limit);
+	return handled;
 }
