@@ -241,3 +241,39 @@ struct extent elf_file_dynamic_extent(const struct elf_file *file, int64_t tag, 
 	extent.size = address ? MIN(extent.size, size) : 0;
 	return extent;
 }
+
+static int match_slot(void *ctx, const void *entry, uint64_t index)
+{
+	const Elf64_Rela *relocation = entry;
+	Elf64_Rela *wanted = ctx;
+
+	(void)index;
+	if (relocation->r_offset != wanted->r_offset)
+		return 0;
+	*wanted = *relocation;
+	return 1;
+}
+
+bool elf_file_find_relocation(const struct elf_file *file, struct extent table, uint64_t address,
+			      Elf64_Rela *out)
+{
+	*out = (Elf64_Rela){.r_offset = address};
+	return elf_file_scan(file, table, sizeof(*out), match_slot, out) > 0;
+}
+
+/* GNU ld writes a relative relocation's addend to its place as well, and lld does not. */
+uint64_t elf_file_pointer_at(const struct elf_file *file, uint64_t address)
+{
+	struct extent table;
+	Elf64_Rela relocation;
+	uint64_t pointer;
+
+	if (elf_file_read_at(file, address, &pointer, sizeof(pointer)) != sizeof(pointer))
+		return 0;
+	if (pointer)
+		return pointer;
+	table = elf_file_dynamic_extent(file, DT_RELA, elf_file_dynamic_value(file, DT_RELASZ));
+	if (!elf_file_find_relocation(file, table, address, &relocation))
+		return 0;
+	return ELF64_R_SYM(relocation.r_info) ? 0 : relocation.r_addend;
+}

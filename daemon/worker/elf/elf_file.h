@@ -71,6 +71,16 @@ struct extent elf_file_extent_at(const struct elf_file *file, uint64_t address);
 /* As elf_file_read_some(), from a virtual address. */
 size_t elf_file_read_at(const struct elf_file *file, uint64_t address, void *out, size_t size);
 
+/*
+ * The virtual address that a pointer in the file's data holds once it is relocated, or 0 if that is
+ * NULL or a symbol's.
+ */
+uint64_t elf_file_pointer_at(const struct elf_file *file, uint64_t address);
+
+/* Finds the relocation of an address in a table of them. */
+bool elf_file_find_relocation(const struct elf_file *file, struct extent table, uint64_t address,
+			      Elf64_Rela *out);
+
 /* The value of a tag in PT_DYNAMIC, or 0 if it is absent. */
 uint64_t elf_file_dynamic_value(const struct elf_file *file, int64_t tag);
 
