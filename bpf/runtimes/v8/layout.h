@@ -182,9 +182,11 @@ struct v8_symbol_record {
 		};
 		struct {
 			__u64 parent; /* the tag of a function's script, or of code's function */
-			__s32 first_line; /* of a script, from 0 */
-			__u32 maglev;	  /* has compiled the code */
-			__u32 anonymous;  /* a function has no name to send */
+			/* A script's first line, or the character of a function's parameters, from
+			 * 0. */
+			__s32 start;
+			__u32 maglev;	 /* has compiled the code */
+			__u32 anonymous; /* a function has no name to send */
 		};
 	};
 };

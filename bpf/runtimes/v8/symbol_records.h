@@ -11,18 +11,23 @@
 #define V8_TAG_SIZE 8ULL
 
 /*
- * A function's scope has its name after the variables, and the inferred name two slots later. See
- * src/objects/scope-info.tq in V8.
+ * A function's scope has its name after the variables, and the inferred name two slots later. The
+ * position, which goes to the record's `start`, follows that unless there is room for it before the
+ * variables. See src/objects/scope-info.tq in V8.
  */
 static __always_inline __u64 v8_function_name(struct v8_work *v8)
 {
 	__u64 holder = v8_word(v8, V8_VIEW_SHARED, v8->layout.shared_name), locals, at, name;
+	__u64 position = v8->layout.scope_local_count + V8_WORD;
 
+	v8->task.record.start = -1;
 	if (v8_load(v8, V8_VIEW_OTHER, holder) != v8->layout.scope_type)
 		return holder;
 	locals = v8_integer(v8, V8_VIEW_OTHER, v8->layout.scope_local_count);
 	at = v8->layout.scope_locals +
 	     V8_WORD * (locals + (locals < V8_MAX_INLINED_LOCALS ? locals : 1));
+	position = position < v8->layout.scope_locals ? position : at + 3ULL * V8_WORD;
+	v8->task.record.start = (__s32)(v8_field(holder, position) >> V8_SMALL_INTEGER_SHIFT);
 	name = v8_field(holder, at);
 	return v8_load_string(v8, name) ? name : v8_field(holder, at + 2ULL * V8_WORD);
 }
@@ -41,8 +46,7 @@ GLOBAL_SUBPROG int v8_add_function(struct v8_work *v8)
 	v8_add_string(v8, V8_NAME, name);
 	if (!v8->script_tag || v8_was_sent(v8, v8->script_tag, false))
 		return 0;
-	v8->task.record.first_line =
-		(__s32)v8_integer(v8, V8_VIEW_SCRIPT, v8->layout.script_first_line);
+	v8->task.record.start = (__s32)v8_integer(v8, V8_VIEW_SCRIPT, v8->layout.script_first_line);
 	v8_add_head(v8, v8->script_tag, V8_SCRIPT);
 	v8_add_string(v8, V8_NAME, v8_word(v8, V8_VIEW_SCRIPT, v8->layout.script_name));
 	v8_add_string(v8, V8_SOURCE, v8_word(v8, V8_VIEW_SCRIPT, v8->layout.script_source));

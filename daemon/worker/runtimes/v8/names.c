@@ -14,6 +14,7 @@ static struct object_symbol symbol_at(const struct v8_store *store, uint64_t tag
 {
 	struct object_symbol symbol = {0};
 	struct v8_item function, script;
+	const struct source_map *map;
 	int64_t line;
 
 	if (!v8_store_find(store, tag, &function) || function.kind != V8_FUNCTION)
@@ -24,8 +25,11 @@ static struct object_symbol symbol_at(const struct v8_store *store, uint64_t tag
 		return symbol;
 	symbol.file = (const char *)script.fields[V8_NAME].data;
 	line = character < 0 ? 0 : v8_line_of(script.fields[V8_SOURCE], character);
-	if (line && line + script.first_line > 0)
-		symbol.line = line + script.first_line;
+	if (line && line + script.start > 0)
+		symbol.line = line + script.start;
+	map = v8_originals_find(&store->originals, function.parent);
+	if (map)
+		source_map_apply(map, function.start, character, &symbol);
 	return symbol;
 }
 

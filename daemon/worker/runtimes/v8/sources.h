@@ -1,6 +1,6 @@
 /*
- * Finds the lines of a source that neither BPF nor a read of the process could get. Node's own
- * sources are in its file, and most others in the file that they are named after.
+ * Reads source maps, and the sources that neither BPF nor a read of the process could get. Node's
+ * own sources are in its file, and most others in the file that they are named after.
  */
 #pragma once
 
@@ -16,3 +16,7 @@ uint64_t v8_file_stamp(const struct elf_file *file);
  */
 int v8_find_source(struct v8_store *store, const struct inspected_process *process,
 		   const char *name);
+
+/* The same for a source map that has not been read. Returns whether the script had such a one. */
+int v8_find_source_map(struct v8_store *store, const struct inspected_process *process,
+		       const char *name);

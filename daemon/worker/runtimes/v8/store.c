@@ -22,7 +22,7 @@ struct v8_draft {
 struct v8_entry {
 	struct tagged key;
 	uint64_t parent;
-	int32_t first_line;
+	int32_t start;
 	uint32_t sizes[V8_KEPT_FIELDS];
 	uint8_t kind;
 	bool anonymous;
@@ -58,6 +58,7 @@ static void drop_draft(struct v8_store *store, struct v8_draft *draft)
 	for (size_t i = 0; i < V8_FIELDS; i++) {
 		store->draft_size -= draft->fields[i].out.capacity;
 		buffer_release(&draft->fields[i].out);
+		buffer_release(&draft->fields[i].narrow);
 	}
 	free(draft);
 }
@@ -124,6 +125,12 @@ static bool append_from_memory(struct v8_text *field, const struct v8_symbol_rec
 	       (!record->digest || v8_text_digest(memory, record->address, size) == record->digest);
 }
 
+static void note_source_map(struct v8_store *store, uint64_t tag, struct v8_text *source)
+{
+	store->has_dropped |= v8_originals_add(&store->originals, tag, &source->narrow);
+	buffer_release(&source->narrow);
+}
+
 static void add_piece(struct v8_store *store, const struct memory *memory,
 		      const struct v8_symbol_record *record, struct bytes piece)
 {
@@ -137,8 +144,10 @@ static void add_piece(struct v8_store *store, const struct memory *memory,
 	field = &draft->fields[record->field];
 	store->draft_size -= field->out.capacity;
 	/* An earlier attempt may have broken off. */
-	if (!record->offset)
+	if (!record->offset) {
+		buffer_release(&field->narrow);
 		*field = (struct v8_text){.out = {field->out.data, 0, field->out.capacity}};
+	}
 	draft->totals[record->field] = record->total;
 	taken = record->offset == field->units &&
 		(record->unit_size == 1 || record->unit_size == 2) &&
@@ -148,8 +157,11 @@ static void add_piece(struct v8_store *store, const struct memory *memory,
 		add_unread(store, record);
 	if (!taken || field->out.size > MAX_FIELD) {
 		buffer_release(&field->out);
+		buffer_release(&field->narrow);
 		*field = (struct v8_text){0};
 	}
+	if (field->narrow.size && field->units == record->total)
+		note_source_map(store, record->tag, field);
 	store->draft_size += field->out.capacity;
 }
 
@@ -180,18 +192,18 @@ static size_t entry_size(const struct v8_entry *entry)
 	return size;
 }
 
-/* `start` lacks its sizes. */
-static struct v8_entry *make_entry(struct v8_entry start, const struct bytes *fields)
+/* `fixed` lacks its sizes. */
+static struct v8_entry *make_entry(struct v8_entry fixed, const struct bytes *fields)
 {
 	struct v8_entry *entry;
 	uint8_t *end;
 
 	for (size_t i = 0; i < V8_KEPT_FIELDS; i++)
-		start.sizes[i] = fields[i].size;
-	entry = malloc(entry_size(&start));
+		fixed.sizes[i] = fields[i].size;
+	entry = malloc(entry_size(&fixed));
 	if (!entry)
 		return NULL;
-	*entry = start;
+	*entry = fixed;
 	end = entry->data;
 	for (size_t i = 0; i < V8_KEPT_FIELDS; i++) {
 		if (fields[i].size)
@@ -225,9 +237,9 @@ static void add_entry(struct v8_store *store, uint64_t tag, struct v8_entry *ent
 static void add_head(struct v8_store *store, const struct v8_symbol_record *head)
 {
 	struct v8_draft *draft = tagged_find(store->drafts, head->tag);
-	struct v8_entry start = {.key.tag = head->tag,
+	struct v8_entry fixed = {.key.tag = head->tag,
 				 .parent = head->parent,
-				 .first_line = head->first_line,
+				 .start = head->start,
 				 .kind = head->kind,
 				 .anonymous = head->anonymous};
 	struct bytes fields[V8_FIELDS] = {0};
@@ -237,7 +249,7 @@ static void add_head(struct v8_store *store, const struct v8_symbol_record *head
 		fields[i] = finish_field(store, draft, i);
 	v8_list_calls(&store->info, fields, head->kind, head->maglev, &calls);
 	fields[V8_CALLS] = (struct bytes){calls.data, calls.size};
-	add_entry(store, head->tag, make_entry(start, fields));
+	add_entry(store, head->tag, make_entry(fixed, fields));
 	if (draft)
 		drop_draft(store, draft);
 }
@@ -269,7 +281,7 @@ bool v8_store_find(const struct v8_store *store, uint64_t tag, struct v8_item *o
 		return false;
 	*out = (struct v8_item){.kind = entry->kind,
 				.parent = entry->parent,
-				.first_line = entry->first_line,
+				.start = entry->start,
 				.anonymous = entry->anonymous};
 	data = entry->data;
 	for (size_t i = 0; i < V8_KEPT_FIELDS; data += entry->sizes[i++])
@@ -277,16 +289,30 @@ bool v8_store_find(const struct v8_store *store, uint64_t tag, struct v8_item *o
 	return true;
 }
 
+/* The entry for the script whose item has this very name. Also gives that item. */
+static void *find_by_name(const struct v8_store *store, struct tagged *table, const char *name,
+			  struct v8_item *script)
+{
+	for (struct tagged *key = table; key; key = key->hh.next) {
+		if (v8_store_find(store, key->tag, script) &&
+		    (const char *)script->fields[V8_NAME].data == name)
+			return key;
+	}
+	return NULL;
+}
+
 const struct v8_symbol_record *v8_store_find_unread(const struct v8_store *store, const char *name)
 {
 	struct v8_item script;
+	const struct v8_unread *unread = find_by_name(store, store->unread, name, &script);
 
-	for (const struct tagged *key = store->unread; key; key = key->hh.next) {
-		if (v8_store_find(store, key->tag, &script) && !script.fields[V8_SOURCE].size &&
-		    (const char *)script.fields[V8_NAME].data == name)
-			return &((const struct v8_unread *)key)->piece;
-	}
-	return NULL;
+	return unread && !script.fields[V8_SOURCE].size ? &unread->piece : NULL;
+}
+
+struct v8_original *v8_store_find_waiting(const struct v8_store *store, const char *name,
+					  struct v8_item *script)
+{
+	return find_by_name(store, store->originals.waiting, name, script);
 }
 
 void v8_store_settle_unread(struct v8_store *store, uint64_t tag, struct bytes source)
@@ -298,13 +324,24 @@ void v8_store_settle_unread(struct v8_store *store, uint64_t tag, struct bytes s
 	if (unread && source.size && v8_store_find(store, tag, &script) &&
 	    v8_text_find_lines(&lines, source, unread->piece.unit_size) == 0 &&
 	    lines.out.size <= MAX_FIELD) {
-		struct v8_entry start = {
-			.key.tag = tag, .first_line = script.first_line, .kind = V8_SCRIPT};
+		struct v8_entry fixed = {.key.tag = tag, .start = script.start, .kind = V8_SCRIPT};
 
 		script.fields[V8_SOURCE] = (struct bytes){lines.out.data, lines.out.size};
-		add_entry(store, tag, make_entry(start, script.fields));
+		add_entry(store, tag, make_entry(fixed, script.fields));
+		note_source_map(store, tag, &lines);
 	}
 	buffer_release(&lines.out);
+	buffer_release(&lines.narrow);
+}
+
+size_t v8_store_size(const struct v8_store *store)
+{
+	size_t size = sizeof(*store) + generations_size(&store->entries) + store->draft_size +
+		      v8_originals_size(&store->originals);
+
+	for (const struct tagged *key = store->drafts; key; key = key->hh.next)
+		size += ((const struct v8_draft *)key)->fields[V8_SOURCE].narrow.capacity;
+	return size;
 }
 
 void v8_store_release(struct v8_store *store)
@@ -313,5 +350,6 @@ void v8_store_release(struct v8_store *store)
 		free(tagged_take(&store->unread, store->unread->tag));
 	drop_drafts(store);
 	generations_release(&store->entries, free);
+	v8_originals_release(&store->originals);
 	*store = (struct v8_store){0};
 }

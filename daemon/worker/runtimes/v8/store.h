@@ -5,6 +5,7 @@
 #include "daemon/base/bytes.h"
 #include "daemon/worker/runtimes/generations.h"
 #include "daemon/worker/runtimes/memory.h"
+#include "daemon/worker/runtimes/v8/originals.h"
 
 /* Of one generation. */
 #define V8_STORE_CAP (2 * MIB)
@@ -19,7 +20,7 @@
 struct v8_item {
 	enum v8_kind kind;
 	uint64_t parent;
-	int32_t first_line;
+	int32_t start; /* as in the head */
 	bool anonymous;
 	/*
 	 * Empty unless it came whole. A name is UTF-8 with a NUL. In place of the source there is a
@@ -34,6 +35,7 @@ struct v8_store {
 	struct tagged *drafts; /* whose heads have not come yet */
 	size_t draft_size;
 	struct tagged *unread; /* sources that could not be read from the process */
+	struct v8_originals originals;
 	bool has_dropped;
 };
 
@@ -46,7 +48,12 @@ bool v8_store_find(const struct v8_store *store, uint64_t tag, struct v8_item *o
 /* Takes the name in a script's item. Gives the record that pointed to its source, or NULL. */
 const struct v8_symbol_record *v8_store_find_unread(const struct v8_store *store, const char *name);
 
-/* Gives that script its source, which is empty if it can't be found. This ends all items. */
+/* The same for a script whose source map has not been read. Also gives the script's item. */
+struct v8_original *v8_store_find_waiting(const struct v8_store *store, const char *name,
+					  struct v8_item *script);
+
+/* Gives an unread script its source, which is empty if it can't be found. This ends all items. */
 void v8_store_settle_unread(struct v8_store *store, uint64_t tag, struct bytes source);
 
+size_t v8_store_size(const struct v8_store *store);
 void v8_store_release(struct v8_store *store);

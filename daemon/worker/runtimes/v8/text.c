@@ -43,11 +43,16 @@ int v8_text_convert(struct v8_text *text, struct bytes piece, size_t unit_size)
 int v8_text_find_lines(struct v8_text *text, struct bytes piece, size_t unit_size)
 {
 	int r = text->out.size ? 0 : buffer_append(&text->out, &text->units, sizeof(text->units));
+	struct buffer *narrow = &text->narrow;
 
+	r = r
+		    ?: array_reserve(&narrow->data, &narrow->capacity,
+				     narrow->size + piece.size / unit_size + 1, 1);
 	for (size_t at = 0; r == 0 && at + unit_size <= piece.size; at += unit_size) {
 		uint16_t unit = unit_at(piece, at, unit_size);
 		uint32_t next = text->units + 1;
 
+		narrow->data[narrow->size++] = v8_text_narrow(unit);
 		if (unit == '\n' && text->last == '\r')
 			text->out.size -= sizeof(next);
 		if (unit == '\n' || unit == '\r' || unit == LINE_SEPARATOR ||

@@ -7,6 +7,7 @@
 /* A string as far as it has come. */
 struct v8_text {
 	struct buffer out;
+	struct buffer narrow; /* of a source, until that is whole */
 	uint32_t units;
 	uint16_t last; /* of those */
 };
@@ -14,7 +15,16 @@ struct v8_text {
 /* Appends the piece as UTF-8. `unit_size` is 1 or 2. */
 int v8_text_convert(struct v8_text *text, struct bytes piece, size_t unit_size);
 
-/* Appends a uint32_t for each line that starts in the piece, or at its end. */
+/* A byte for each unit: the unit itself if that is in Latin-1, and else one that is not ASCII. */
+static inline uint8_t v8_text_narrow(uint32_t unit)
+{
+	return unit > UINT8_MAX ? unit | 0x80 : unit;
+}
+
+/*
+ * Appends a uint32_t for each line that starts in the piece, or at its end, and the piece itself to
+ * `narrow`.
+ */
 int v8_text_find_lines(struct v8_text *text, struct bytes piece, size_t unit_size);
 
 /* How many of those lines start at or before a character. */

@@ -1,7 +1,7 @@
 /*
  * V8's inspector. Frames are named from symbol records, so the garbage collector may have moved
- * their objects and the process may be gone. Its memory, or else a file, is read only for sources
- * that BPF could not send.
+ * their objects and the process may be gone. Its memory is read only for sources that BPF could
+ * not send, and files for those and for source maps.
  */
 #include <sys/param.h>
 
@@ -45,20 +45,20 @@ static bool has_dropped(void *state)
 
 static size_t size(const void *state)
 {
-	const struct v8_store *store = state;
-
-	return sizeof(*store) + generations_size(&store->entries) + store->draft_size;
+	return v8_store_size(state);
 }
 
-/* Returns whether a script has gained lines, which ends the symbols, or -EINPROGRESS. */
+/* Returns whether a script has gained lines or a map, which ends the symbols, or -EINPROGRESS. */
 static int find_lines(struct v8_process *process, const struct object_names *names)
 {
 	int r = 0;
 
 	for (size_t i = 0; i < names->count && !r; i++) {
-		if (names->symbols[i].file && !names->symbols[i].line)
-			r = v8_find_source(&process->store, &process->inspected,
-					   names->symbols[i].file);
+		const struct object_symbol *symbol = &names->symbols[i];
+
+		if (symbol->file && !symbol->line)
+			r = v8_find_source(&process->store, &process->inspected, symbol->file);
+		r = r ?: v8_find_source_map(&process->store, &process->inspected, symbol->file);
 	}
 	return r;
 }
