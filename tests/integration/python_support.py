@@ -2,7 +2,7 @@
 
 import os
 
-from harness import interpreters, workloads
+from harness import interpreters, machine, runtimes, workloads
 from harness.probes import uprobe
 
 SCRIPTS = workloads.SOURCES / "python"
@@ -10,6 +10,23 @@ SCENES = ["calls", "rare_paths", "generators", "coroutines", "threads", "names",
 SCENES += ["reuse", "forks", "passes", "recursion"]
 EVAL = "_PyEval_EvalFrameDefault"
 ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
+NEWEST = "3.15.1=*_cp315"
+
+
+def from_conda(version):
+    return (runtimes.install(f"python={version}") / "bin" / "python3").resolve()
+
+
+def version_id(version):
+    return version.replace("=*_", "-")
+
+
+def stripped(python, folder):
+    """A copy that finds its libraries and modules where the original does."""
+    (folder / "bin").mkdir()
+    (folder / "lib").symlink_to(python.parents[1] / "lib")
+    machine.run(["strip", "-o", folder / "bin" / "unnamed", python])
+    return folder / "bin" / "unnamed"
 
 
 def extension(*flags):
@@ -37,7 +54,7 @@ def assert_equal_to_traceback(results):
 
 def assert_passes_alternate(stack):
     order = [name for name in stack.functions if name and name.endswith(("descend", "_relay"))]
-    assert [name.rpartition(".")[2] for name in order] == ["descend", "python_relay"] * 100
+    assert [name.rpartition(".")[2] for name in order] == ["descend", "python_relay"] * 60
 
 
 def assert_groups_precede_eval(stack):

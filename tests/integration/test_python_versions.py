@@ -1,15 +1,19 @@
 """CPython's versions from conda-forge. Its python is a static build, and it has a libpython too."""
 
 import pytest
-from harness import machine, runtimes
+from harness import runtimes
 from python_support import (
+    NEWEST,
     assert_equal_to_traceback,
     check_samples,
     check_scenes,
     extension,
+    from_conda,
     python_frames,
     run_script,
     shared_build,
+    stripped,
+    version_id,
 )
 
 RUNTIMES = ["python", "jit"]
@@ -27,28 +31,23 @@ VERSIONS = [
     "3.13.13=*_cp313t",
     "3.14.6=*_cp314",
     "3.14.6=*_cp314t",
+    NEWEST,
 ]
 
 
-@pytest.fixture(params=VERSIONS, ids=lambda version: version.replace("=*_", "-"))
+@pytest.fixture(params=VERSIONS, ids=version_id)
 def python(request):
-    return (runtimes.install(f"python={request.param}") / "bin" / "python3").resolve()
-
-
-def stripped(python, folder):
-    """A copy that finds its libraries and modules where the original does."""
-    (folder / "bin").mkdir()
-    (folder / "lib").symlink_to(python.parents[1] / "lib")
-    machine.run(["strip", "-o", folder / "bin" / "unnamed", python])
-    return folder / "bin" / "unnamed"
+    return from_conda(request.param)
 
 
 def test_frames_equal_tracebacks(client, python):
     check_scenes(client, python)
 
 
-def test_shared_build(client, python):
-    prefix = python.parents[1]
+@pytest.mark.parametrize("version", [it for it in VERSIONS if it != NEWEST], ids=version_id)
+def test_shared_build(client, version):
+    """conda-forge has no libpython of the newest."""
+    prefix = from_conda(version).parents[1]
     [library] = (prefix / "lib").glob("libpython3.*.so.1.0")
     check_scenes(client, shared_build(library), ["calls", "passes"], {"PYTHONHOME": str(prefix)})
 

@@ -24,8 +24,7 @@
 
 /* Offsets in CPython's structures, unless a comment says otherwise. */
 struct python_layout {
-	__u32 minor;	     /* of the version */
-	__u32 free_threaded; /* 0 or 1 */
+	__u32 minor; /* of the version, or 13 for any later one */
 	__u32 runtime_interpreters, runtime_thread_key;
 	__u32 interpreter_next, interpreter_threads;
 	__u32 thread_next, thread_id;

@@ -9,7 +9,7 @@ static void check(const struct runtime_info *info)
 	struct python_info python;
 
 	memcpy(&python, info->data, sizeof(python));
-	if (!info->range_count || info->supported != (python.layout.minor >= 8))
+	if (info->supported != (python.layout.minor >= 8) || info->supported != !!info->range_count)
 		abort();
 }
 

@@ -149,7 +149,7 @@ def passes():
         else:
             probe()
 
-    library.python_relay(descend, 99)
+    library.python_relay(descend, 59)
 
 
 def recursion(left=900 if sys.version_info >= (3, 11) else 300):

@@ -3,57 +3,40 @@
 
 #include "bpf/runtimes/python/layout.h"
 
-/* Stands for the number that the binary has at this offset in its _Py_DebugOffsets. */
-#define IN_DEBUG_OFFSETS (1U << 31)
-#define AT(offset) (IN_DEBUG_OFFSETS | (offset))
+#define PYTHON_LAYOUTS 7
 
-#define PYTHON_LAYOUTS 9
-
-/* The columns: 3.8.20, 3.9.23, 3.10.22, 3.11.17, 3.12.15, 3.13.16, 3.13.13, 3.14.6, 3.14.6. */
+/* The columns: 3.8.20, 3.9.23, 3.10.22, 3.11.17, 3.12.15, 3.13.16, 3.14.6. */
 #define BY_VERSION(...) ((const __u32[]){__VA_ARGS__}[column])
 
 static inline struct python_layout python_layout_at(unsigned int column)
 {
 	return (struct python_layout){
-		.minor = BY_VERSION(8, 9, 10, 11, 12, 13, 13, 14, 14),
-		.runtime_interpreters =
-			BY_VERSION(32, 32, 32, 40, 40, AT(40), AT(40), AT(40), AT(40)),
-		.runtime_thread_key = BY_VERSION(1392, 584, 584, 592, 1544, 2160, 2160, 2336, 2336),
-		.interpreter_threads = BY_VERSION(8, 8, 8, 16, 72, AT(72), AT(72), AT(72), AT(72)),
-		.thread_next = BY_VERSION(8, 8, 8, 8, 8, AT(168), AT(168), AT(192), AT(192)),
-		.thread_id =
-			BY_VERSION(176, 176, 176, 152, 136, AT(192), AT(192), AT(216), AT(216)),
-		.thread_frame = BY_VERSION(24, 24, 24, 56, 56, AT(184), AT(184), AT(208), AT(208)),
-		.frame_previous = BY_VERSION(24, 24, 24, 48, 8, AT(232), AT(232), AT(256), AT(256)),
-		.frame_code = BY_VERSION(32, 32, 32, 32, 0, AT(240), AT(240), AT(264), AT(264)),
-		.frame_instruction =
-			BY_VERSION(104, 104, 96, 56, 56, AT(248), AT(248), AT(272), AT(272)),
-		.object_type = BY_VERSION(8, 8, 8, 8, 8, AT(360), AT(360), AT(408), AT(408)),
-		.code_name =
-			BY_VERSION(112, 112, 112, 128, 128, AT(296), AT(296), AT(336), AT(336)),
-		.code_file =
-			BY_VERSION(104, 104, 104, 112, 112, AT(280), AT(280), AT(320), AT(320)),
-		.code_lines =
-			BY_VERSION(120, 120, 120, 136, 136, AT(304), AT(304), AT(344), AT(344)),
-		.code_first_line =
-			BY_VERSION(40, 40, 40, 72, 68, AT(312), AT(312), AT(352), AT(352)),
-		.code_size =
-			BY_VERSION(176, 176, 176, 184, 192, AT(344), AT(344), AT(384), AT(384)),
-		.bytes_size = BY_VERSION(16, 16, 16, 16, 16, AT(520), AT(520), AT(600), AT(600)),
-		.bytes_data = BY_VERSION(32, 32, 32, 32, 32, AT(528), AT(528), AT(608), AT(608)),
-		.string_length = BY_VERSION(16, 16, 16, 16, 16, AT(552), AT(552), AT(632), AT(632)),
-		.string_state = BY_VERSION(32, 32, 32, 32, 32, AT(544), AT(544), AT(624), AT(624)),
-		.string_ascii_data =
-			BY_VERSION(48, 48, 48, 48, 40, AT(560), AT(560), AT(640), AT(640)),
-		.string_compact_data = BY_VERSION(72, 72, 72, 72, 56, 56, 72, 56, 72),
-		.string_kind_shift = BY_VERSION(2, 2, 2, 2, 2, 2, 2, 2, 8),
-		.cframe_frame = BY_VERSION(0, 0, 0, 8, 0, 0, 0, 0, 0),
-		.cframe_previous = BY_VERSION(0, 0, 0, 16, 0, 0, 0, 0, 0),
-		.frame_owner = BY_VERSION(0, 0, 0, 0, 70, AT(264), AT(264), AT(288), AT(288)),
-		.entry_owner = BY_VERSION(0, 0, 0, 0, 3, 3, 3, 3, 3),
-		.interpreter_next = BY_VERSION(0, 0, 0, 0, 0, AT(64), AT(64), AT(64), AT(64)),
-		.free_threaded = BY_VERSION(0, 0, 0, 0, 0, 0, 1, 0, 1),
-		.frame_copy_index = BY_VERSION(0, 0, 0, 0, 0, 0, 0, 0, AT(304)),
-		.code_copies = BY_VERSION(0, 0, 0, 0, 0, 0, 0, 0, AT(392)),
+		.minor = BY_VERSION(8, 9, 10, 11, 12, 13, 14),
+		.runtime_interpreters = BY_VERSION(32, 32, 32, 40, 40, 0, 0),
+		.runtime_thread_key = BY_VERSION(1392, 584, 584, 592, 1544, 2160, 2336),
+		.interpreter_threads = BY_VERSION(8, 8, 8, 16, 72, 0, 0),
+		.thread_next = BY_VERSION(8, 8, 8, 8, 8, 0, 0),
+		.thread_id = BY_VERSION(176, 176, 176, 152, 136, 0, 0),
+		.thread_frame = BY_VERSION(24, 24, 24, 56, 56, 0, 0),
+		.frame_previous = BY_VERSION(24, 24, 24, 48, 8, 0, 0),
+		.frame_code = BY_VERSION(32, 32, 32, 32, 0, 0, 0),
+		.frame_instruction = BY_VERSION(104, 104, 96, 56, 56, 0, 0),
+		.object_type = BY_VERSION(8, 8, 8, 8, 8, 0, 0),
+		.code_name = BY_VERSION(112, 112, 112, 128, 128, 0, 0),
+		.code_file = BY_VERSION(104, 104, 104, 112, 112, 0, 0),
+		.code_lines = BY_VERSION(120, 120, 120, 136, 136, 0, 0),
+		.code_first_line = BY_VERSION(40, 40, 40, 72, 68, 0, 0),
+		.code_size = BY_VERSION(176, 176, 176, 184, 192, 0, 0),
+		.bytes_size = BY_VERSION(16, 16, 16, 16, 16, 0, 0),
+		.bytes_data = BY_VERSION(32, 32, 32, 32, 32, 0, 0),
+		.string_length = BY_VERSION(16, 16, 16, 16, 16, 0, 0),
+		.string_state = BY_VERSION(32, 32, 32, 32, 32, 0, 0),
+		.string_ascii_data = BY_VERSION(48, 48, 48, 48, 40, 0, 0),
+		.string_compact_data = BY_VERSION(72, 72, 72, 72, 56, 0, 0),
+		.string_kind_shift = BY_VERSION(2, 2, 2, 2, 2, 0, 0),
+		.cframe_frame = BY_VERSION(0, 0, 0, 8, 0, 0, 0),
+		.cframe_previous = BY_VERSION(0, 0, 0, 16, 0, 0, 0),
+		.frame_owner = BY_VERSION(0, 0, 0, 0, 70, 0, 0),
+		.entry_owner = BY_VERSION(0, 0, 0, 0, 3, 0, 0),
 	};
 }

@@ -1,20 +1,21 @@
 /*
  * Recognises CPython by the symbols that it exports to extensions, and names its frames. The layout
- * comes from the binary's own _Py_DebugOffsets from 3.13 on, and before that from the table alone.
+ * comes from the binary's own description if it has one, whatever its version, or else the table.
  */
 #include "daemon/worker/runtimes/interpreter/binary.h"
 #include "daemon/worker/runtimes/interpreter/interpreter.h"
+#include "daemon/worker/runtimes/python/code_type.h"
+#include "daemon/worker/runtimes/python/description.h"
 #include "daemon/worker/runtimes/python/greenlet.h"
 #include "daemon/worker/runtimes/python/layouts.h"
 #include "daemon/worker/runtimes/python/lines.h"
 #include "daemon/worker/elf/symbol_table.h"
 
-#define DEBUG_OFFSETS_COOKIE "xdebugpy"
-#define FIRST_WITH_DEBUG_OFFSETS 13
 #define RELEASE_CANDIDATE 0xc /* before it, layouts still change */
+#define FINAL_RELEASE 0xf
 
-/* tp_basicsize, from ob_type. */
-#define BASIC_SIZE_OFFSET 24
+/* An eval function that holds the opcodes has tens of kB, and one that calls them under 1 kB. */
+#define MAX_TAIL_CALL_EVAL 4096
 
 enum {
 	CODE_TYPE,
@@ -41,16 +42,15 @@ struct binary {
 	uint32_t minor; /* 0 if unknown */
 };
 
-/* How _Py_DebugOffsets, which starts _PyRuntime, begins in every version. */
-struct debug_header {
-	char cookie[8];
-	uint64_t version, free_threaded;
-};
-
-static bool read_from(const struct binary *binary, int symbol, uint64_t offset, void *out,
-		      size_t size)
+/* `hex` is a PY_VERSION_HEX. */
+static void format_version(uint32_t hex, char *text, size_t size)
 {
-	return interpreter_read_symbol(binary->file, &binary->symbols[symbol], offset, out, size);
+	static const char *const levels[FINAL_RELEASE + 1] = {[0xa] = "a", "b", "rc"};
+	const char *level = levels[hex >> 4 & 0xf];
+
+	/* With a precision of 0, a serial number of 0 prints as nothing. */
+	(void)snprintf(text, size, "%u.%u.%u%s%.*u", hex >> 24, hex >> 16 & 0xff, hex >> 8 & 0xff,
+		       level ?: "", level != NULL, hex & 0xf);
 }
 
 /* Before 3.11 no constant has the version, but each one has added functions. */
@@ -58,9 +58,9 @@ static void find_version(struct binary *binary, char *text, size_t size)
 {
 	uint32_t hex;
 
-	if (read_from(binary, VERSION, 0, &hex, sizeof(hex))) {
-		(void)snprintf(text, size, "%u.%u.%u", hex >> 24, (hex >> 16) & 0xff,
-			       (hex >> 8) & 0xff);
+	if (interpreter_read_symbol(binary->file, &binary->symbols[VERSION], 0, &hex,
+				    sizeof(hex))) {
+		format_version(hex, text, size);
 		if (hex >> 24 == 3 && ((hex >> 4) & 0xf) >= RELEASE_CANDIDATE)
 			binary->minor = (hex >> 16) & 0xff;
 		return;
@@ -73,50 +73,31 @@ static void find_version(struct binary *binary, char *text, size_t size)
 		(void)snprintf(text, size, "before 3.8");
 }
 
-static bool apply_debug_offsets(const struct binary *binary, struct python_layout *layout)
+/* Gives zeros for a version that the table lacks. */
+static struct python_layout layout_in_table(uint32_t minor)
 {
-	uint32_t members[sizeof(*layout) / sizeof(uint32_t)];
-
-	memcpy(members, layout, sizeof(members));
-	for (size_t i = 0; i < ARRAY_SIZE(members); i++) {
-		uint64_t value;
-
-		if (!(members[i] & IN_DEBUG_OFFSETS))
-			continue;
-		if (!read_from(binary, RUNTIME, members[i] & ~IN_DEBUG_OFFSETS, &value,
-			       sizeof(value)) ||
-		    value >= IN_DEBUG_OFFSETS)
-			return false;
-		members[i] = value;
-	}
-	memcpy(layout, members, sizeof(members));
-	return true;
-}
-
-/* A fork of CPython, or a build that traces references, has code objects of another size. */
-static bool layout_fits(const struct binary *binary, const struct python_layout *layout)
-{
-	uint64_t size;
-
-	return read_from(binary, CODE_TYPE, layout->object_type + BASIC_SIZE_OFFSET, &size,
-			 sizeof(size)) &&
-	       size == layout->code_size && size <= PYTHON_STRUCT_SIZE;
-}
-
-static bool find_layout(const struct binary *binary, struct python_layout *out)
-{
-	struct debug_header debug = {0};
-
-	if (binary->minor >= FIRST_WITH_DEBUG_OFFSETS &&
-	    (!read_from(binary, RUNTIME, 0, &debug, sizeof(debug)) ||
-	     memcmp(debug.cookie, DEBUG_OFFSETS_COOKIE, sizeof(debug.cookie)) != 0))
-		return false;
 	for (size_t i = 0; i < PYTHON_LAYOUTS; i++) {
-		*out = python_layout_at(i);
-		if (out->minor == binary->minor && out->free_threaded == debug.free_threaded)
-			return apply_debug_offsets(binary, out) && layout_fits(binary, out);
+		if (python_layout_at(i).minor == minor)
+			return python_layout_at(i);
 	}
-	return false;
+	return (struct python_layout){0};
+}
+
+static bool find_layout(const struct binary *binary, struct python_info *python)
+{
+	struct python_layout known = layout_in_table(binary->minor);
+
+	if (python_has_description(binary->file, python->runtime)) {
+		if (!python_read_description(binary->file, python))
+			return false;
+		/* It lacks the key, which only saves a search. */
+		python->layout.runtime_thread_key = known.runtime_thread_key;
+		return true;
+	}
+	python->layout = known;
+	/* A fork of CPython, or a build that traces references, has code objects of another size. */
+	return known.code_size &&
+	       known.code_size == python_code_size(binary->file, python->code_type, &known);
 }
 
 static bool describe(const struct binary *binary, struct runtime_info *info)
@@ -125,8 +106,7 @@ static bool describe(const struct binary *binary, struct runtime_info *info)
 				     .code_type = binary->symbols[CODE_TYPE].st_value,
 				     .uses_glibc = interpreter_uses_glibc(binary->file)};
 
-	if (!python.runtime || !binary->symbols[EVAL].st_value ||
-	    !find_layout(binary, &python.layout))
+	if (!python.runtime || !binary->symbols[EVAL].st_value || !find_layout(binary, &python))
 		return false;
 	memcpy(info->data, &python, sizeof(python));
 	return true;
@@ -144,8 +124,12 @@ static bool recognize(const struct elf_file *file, struct runtime_info *info)
 		return false;
 	find_version(&binary, info->version, sizeof(info->version));
 	info->supported = describe(&binary, info);
-	interpreter_find_eval_parts(
-		file, eval, info->supported ? PYTHON_ROLE_EVAL : RUNTIME_ROLE_UNSUPPORTED, info);
+	if (!info->supported)
+		return true;
+	interpreter_find_eval_parts(file, eval, PYTHON_ROLE_EVAL, info);
+	if (eval->st_size < MAX_TAIL_CALL_EVAL &&
+	    python_has_description(file, binary.symbols[RUNTIME].st_value))
+		info->default_role = PYTHON_ROLE_MAY_EVAL;
 	return true;
 }
 
@@ -163,7 +147,8 @@ static int name_code(struct interpreter_frame *frame, const struct object_names 
 	return !line && (!code->lines.is_known || code->lines.is_cut) ? INSPECTOR_MAY_IMPROVE : 0;
 }
 
-const struct runtime_reader python_reader = {.recognize = recognize,
+const struct runtime_reader python_reader = {.product = "Python",
+					     .recognize = recognize,
 					     .list_rows = greenlet_list_rows,
 					     .inspector = &interpreter_inspector,
 					     .name_code = name_code};
