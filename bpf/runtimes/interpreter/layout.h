@@ -28,6 +28,16 @@ enum {
 	INTERPRETER_WORD_OWN = INTERPRETER_WORD_RETRY + 9, /* the runtime's, from here on */
 };
 
+/*
+ * Where a thread-local variable is, by ELF virtual addresses. With `module_slot` it is in a block
+ * of the C library's vector, and otherwise at a distance from the thread pointer.
+ */
+struct interpreter_tls {
+	__u64 module_slot; /* has the module's index, and then a distance to add */
+	__u64 offset_slot; /* has a distance to add */
+	__s64 offset;
+};
+
 /* What is sent of a piece of code, in this order. Any may be absent. */
 enum interpreter_field {
 	INTERPRETER_NAME,

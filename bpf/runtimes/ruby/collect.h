@@ -9,10 +9,9 @@
  */
 #pragma once
 
+#include "bpf/runtimes/interpreter/tls.h"
 #include "bpf/runtimes/ruby/known.h"
 #include "bpf/runtimes/ruby/tags.h"
-
-#include ARCH_FILE(tls.h)
 
 static __always_inline bool ruby_is_since(const struct ruby_info *info, int major, int minor)
 {
@@ -171,7 +170,8 @@ INTERPRETER_FOLLOW_STEP(ruby)
 static __always_inline bool ruby_read_context(struct ruby_work *work, const struct ruby_info *info)
 {
 	const struct ruby_layout *layout = &info->layout;
-	__u64 context = ruby_read_tls(&info->context, work->bias, info->uses_glibc), stack, size;
+	__u64 context = interpreter_read_tls(&info->context, work->bias, info->uses_glibc), stack,
+	      size;
 
 	if (!context)
 		return true;

@@ -49,18 +49,8 @@ struct ruby_layout {
 	__u32 shape_size, shape_name, shape_count, shape_parent;
 };
 
-/*
- * Where a thread-local variable is, by ELF virtual addresses. With `module_slot` it is in a block
- * of the C library's vector, and otherwise at a distance from the thread pointer.
- */
-struct ruby_tls {
-	__u64 module_slot; /* has the module's index, and then a distance to add */
-	__u64 offset_slot; /* has a distance to add */
-	__s64 offset;
-};
-
 struct ruby_info {
-	struct ruby_tls context;
+	struct interpreter_tls context;
 	/* ELF virtual addresses. */
 	__u64 names; /* of the pointer to the array that has the name of each ID */
 	__u64 vm;    /* of the pointer to the VM, where the layout needs it */

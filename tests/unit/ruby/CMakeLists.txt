@@ -1,6 +1,3 @@
-stackd_unit_test(ruby_tls SOURCES arch/${CMAKE_SYSTEM_PROCESSOR}/test_tls.c
-	LIBRARIES worker_runtimes)
-
 # Each way in which Ruby can be built to call the C library's setjmp().
 set(libraries)
 function(ruby_lookalike name call)

@@ -4,7 +4,7 @@
 
 #include "daemon/worker/runtimes/interpreter/binary.h"
 #include "daemon/worker/runtimes/interpreter/interpreter.h"
-#include "daemon/worker/runtimes/ruby/arch.h"
+#include "daemon/worker/runtimes/interpreter/machine_code.h"
 #include "daemon/worker/runtimes/ruby/label.h"
 #include "daemon/worker/runtimes/ruby/layouts.h"
 #include "daemon/worker/elf/fde_starts.h"
@@ -49,45 +49,45 @@ struct binary {
 };
 
 /* Gives no code unless a function starts at the address. */
-static struct ruby_function function_at(struct binary *binary, uint64_t address)
+static struct machine_function function_at(struct binary *binary, uint64_t address)
 {
 	uint64_t start, size;
 
 	if (!address || !fde_range_at(binary->file, address, &start, &size) || start != address ||
 	    size > sizeof(binary->code))
-		return (struct ruby_function){0};
+		return (struct machine_function){0};
 	size = elf_file_read_at(binary->file, address, binary->code, size);
-	return (struct ruby_function){{binary->code, size}, address};
+	return (struct machine_function){{binary->code, size}, address};
 }
 
-static struct ruby_function exported(struct binary *binary, int symbol)
+static struct machine_function exported(struct binary *binary, int symbol)
 {
 	return function_at(binary, binary->symbols[symbol].st_value);
 }
 
-typedef bool function_test(const struct binary *binary, struct ruby_function function);
+typedef bool function_test(const struct binary *binary, struct machine_function function);
 
 /* Gives the first of an exported function and its callees that passes the test, or no code. */
-static struct ruby_function search_from(struct binary *binary, int symbol, function_test *test)
+static struct machine_function search_from(struct binary *binary, int symbol, function_test *test)
 {
-	struct ruby_call candidates[1 + MAX_CALLS] = {{.target = binary->symbols[symbol].st_value}};
-	size_t count =
-		1 + ruby_arch_find_calls(exported(binary, symbol), candidates + 1, MAX_CALLS);
+	struct machine_call candidates[1 + MAX_CALLS] = {
+		{.target = binary->symbols[symbol].st_value}};
+	size_t count = 1 + machine_find_calls(exported(binary, symbol), candidates + 1, MAX_CALLS);
 
 	for (size_t i = 0; i < count; i++) {
-		struct ruby_function function = function_at(binary, candidates[i].target);
+		struct machine_function function = function_at(binary, candidates[i].target);
 
 		if (test(binary, function))
 			return function;
 	}
-	return (struct ruby_function){0};
+	return (struct machine_function){0};
 }
 
 /* Gives the return address of the function's call of the C library's setjmp(), or 0. */
-static uint64_t find_setjmp(const struct binary *binary, struct ruby_function function)
+static uint64_t find_setjmp(const struct binary *binary, struct machine_function function)
 {
-	struct ruby_call calls[MAX_CALLS];
-	size_t count = ruby_arch_find_calls(function, calls, MAX_CALLS);
+	struct machine_call calls[MAX_CALLS];
+	size_t count = machine_find_calls(function, calls, MAX_CALLS);
 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t slot = plt_slot_behind(binary->file, calls[i].target) ?: calls[i].target;
@@ -100,23 +100,23 @@ static uint64_t find_setjmp(const struct binary *binary, struct ruby_function fu
 	return 0;
 }
 
-static bool sets_jump(const struct binary *binary, struct ruby_function function)
+static bool sets_jump(const struct binary *binary, struct machine_function function)
 {
-	return find_setjmp(binary, function) || ruby_arch_sets_jump(function);
+	return find_setjmp(binary, function) || machine_sets_jump(function);
 }
 
-static bool reads_names(const struct binary *binary, struct ruby_function function)
+static bool reads_names(const struct binary *binary, struct machine_function function)
 {
 	(void)binary;
-	return ruby_arch_find_pair(function, COUNT_TO_NAMES);
+	return machine_find_pair(function, COUNT_TO_NAMES);
 }
 
-static bool reads_tls(const struct binary *binary, struct ruby_function function)
+static bool reads_tls(const struct binary *binary, struct machine_function function)
 {
-	struct ruby_tls tls;
+	struct interpreter_tls tls;
 
 	(void)binary;
-	return ruby_arch_find_tls(function, &tls);
+	return machine_find_tls(function, &tls);
 }
 
 /* Returns the version as the table has it, or 0 for one that is no release of CRuby. */
@@ -163,7 +163,7 @@ static bool find_layout(uint32_t version, struct ruby_layout *out)
 
 static bool describe(struct binary *binary, uint32_t version, struct ruby_info *ruby)
 {
-	struct ruby_function exec =
+	struct machine_function exec =
 		search_from(binary, binary->symbols[EXEC].st_value ? EXEC : EVAL, sets_jump);
 
 	ruby->exec_start = exec.address;
@@ -171,13 +171,13 @@ static bool describe(struct binary *binary, uint32_t version, struct ruby_info *
 	ruby->exec_resume = find_setjmp(binary, exec);
 	ruby->jump_buffer_size = ruby->exec_resume ? sizeof(jmp_buf) : BUILTIN_JUMP_BUFFER_SIZE;
 	ruby->names =
-		ruby_arch_find_pair(search_from(binary, ID_TO_STRING, reads_names), COUNT_TO_NAMES);
+		machine_find_pair(search_from(binary, ID_TO_STRING, reads_names), COUNT_TO_NAMES);
 	ruby->vm = binary->symbols[VM].st_value;
 	ruby->uses_glibc = interpreter_uses_glibc(binary->file);
 	return find_layout(version, &ruby->layout) && ruby->exec_size && ruby->names &&
 	       interpreter_find_segment(binary->file, ruby->exec_start, &ruby->text_start,
 					&ruby->text_size) &&
-	       ruby_arch_find_tls(search_from(binary, SOURCE_LINE, reads_tls), &ruby->context);
+	       machine_find_tls(search_from(binary, SOURCE_LINE, reads_tls), &ruby->context);
 }
 
 static bool recognize(const struct elf_file *file, struct runtime_info *info)

@@ -1,5 +1,5 @@
 #include "daemon/worker/runtimes/arch/x86_64/decode.h"
-#include "daemon/worker/runtimes/ruby/arch.h"
+#include "daemon/worker/runtimes/interpreter/machine_code.h"
 
 #define REGISTERS 16
 #define STACK_GUARD 0x28 /* from the thread pointer */
@@ -7,7 +7,7 @@
 
 /* Start with zeros and a function. */
 struct reading {
-	struct ruby_function function;
+	struct machine_function function;
 	size_t next;
 	ZydisDecodedInstruction instruction;
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
@@ -37,10 +37,11 @@ static uint64_t target_of(const struct reading *reading, size_t index)
 	return 0;
 }
 
-/* What is known of a register: the sum that `struct ruby_tls` describes, or just its parts. */
+/* What is known of a register: the sum that `struct interpreter_tls` describes, or just its parts.
+ */
 struct value {
 	bool known, is_address; /* the second: it has the thread's pointer or block in it */
-	struct ruby_tls sum;
+	struct interpreter_tls sum;
 };
 
 static struct value *value_in(struct value *registers, ZydisRegister name)
@@ -125,7 +126,7 @@ static void follow_call(const struct reading *reading, struct value *registers)
 /*
  * Compilers and linkers have many ways to reach one, so this follows the values in the registers.
  */
-bool ruby_arch_find_tls(struct ruby_function function, struct ruby_tls *out)
+bool machine_find_tls(struct machine_function function, struct interpreter_tls *out)
 {
 	struct value registers[REGISTERS] = {0}, variable = {0};
 	struct reading reading = {.function = function};
@@ -157,7 +158,7 @@ bool ruby_arch_find_tls(struct ruby_function function, struct ruby_tls *out)
 	return true;
 }
 
-size_t ruby_arch_find_calls(struct ruby_function function, struct ruby_call *out, size_t limit)
+size_t machine_find_calls(struct machine_function function, struct machine_call *out, size_t limit)
 {
 	struct reading reading = {.function = function};
 	size_t count = 0;
@@ -167,13 +168,14 @@ size_t ruby_arch_find_calls(struct ruby_function function, struct ruby_call *out
 
 		if ((reading.instruction.mnemonic == ZYDIS_MNEMONIC_CALL ||
 		     reading.instruction.mnemonic == ZYDIS_MNEMONIC_JMP) &&
-		    target && !is_within(function, target))
-			out[count++] = (struct ruby_call){target, function.address + reading.next};
+		    target && !machine_is_within(function, target))
+			out[count++] =
+				(struct machine_call){target, function.address + reading.next};
 	}
 	return count;
 }
 
-bool ruby_arch_sets_jump(struct ruby_function function)
+bool machine_sets_jump(struct machine_function function)
 {
 	struct reading reading = {.function = function};
 
@@ -183,16 +185,16 @@ bool ruby_arch_sets_jump(struct ruby_function function)
 
 		/* The second is for an executable at a fixed address. */
 		if ((mnemonic == ZYDIS_MNEMONIC_LEA &&
-		     is_within(function, target_of(&reading, 1))) ||
+		     machine_is_within(function, target_of(&reading, 1))) ||
 		    (mnemonic == ZYDIS_MNEMONIC_MOV &&
 		     source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
-		     is_within(function, source->imm.value.u)))
+		     machine_is_within(function, source->imm.value.u)))
 			return true;
 	}
 	return false;
 }
 
-uint64_t ruby_arch_find_pair(struct ruby_function function, uint64_t distance)
+uint64_t machine_find_pair(struct machine_function function, uint64_t distance)
 {
 	struct reading reading = {.function = function};
 	uint64_t numbers[MAX_NUMBERS];

@@ -4,18 +4,18 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
-#include "daemon/worker/runtimes/ruby/arch.h"
+#include "daemon/worker/runtimes/interpreter/machine_code.h"
 
 #include <cmocka.h>
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
-static void expect(struct ruby_function function, struct ruby_tls expected)
+static void expect(struct machine_function function, struct interpreter_tls expected)
 {
-	struct ruby_tls found;
+	struct interpreter_tls found;
 
-	assert_true(ruby_arch_find_tls(function, &found));
+	assert_true(machine_find_tls(function, &found));
 	assert_memory_equal(&found, &expected, sizeof(found));
 	function.code.size--;
-	assert_false(ruby_arch_find_tls(function, &found));
+	assert_false(machine_find_tls(function, &found));
 }

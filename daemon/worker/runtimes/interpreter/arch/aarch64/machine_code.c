@@ -3,22 +3,23 @@
  * a function in order, and follows the values in the registers.
  */
 #include "daemon/base/arch/aarch64/instructions.h"
-#include "daemon/worker/runtimes/ruby/arch.h"
+#include "daemon/worker/runtimes/interpreter/machine_code.h"
 
 #define REGISTERS 32
 #define STACK_POINTER 31
 #define FIRST_KEPT_REGISTER 19
 #define MAX_NUMBERS 16
 
-/* What is known of a register: the sum that `struct ruby_tls` describes, or just its parts. */
+/* What is known of a register: the sum that `struct interpreter_tls` describes, or just its parts.
+ */
 struct value {
 	bool known, has_thread; /* the second: the thread pointer is in it too */
-	struct ruby_tls sum;
+	struct interpreter_tls sum;
 };
 
 /* Start with zeros and a function. */
 struct reading {
-	struct ruby_function function;
+	struct machine_function function;
 	size_t next;
 	struct value registers[REGISTERS];
 	uint32_t word;	     /* the instruction that was read last */
@@ -133,7 +134,7 @@ static bool read_next(struct reading *reading)
 	return true;
 }
 
-bool ruby_arch_find_tls(struct ruby_function function, struct ruby_tls *out)
+bool machine_find_tls(struct machine_function function, struct interpreter_tls *out)
 {
 	struct reading reading = {.function = function};
 
@@ -158,7 +159,7 @@ static uint64_t next_target(const struct reading *reading)
 	return a64_is_call(word) && callee.known ? callee.sum.offset_slot : 0;
 }
 
-size_t ruby_arch_find_calls(struct ruby_function function, struct ruby_call *out, size_t limit)
+size_t machine_find_calls(struct machine_function function, struct machine_call *out, size_t limit)
 {
 	struct reading reading = {.function = function};
 	size_t count = 0;
@@ -168,15 +169,15 @@ size_t ruby_arch_find_calls(struct ruby_function function, struct ruby_call *out
 
 		if (!read_next(&reading))
 			break;
-		if (target && !is_within(function, target))
-			out[count++] = (struct ruby_call){target, function.address +
-									  reading.next * A64_SIZE};
+		if (target && !machine_is_within(function, target))
+			out[count++] = (struct machine_call){
+				target, function.address + reading.next * A64_SIZE};
 	}
 	return count;
 }
 
 /* A switch takes such an address too, but by `adr`. */
-bool ruby_arch_sets_jump(struct ruby_function function)
+bool machine_sets_jump(struct machine_function function)
 {
 	struct reading reading = {.function = function};
 
@@ -184,13 +185,13 @@ bool ruby_arch_sets_jump(struct ruby_function function)
 		struct value result = reading.registers[a64_target(reading.word)];
 
 		if (a64_is_add(reading.word) && is_number(result) &&
-		    is_within(function, result.sum.offset))
+		    machine_is_within(function, result.sum.offset))
 			return true;
 	}
 	return false;
 }
 
-uint64_t ruby_arch_find_pair(struct ruby_function function, uint64_t distance)
+uint64_t machine_find_pair(struct machine_function function, uint64_t distance)
 {
 	struct reading reading = {.function = function};
 	uint64_t numbers[MAX_NUMBERS];
