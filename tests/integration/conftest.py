@@ -82,6 +82,7 @@ SHARE_A_DAEMON = {
     "test_php",
     "test_php_fpm",
     "test_python",
+    "test_python_descriptions",
     "test_refused_runtimes",
     "test_roots",
     "test_ruby",

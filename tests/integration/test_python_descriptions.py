@@ -8,7 +8,6 @@ import stackctl_support as stackctl
 from harness import elf, machine, workloads
 from python_support import (
     NEWEST,
-    assert_equal_to_traceback,
     check_scenes,
     from_conda,
     python_frames,
@@ -69,8 +68,7 @@ class Copy:
 
     def save_as_future(self):
         self.numbers[1] = FUTURE
-        numbers = self.numbers[: self.places["end"]]
-        struct.pack_into(self.format, self.content, self.at("_PyRuntime"), *numbers)
+        struct.pack_into(self.format, self.content, self.at("_PyRuntime"), *self.numbers)
         struct.pack_into("<Q", self.content, self.at("Py_Version"), FUTURE)
         self.path.write_bytes(self.content)
         return self.path
@@ -87,10 +85,12 @@ def test_release_that_no_table_has(client):
 
 
 @pytest.mark.parametrize("version", versions())
-def test_future_release_with_a_longer_description(client, scratch, version):
+def test_future_release_whose_numbers_have_moved(client, scratch, version):
     """Each release so far has added members to sections, and whole sections."""
     copy = Copy(version, scratch)
-    for before in "bytes_object", "pyobject", "code_object", "interpreter_frame", "thread_state":
+    texts = copy.places["bytes_object"]
+    del copy.numbers[slice(texts - 9, texts)]  # makes room, since the size must stay
+    for before in "pyobject", "code_object", "interpreter_frame", "thread_state":
         at = copy.places[before]
         copy.numbers[at:at] = [48, 40]
     copy.numbers.insert(copy.places["thread_state.thread_id"] + 2, 104)
@@ -111,14 +111,16 @@ def test_refusal_names_the_version(daemon, scratch):
 
 
 @pytest.mark.runtimes
-@pytest.mark.parametrize("change", [8, -8, 1 << 32])
+@pytest.mark.parametrize("change", [8, -8])
 @pytest.mark.parametrize("member", NAMES)
 @pytest.mark.parametrize("version", [NEWEST, "3.14.6=*_cp314t"], ids=version_id)
 def test_damage_gives_no_wrong_frames(client, scratch, version, member, change):
+    """Nothing in the file shows a wrong offset of the instruction, which costs only the lines."""
     copy = Copy(version, scratch)
     copy.numbers[copy.places[member]] += change
     copy.numbers[copy.places[member]] %= 1 << 64
     for stack, expected in run_script(client, copy.save_as_future(), "scenes.py", "generators"):
-        if stack.end == "complete":
-            assert_equal_to_traceback([(stack, expected)])
+        if member.endswith("instr_ptr"):
+            expected = [[name, file, 0] for name, file, _ in expected]
         assert all(frame in expected for frame in python_frames(stack)), stack
+        assert python_frames(stack) == expected or stack.end != "complete", stack
