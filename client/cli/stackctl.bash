@@ -11,7 +11,8 @@ _stackctl_value() {
 	--cgroup) _filedir -d ;;
 	-o | --output | --socket) _filedir ;;
 	--value) _stackctl_offer "arg0 arg1 arg2 arg3 arg4 arg5 retval" ;;
-	-d | --duration | --label | --max-depth | --max-stacks) ;;
+	--unit) _stackctl_offer "$(systemctl list-units --plain --no-legend 2>/dev/null | cut -d' ' -f1)" ;;
+	--container | -d | --duration | --label | --max-depth | --max-stacks) ;;
 	-F | --frequency | -m | --min-duration | --probability | -i | --interval) ;;
 	-f | --format)
 		case ${words[1]} in

@@ -2,6 +2,8 @@
 
 import os
 import pty
+import secrets
+import shutil
 import signal
 import subprocess
 
@@ -73,13 +75,59 @@ def test_hot_probe_from_the_start_loses_nothing(daemon):
     assert len(events) == 5000 and len({event.canonical_id for event in events}) == 1
 
 
-def test_pid_takes_one_process_with_its_threads(daemon, marks, spawn, scratch):
+@pytest.mark.parametrize("flags, values", [([], [1, 2, 3, 4]), (["--no-children"], [1, 2])])
+def test_pid_takes_threads_and_future_descendants(marks, spawn, scratch, flags, values):
     process = spawn([target(), "family"])
-    tracer = Tracer(spawn, scratch, *marks, "--pid", process.pid).wait_ready()
+    tracer = Tracer(spawn, scratch, *marks, "--pid", process.pid, *flags).wait_ready()
     machine.run([target(), "once", "9"])
     process.run()
     events = tracer.finish()
-    assert [(event.pid, event.value) for event in events] == [(process.pid, 1), (process.pid, 2)]
+    assert [event.value for event in events] == values
+    assert [event.pid for event in events[:2]] == [process.pid] * 2
+
+
+def start_tree(spawn):
+    """A shell whose grandchild waits for a line, and then marks."""
+    inner = f"echo ready; read go; exec {target()} once 7"
+    argv = ["sh", "-c", 'sh -c \'sh -c "$0"; true\' "$0"; true', inner]
+    process = spawn(argv, held=False, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    return process
+
+
+def test_pid_takes_present_descendants(marks, spawn, scratch):
+    process, other = start_tree(spawn), start_tree(spawn)
+    tracer = Tracer(spawn, scratch, *marks, "--pid", process.pid).wait_ready()
+    other.communicate(b"\n")
+    process.communicate(b"\n")
+    assert [event.value for event in tracer.finish()] == [7]
+
+
+def test_empty_recording_says_what_was_seen(marks, spawn, scratch, cgroup):
+    def hint(*arguments):
+        return run("trace", *marks, "-d", "10ms", *arguments).stderr.splitlines()[-2]
+
+    pid = start_tree(spawn).pid
+    assert "the target's 3 processes never hit the probe; see" in hint("--pid", pid)
+    assert "--no-children left out its 2 descendants" in hint("--pid", pid, "--no-children")
+    assert "has no process" in hint("--cgroup", cgroup.path)
+    filtered = run("trace", *marks, "--label", "a=b", "--", target(), "once")
+    assert "had the labels of --label" in filtered.stderr
+
+
+@pytest.mark.parametrize("form", ["{} --pid {}", "{},{} --no-children"])
+def test_several_pids_until_the_last_has_ended(daemon, spawn, scratch, form):
+    """Each has its own file of the name that is probed."""
+    programs = [target(), shutil.copy(target(), scratch)]
+    processes = [spawn([it, "stopped"], held=False) for it in programs]
+    for process in processes:
+        process.wait_stopped()
+    pids = [process.pid for process in processes]
+    arguments = [f"uprobe:{target().name}:mark", "--socket", daemon.socket, "--pid"]
+    tracer = Tracer(spawn, scratch, *arguments, *form.format(*pids).split()).wait_ready()
+    for process in processes:
+        process.run()
+    assert [event.pid for event in tracer.finish()] == pids
 
 
 @pytest.mark.parametrize("spelling", ["path", "name"])
@@ -88,6 +136,27 @@ def test_cgroup(marks, spawn, scratch, cgroup, spelling):
     machine.run([target(), "once", "9"])
     spawn([target(), "family"], cgroup=cgroup).run()
     assert [event.value for event in tracer.finish(signal.SIGINT)] == [1, 2, 3, 4]
+
+
+def test_containers_and_units_are_found_by_their_cgroups(marks, spawn, scratch, cgroup):
+    """The folders are named as Docker, Podman, containerd, CRI-O and systemd name them."""
+    ids = [secrets.token_hex(32) for _ in range(5)]
+    unit = f"test-{secrets.token_hex(8)}"
+    taken = [f"docker-{ids[0]}.scope", f"docker/{ids[1]}", f"libpod-{ids[2]}.scope/container"]
+    taken += [f"pod.slice:cri-containerd:{ids[3]}", f"crio-{ids[4]}", f"{unit}.service"]
+    others = [f"libpod-conmon-{ids[2]}.scope", f"user/{unit}.service", f"{unit}-2.service"]
+    others += [f"docker-{ids[0][:20]}{ids[1][20:]}.scope"]
+    for folder in taken + others:
+        (cgroup.path / folder).mkdir(parents=True)
+    words = [ids[0], ids[1][:12], ids[2][:12], f"containerd://{ids[3]}", ids[4].upper()]
+    arguments = [f"--container={it}" for it in words] + ["--unit", unit]
+
+    tracer = Tracer(spawn, scratch, *marks, *arguments).wait_ready()
+    for value, folder in enumerate(taken + others):
+        enter = ["sh", "-c", 'echo 0 >"$0" && exec "$@"', cgroup.path / folder / "cgroup.procs"]
+        machine.run([*enter, target(), "once", value])
+    assert [event.value for event in tracer.finish(signal.SIGINT)] == list(range(len(taken)))
+    assert "may be" in run("trace", *marks, "--container", ids[0][:12], status=1).stderr
 
 
 def test_all_means_this_pid_namespace_without_the_tracers(spawn, scratch):
@@ -105,7 +174,7 @@ def test_all_means_this_pid_namespace_without_the_tracers(spawn, scratch):
 @pytest.mark.parametrize("script, status", [("exit 42", 42), ("kill -KILL $$", 137)])
 def test_exit_status_is_passed_on(marks, script, status):
     result = run("trace", *marks, "--", "sh", "-c", script, status=status)
-    assert result.stderr.startswith("stackctl: 0 events, 0 lost; 0 stacks")
+    assert result.stderr.splitlines()[-1].startswith("stackctl: 0 events, 0 lost; 0 stacks")
 
 
 def test_command_inherits_nothing_of_stackctls(marks):

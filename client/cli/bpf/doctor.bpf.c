@@ -13,12 +13,20 @@ STACKD_SLEEPABLE_MAP(sleepable_stacks);
 /* 0 until a program has run, then the first id or the last error. */
 long result;
 
+/* Unlike selection_has_current(), this takes stackctl, and suits a sleepable program. */
+static __always_inline int current_is_chosen(void)
+{
+	const struct selection_state *state = selection_state();
+
+	return state && state->mode == SELECT_PID && visible_pid(state) == (int)state->pid;
+}
+
 /* `verdict` is what leaves the kernel and other tools unaffected. */
 #define PROGRAM(name, section, map, verdict)                                      \
 	SEC("?" section)                                                          \
 	int name(void *ctx)                                                       \
 	{                                                                         \
-		if (result <= 0 && selection_has_current_pid(selection_state()))  \
+		if (result <= 0 && current_is_chosen())                           \
 			result = stackd_get_stackid(ctx, &map, BPF_F_USER_STACK); \
 		return verdict;                                                   \
 	}

@@ -20,18 +20,13 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 STACKD_MAP(stacks);
 
-/* The start time keeps a reused pid from matching. */
-struct process_key {
-	__u64 tgid;
-	__u64 start_time;
-};
-
 ARRAY_MAP(selection, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, 1, struct selection_state);
-ARRAY_MAP(selected_cgroup, BPF_MAP_TYPE_CGROUP_ARRAY, 0, 1, __u32);
+ARRAY_MAP(selected_cgroup, BPF_MAP_TYPE_CGROUP_ARRAY, 0, MAX_CGROUPS, __u32);
 
 /*
  * Not task storage: on older kernels its lookups fail while another one is preempted. Its size is
- * raised when there is a command.
+ * raised when it is used. The processes that stackctl has listed are there by their pid in its
+ * namespace, with no start time.
  */
 DEFINE_MAP(followed, BPF_MAP_TYPE_HASH, BPF_F_NO_PREALLOC, 1, struct process_key, __u8);
 
@@ -91,6 +86,22 @@ static __always_inline int current_is_followed(void)
 	return bpf_map_lookup_elem(&followed, &key) != NULL;
 }
 
+static __always_inline int current_is_listed(const struct selection_state *state)
+{
+	struct process_key key = {.tgid = visible_pid(state)};
+
+	return bpf_map_lookup_elem(&followed, &key) &&
+	       key_of(current_task()).start_time <= state->listed_ns;
+}
+
+static __always_inline int current_is_in_cgroups(const struct selection_state *state)
+{
+	for (__u32 i = 0; i < MAX_CGROUPS && i < state->cgroup_count; i++)
+		if (bpf_current_task_under_cgroup(&selected_cgroup, i) == 1)
+			return 1;
+	return 0;
+}
+
 static __always_inline void follow(struct selection_state *state, struct task_struct *task)
 {
 	struct process_key key = key_of(task);
@@ -106,12 +117,6 @@ static __always_inline int current_is_tracer(const struct selection_state *state
 	return bpf_get_current_pid_tgid() >> 32 == state->own_tgid || stackd_current_is_daemon();
 }
 
-/* SELECT_PID alone. Unlike the function below it suits sleepable programs: no cgroup array. */
-static __always_inline int selection_has_current_pid(const struct selection_state *state)
-{
-	return state && state->mode == SELECT_PID && visible_pid(state) == (int)state->pid;
-}
-
 static __always_inline int selection_has_current(void)
 {
 	struct selection_state *state = selection_state();
@@ -120,10 +125,10 @@ static __always_inline int selection_has_current(void)
 		return 0;
 	switch (state->mode) {
 	case SELECT_PID:
-		return selection_has_current_pid(state) && !stackd_current_is_daemon();
-	case SELECT_CGROUP:
-		return bpf_current_task_under_cgroup(&selected_cgroup, 0) == 1 &&
+		return (current_is_listed(state) || current_is_followed()) &&
 		       !current_is_tracer(state);
+	case SELECT_CGROUP:
+		return current_is_in_cgroups(state) && !current_is_tracer(state);
 	case SELECT_ALL:
 		return visible_pid(state) >= 0 && !current_is_tracer(state);
 	case SELECT_COMMAND:
@@ -133,7 +138,7 @@ static __always_inline int selection_has_current(void)
 	}
 }
 
-/* Never attached: stackctl runs it once, to learn its own ids as the kernel sees them. */
+/* Never attached: stackctl runs it, to learn its own ids and the time as the kernel sees them. */
 SEC("raw_tp")
 int selection_identify(void *ctx __attribute__((unused)))
 {
@@ -145,6 +150,7 @@ int selection_identify(void *ctx __attribute__((unused)))
 
 	if (!state)
 		return 0;
+	state->listed_ns = bpf_ktime_get_ns();
 	state->own_level = level;
 	state->own_namespace = (__u64)BPF_CORE_READ(upid, ns);
 	state->own_tgid = BPF_CORE_READ(task, tgid);
@@ -167,7 +173,7 @@ int follow_fork(struct bpf_raw_tracepoint_args *ctx)
 	struct task_struct *child = (struct task_struct *)ctx->args[1];
 	struct selection_state *state = selection_state();
 
-	if (state && is_leader(child) && current_is_followed())
+	if (state && is_leader(child) && (current_is_followed() || current_is_listed(state)))
 		follow(state, child);
 	return 0;
 }

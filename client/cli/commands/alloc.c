@@ -14,7 +14,7 @@
 #define MAX_PROBE_SITES (1 << 17)
 
 static const char help[] =
-	"Usage: stackctl alloc [OPTION...] --pid PID | --cgroup PATH | --all\n"
+	"Usage: stackctl alloc [OPTION...] TARGET\n"
 	"       stackctl alloc [OPTION...] -- COMMAND [ARGUMENT...]\n"
 	"\n"
 	"Adds up allocated bytes and objects by stack, from the USDT probes otel_memory:alloc and\n"
@@ -152,6 +152,7 @@ static void explain_gaps(void *context, struct sink *sink)
 	const struct alloc *alloc = context;
 	unsigned long long unseen = alloc->bpf->bss->unseen_programs;
 
+	(void)sink;
 	if (unseen)
 		say("nothing was seen for %llu program%s that had no probes and called no malloc() "
 		    "that could be found; a static program needs its symbols for that",
@@ -159,10 +160,6 @@ static void explain_gaps(void *context, struct sink *sink)
 	if (alloc->bpf->bss->untracked)
 		say("%llu blocks are missing from what is live: the kernel had no room for them",
 		    alloc->bpf->bss->untracked);
-	if (alloc->heap.preloads && !sink->summary.samples && !sink->summary.failed &&
-	    alloc->interval != 1)
-		say("no allocation was sampled; for a command that allocates little, lower "
-		    "--interval");
 }
 
 static struct bpf_object_skeleton *open_object(void *context, struct target *target)
@@ -209,11 +206,15 @@ int alloc_main(int argc, char **argv)
 	record_options_parse(&alloc.options, help, own, false, argc, argv);
 	if (record_options_finish(&alloc.options, total_formats) < 0)
 		return EXIT_USAGE;
-	if (alloc.interval && !alloc.options.command)
+	if (alloc.interval && !alloc.options.target.command)
 		return fail(EXIT_USAGE,
 			    "--interval needs a command; a running process took its own "
 			    "from $" SAMPLER_INTERVAL_VARIABLE " when it started");
 	source.totals.list_unfinished = alloc.live ? list_blocks : NULL;
+	source.if_empty.meaning = "made no allocation that was sampled";
+	source.if_empty.advice = alloc.options.target.command && alloc.interval != 1
+					 ? "for a command that allocates little, lower --interval"
+					 : "record for longer, while it is busy";
 	source.measure = alloc.live ? &unfreed : &allocated;
 	return record(&alloc.options, &source);
 }

@@ -10,11 +10,11 @@
 #define MIN_PROBABILITY 1e-6
 
 static const char help[] =
-	"Usage: stackctl offcpu [OPTION...] --pid PID | --cgroup PATH | --all\n"
+	"Usage: stackctl offcpu [OPTION...] TARGET\n"
 	"       stackctl offcpu [OPTION...] -- COMMAND [ARGUMENT...]\n"
 	"\n"
-	"Adds up the time that threads are blocked, by stack. A command's children are followed.\n"
-	"\n" TOTAL_FORMATS_HELP "\n"
+	"Adds up the time that threads are blocked, by stack.\n"
+	"\n" TARGET_HELP "\n" TOTAL_FORMATS_HELP "\n"
 	"Example:\n"
 	"  stackctl offcpu --min-duration 1ms --pid 4242 --duration 30 -o waits.html\n";
 
@@ -129,6 +129,8 @@ int offcpu_main(int argc, char **argv)
 	const struct source source = {
 		.activity = "timing waits",
 		.noun = "wait",
+		.if_empty = {"had no wait that was counted",
+			     "see what it runs with stackctl profile"},
 		.measure = &measure,
 		.context = &offcpu,
 		.open = open_object,

@@ -7,14 +7,13 @@
 
 #define DEFAULT_FREQUENCY 99 /* avoids lockstep with timers of 100 Hz */
 
-static const char help[] =
-	"Usage: stackctl profile [OPTION...] --pid PID | --cgroup PATH | --all\n"
-	"       stackctl profile [OPTION...] -- COMMAND [ARGUMENT...]\n"
-	"\n"
-	"Samples the stacks that use CPU time. A command's children are followed.\n"
-	"\n" TOTAL_FORMATS_HELP "\n"
-	"Example:\n"
-	"  stackctl profile --pid 4242 --duration 30 -o cpu.html\n";
+static const char help[] = "Usage: stackctl profile [OPTION...] TARGET\n"
+			   "       stackctl profile [OPTION...] -- COMMAND [ARGUMENT...]\n"
+			   "\n"
+			   "Samples the stacks that use CPU time.\n"
+			   "\n" TARGET_HELP "\n" TOTAL_FORMATS_HELP "\n"
+			   "Example:\n"
+			   "  stackctl profile --pid 4242 --duration 30 -o cpu.html\n";
 
 struct profile {
 	struct record_options options;
@@ -98,6 +97,8 @@ int profile_main(int argc, char **argv)
 	const struct source source = {
 		.activity = activity,
 		.noun = "sample",
+		.if_empty = {"used too little CPU time for a sample",
+			     "raise --frequency, or see where it waits with stackctl offcpu"},
 		.measure = &measure,
 		.context = &profile,
 		.open = open_object,

@@ -1,6 +1,8 @@
 /* `stackctl run`: gives another eBPF tool stackd's user stacks. */
 #include "client/cli/base/message.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/files/cgroups.h"
+#include "client/cli/record/options.h"
 #include "client/cli/record/preload.h"
 #include "client/cli/run/server.h"
 #include "client/cli/run/session.h"
@@ -19,13 +21,6 @@ static const char help[] =
 	"The processes that the tool probes are found and indexed ahead. Name any others, so that\n"
 	"each of their stacks has one row from the start.\n";
 
-static const char *option_pid(const char *text, void *field)
-{
-	uint32_t pid;
-
-	return option_count(text, &pid) ?: pid_list_add(field, (pid_t)pid) ? "fewer pids" : NULL;
-}
-
 static const char *option_cgroup(const char *text, void *field)
 {
 	struct run_options *options = field;
@@ -39,7 +34,7 @@ static const char *option_cgroup(const char *text, void *field)
 }
 
 static const struct option_spec option_specs[] = {
-	{"pid", 'p', "PID", "index this process and its descendants; may be repeated", option_pid,
+	{"pid", 'p', "PID[,PID]", "index these processes and their descendants", option_pids,
 	 offsetof(struct run_options, pids)},
 	{"cgroup", 0, "PATH", "index this cgroup v2 folder's processes; may be repeated",
 	 option_cgroup, 0},
@@ -51,19 +46,16 @@ static const struct option_spec option_specs[] = {
 /* Turns each cgroup into its folder. */
 static int check_targets(struct run_options *options)
 {
-	for (size_t i = 0; i < options->pids.count + options->cgroup_count; i++) {
-		CLEANUP(target_close) struct target target = {.pidfd = -1, .cgroup_fd = -1};
-		char **cgroup = i < options->cgroup_count ? &options->cgroups[i] : NULL;
-		int r = cgroup ? target_open_cgroup(&target, *cgroup)
-			       : target_open_process(&target,
-						     options->pids.pids[i - options->cgroup_count]);
+	CLEANUP(target_close) struct target target = {0};
+	int r = 0;
 
-		if (r < 0)
-			return r;
-		if (cgroup && !(*cgroup = strdup(target.cgroup_path)))
-			return fail_memory();
+	for (size_t i = 0; r == 0 && i < options->pids.count; i++)
+		r = target_add_process(&target, options->pids.pids[i]);
+	for (size_t i = 0; r == 0 && i < options->cgroup_count; i++) {
+		options->cgroups[i] = cgroup_at(options->cgroups[i]);
+		r = options->cgroups[i] ? 0 : -ENOENT;
 	}
-	return 0;
+	return r;
 }
 
 /* A caught call comes with a thread's id, which has to be its number in /proc too. */

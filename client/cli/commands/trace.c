@@ -6,11 +6,11 @@
 #include "stackctl_trace.skel.h"
 
 static const char help[] =
-	"Usage: stackctl trace PROBE [OPTION...] --pid PID | --cgroup PATH | --all\n"
+	"Usage: stackctl trace PROBE [OPTION...] TARGET\n"
 	"       stackctl trace PROBE [OPTION...] -- COMMAND [ARGUMENT...]\n"
 	"\n"
-	"Writes the stack at each hit of a probe. A command's children are followed.\n"
-	"\n"
+	"Writes the stack at each hit of a probe.\n"
+	"\n" TARGET_HELP "\n"
 	"Probes, where PATH may also be a name such as libc or bash:\n"
 	"  uprobe:PATH:FUNCTION[+OFFSET]  uprobe:PATH:ADDRESS  uretprobe:PATH:FUNCTION\n"
 	"  usdt:PATH:[PROVIDER:]NAME      tracepoint:GROUP:NAME  rawtracepoint:NAME\n"
@@ -25,7 +25,10 @@ static const char help[] =
 struct trace {
 	struct record_options options;
 	bool kernel;
+	const char *text; /* of the probe */
 	struct probe probe;
+	struct probe *others; /* in further files of that name, which other named processes have */
+	size_t other_count;
 	struct stackctl_trace_bpf *bpf;
 };
 
@@ -39,6 +42,9 @@ static const struct option_spec option_specs[] = {
 
 static void trace_free(struct trace *trace)
 {
+	while (trace->other_count)
+		probe_free(&trace->others[--trace->other_count]);
+	free(trace->others);
 	probe_free(&trace->probe);
 	stackctl_trace_bpf__destroy(trace->bpf);
 }
@@ -54,13 +60,55 @@ static struct bpf_program *program_for(const struct trace *trace)
 	return trace->bpf->progs.on_probe;
 }
 
+static int attach_probe(struct trace *trace, struct probe *probe, pid_t pid)
+{
+	return probe_attach(probe, program_for(trace), trace->bpf->maps.usdt_sites, pid);
+}
+
+/* The named processes may have different files for one name, as in two containers. */
+static struct probe *probe_for(struct trace *trace, pid_t pid)
+{
+	struct probe *probe = &trace->others[trace->other_count++];
+	struct file_scope scope = {0};
+
+	*probe = (struct probe){.value = trace->probe.value};
+	if (proc_folder(pid, scope.proc) < 0)
+		return &trace->probe;
+	if (probe_spec_parse(trace->text, &probe->spec) < 0 || probe_resolve(probe, &scope) < 0)
+		return NULL;
+	for (struct probe *earlier = trace->others; earlier < probe; earlier++)
+		if (elf_file_is_same(&earlier->file, &probe->file))
+			return earlier;
+	return elf_file_is_same(&trace->probe.file, &probe->file) ? &trace->probe : probe;
+}
+
+/* The kernel can confine a uprobe to one process, but not to its future children. */
 static int attach(void *context, const struct target *target)
 {
 	struct trace *trace = context;
+	const struct pid_list *named = &target->options->pids;
+	int r = 0;
 
-	/* The kernel can confine a uprobe to one process, but not to its future children. */
-	return probe_attach(&trace->probe, program_for(trace), trace->bpf->maps.usdt_sites,
-			    target->mode == SELECT_PID ? target->pid : -1);
+	if (!trace->probe.file.is_open || !named->count)
+		return attach_probe(trace, &trace->probe, -1);
+	trace->others = calloc(named->count, sizeof(*trace->others));
+	if (!trace->others)
+		return fail_memory();
+	if (!target_is_closed(target) && strstr(last_component(trace->probe.file.path), ".so"))
+		say("every process that maps %s pays for the probe, so that no descendant is "
+		    "missed; "
+		    "--no-children spares the others",
+		    trace->probe.file.path);
+	for (size_t i = 0; r == 0 && i < named->count; i++) {
+		struct probe *probe = i ? probe_for(trace, named->pids[i]) : &trace->probe;
+
+		if (!probe)
+			return -ENOENT;
+		if (target_is_closed(target) || !probe->links.count)
+			r = attach_probe(trace, probe,
+					 target_is_closed(target) ? named->pids[i] : -1);
+	}
+	return r;
 }
 
 static void convert(void *context, const struct total *total, int64_t *values)
@@ -111,6 +159,7 @@ int trace_main(int argc, char **argv)
 	struct source source = {
 		.activity = activity,
 		.noun = "event",
+		.if_empty = {"never hit the probe", "see what it runs with stackctl profile"},
 		.measure = &measure,
 		.context = &trace,
 		.open = open_object,
@@ -129,6 +178,7 @@ int trace_main(int argc, char **argv)
 		measure.columns[1] = (struct column){"value", UNIT_COUNT};
 		measure.main_column = 1;
 	}
+	trace.text = probe;
 	source.streams = !trace.options.format->finish;
 	source.max_delay_ns =
 		fires_outside_locks(&trace.probe.spec) ? BRAKE_IN_THREAD_NS : BRAKE_IN_KERNEL_NS;

@@ -11,6 +11,8 @@
 #define MAX_TRIGGER_CPU_TIME CLOCKS_PER_SEC
 #define LOOKUP_MS 60000
 
+static const struct target no_target;
+
 struct attempt {
 	struct trial *trial;
 	struct stackctl_doctor_bpf *bpf;
@@ -77,11 +79,11 @@ static int load_and_attach(struct attempt *attempt)
 	r = kind_prepare(kind, attempt->attachment.program);
 	if (r < 0)
 		return load_fails(attempt, r);
-	selection_prepare(attempt->bpf->obj, SELECT_PID);
+	selection_prepare(attempt->bpf->obj, &no_target);
 	if (stackd_prepare(attempt->bpf->obj) < 0)
 		return give_up(attempt, "%s", stackd_last_error());
 	r = stackctl_doctor_bpf__load(attempt->bpf)
-		    ?: selection_open(&attempt->selection, attempt->bpf->obj, -1);
+		    ?: selection_open(&attempt->selection, attempt->bpf->obj, &no_target);
 	if (r < 0)
 		return load_fails(attempt, r);
 	r = kind->attach(&attempt->attachment);

@@ -56,6 +56,15 @@ int elf_file_open(struct elf_file *file, int root_fd, const char *path)
 	return 0;
 }
 
+bool elf_file_is_same(const struct elf_file *a, const struct elf_file *b)
+{
+	struct stat first, second;
+
+	return a->is_open && b->is_open && fstat(a->fd, &first) == 0 &&
+	       fstat(b->fd, &second) == 0 && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
 void elf_file_close(struct elf_file *file)
 {
 	if (file->is_open)

@@ -16,6 +16,7 @@ struct elf_file {
  * Gives -ENOEXEC for anything but a regular ELF file for this machine.
  */
 int elf_file_open(struct elf_file *file, int root_fd, const char *path);
+bool elf_file_is_same(const struct elf_file *a, const struct elf_file *b);
 void elf_file_close(struct elf_file *file);
 
 /* The same way of opening, for a regular file of any content. Returns a descriptor. */

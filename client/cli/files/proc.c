@@ -87,23 +87,63 @@ int pid_list_add(struct pid_list *list, pid_t pid)
 	return 0;
 }
 
+bool pid_list_has(const struct pid_list *list, pid_t pid)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (list->pids[i] == pid)
+			return true;
+	return false;
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+	return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+void pid_list_tidy(struct pid_list *list, pid_t unwanted)
+{
+	size_t kept = 0;
+
+	if (list->count)
+		qsort(list->pids, list->count, sizeof(*list->pids), compare_pids);
+	for (size_t i = 0; i < list->count; i++)
+		if (list->pids[i] != unwanted && (!kept || list->pids[kept - 1] != list->pids[i]))
+			list->pids[kept++] = list->pids[i];
+	list->count = kept;
+}
+
 /* NSpid has a task's id in each namespace, from that of /proc inwards. */
-int pid_list_processes(struct pid_list *list)
+static int own_depth(void)
 {
 	uint64_t ids[MAX_NAMESPACES];
-	int depth = read_field("/proc/self/status", "NSpid:", ids, MAX_NAMESPACES) ?: 1;
+
+	return read_field("/proc/self/status", "NSpid:", ids, MAX_NAMESPACES) ?: 1;
+}
+
+/* The id of the process that has a number in /proc, or 0 if it has none at this depth. */
+static pid_t pid_at_depth(pid_t number, int depth)
+{
+	char path[PROC_FOLDER_SIZE + sizeof("/status")];
+	uint64_t ids[MAX_NAMESPACES];
+
+	if (depth == 1)
+		return number;
+	snprintf(path, sizeof(path), "/proc/%d/status", number);
+	return read_field(path, "NSpid:", ids, depth) == depth ? (pid_t)ids[depth - 1] : 0;
+}
+
+int pid_list_processes(struct pid_list *list)
+{
 	CLEANUP(closedirp) DIR *listing = opendir("/proc");
+	int r = listing ? 0 : -errno, depth = own_depth();
 	struct dirent *entry;
-	char path[PATH_MAX];
-	int r = listing ? 0 : -errno;
 
 	while (listing && r == 0 && (entry = readdir(listing))) {
-		if (!isdigit((unsigned char)entry->d_name[0]))
-			continue;
-		ids[0] = strtoull(entry->d_name, NULL, 10);
-		snprintf(path, sizeof(path), "/proc/%s/status", entry->d_name);
-		if (depth == 1 || read_field(path, "NSpid:", ids, depth) == depth)
-			r = pid_list_add(list, (pid_t)ids[depth - 1]);
+		pid_t pid = isdigit((unsigned char)entry->d_name[0])
+				    ? pid_at_depth((pid_t)strtol(entry->d_name, NULL, 10), depth)
+				    : 0;
+
+		r = pid ? pid_list_add(list, pid) : 0;
 	}
 	return r;
 }
@@ -134,6 +174,23 @@ int pid_list_children(struct pid_list *list, pid_t pid)
 	glob(pattern, GLOB_NOSORT, NULL, &files);
 	for (size_t i = 0; r == 0 && i < files.gl_pathc; i++)
 		r = add_members(list, files.gl_pathv[i], ' ');
+	return r;
+}
+
+int pid_list_descendants(struct pid_list *list, pid_t pid)
+{
+	CLEANUP(pid_list_free) struct pid_list numbers = {0};
+	char folder[PROC_FOLDER_SIZE];
+	int depth = own_depth(), r;
+
+	if (proc_folder(pid, folder) < 0)
+		return 0;
+	r = pid_list_children(&numbers, (pid_t)strtol(last_component(folder), NULL, 10));
+	for (size_t i = 0; r == 0 && i < numbers.count; i++) {
+		pid = pid_at_depth(numbers.pids[i], depth);
+		if (pid && pid != getpid())
+			r = pid_list_add(list, pid) ?: pid_list_children(&numbers, numbers.pids[i]);
+	}
 	return r;
 }
 

@@ -26,7 +26,14 @@ struct pid_list {
 };
 
 int pid_list_add(struct pid_list *list, pid_t pid);
+bool pid_list_has(const struct pid_list *list, pid_t pid);
 int pid_list_processes(struct pid_list *list);
+
+/* Leaves out stackctl, and what that has started. */
+int pid_list_descendants(struct pid_list *list, pid_t pid);
+
+/* Sorts the list, and drops what it repeats and `unwanted`. */
+void pid_list_tidy(struct pid_list *list, pid_t unwanted);
 
 /* This one goes by the numbers in /proc. */
 int pid_list_children(struct pid_list *list, pid_t pid);

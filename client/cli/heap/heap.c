@@ -149,7 +149,7 @@ static void attach_to_members(struct heap *heap, const struct pid_list *members)
 		char proc[PROC_FOLDER_SIZE];
 		pid_t pid = members->pids[i];
 
-		if (pid == getpid() || proc_folder(pid, proc) < 0 || !proc_has_program(proc) ||
+		if (proc_folder(pid, proc) < 0 || !proc_has_program(proc) ||
 		    heap_probes_scan(&heap->probes, proc))
 			continue;
 		if (trap(heap, pid, proc))
@@ -179,15 +179,10 @@ static int attach_to_target(struct heap *heap)
 
 	if (target->mode == SELECT_COMMAND)
 		return attach_to_command(heap);
-	if (target->mode == SELECT_PID)
-		r = pid_list_add(&heap->changed, target->pid);
-	else if (target->mode == SELECT_CGROUP)
-		r = pid_list_cgroup(&heap->changed, target->cgroup_path);
-	else
-		r = pid_list_processes(&heap->changed);
+	r = target_list_processes(target, &heap->changed);
 	if (r < 0)
-		return fail(r, "can't list the processes: %s", strerror(-r));
-	if (target->mode == SELECT_PID)
+		return r;
+	if (target->mode == SELECT_PID && heap->changed.count <= 1)
 		return attach_to_process(heap);
 	attach_to_members(heap, &heap->changed);
 	return 0;
@@ -240,7 +235,7 @@ int heap_attach(struct heap *heap, const struct bpf_object *object, const struct
 	if (target->mode == SELECT_COMMAND)
 		heap->probes.on_start = program(object, "on_sampler_start");
 	heap->probes.usdt_sites = bpf_object__find_map_by_name(object, "usdt_sites");
-	heap->probes.pid = target->mode == SELECT_PID ? target->pid : -1;
+	heap->probes.pid = target_is_closed(target) && target->pidfd_count == 1 ? target->pid : -1;
 	heap->uprobes.on_call = program(object, "on_call");
 	heap->uprobes.on_return = program(object, "on_return");
 	heap->uprobes.on_free = live ? program(object, "on_free_call") : NULL;

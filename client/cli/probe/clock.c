@@ -68,7 +68,7 @@ int cpu_clock_attach(struct cpu_clock *clock, const struct bpf_program *program,
 		     const struct target *target)
 {
 	int fd = bpf_program__fd(program);
-	int r = add_cpus(clock, fd, target->cgroup_fd);
+	int r = add_cpus(clock, fd, target->cgroup_count == 1 ? target->cgroups->fd : -1);
 
 	/* The kernel's perf_event controller is left out, or belongs to cgroup v1. */
 	if (target->mode == SELECT_CGROUP && (r == -ENOENT || r == -EINVAL)) {

@@ -168,20 +168,21 @@ int probe_attach(struct probe *probe, const struct bpf_program *program,
 	struct site_options options = {pid, probe->spec.on_return,
 				       .usdt_sites =
 					       probe_has_usdt_value(probe) ? usdt_sites : NULL};
-	size_t count = probe->sites.count ?: 1;
+	size_t count = probe->sites.count ?: 1, attached = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		int r = link_list_add(&probe->links, attach_one(probe, i, program, options));
 
 		if (r < 0 && r != -ENOTSUPP)
 			return explain_attach_error(probe, -r);
+		attached += r == 0;
 	}
-	if (!probe->links.count)
+	if (!attached)
 		return explain_attach_error(probe, ENOTSUPP);
-	if (probe->links.count < count)
+	if (attached < count)
 		say("the kernel can't probe the instruction at %zu of the %zu sites, so hits there "
 		    "are missed",
-		    count - probe->links.count, count);
+		    count - attached, count);
 	return 0;
 }
 

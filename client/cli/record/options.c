@@ -17,10 +17,6 @@ static const char *option_label(const char *text, void *field)
 }
 
 static const struct option_spec record_option_specs[] = {
-	{"pid", 'p', "PID", "this process, with its threads", option_count, FIELD(pid)},
-	{"cgroup", 0, "PATH", "the processes in this cgroup v2 folder and below it", option_string,
-	 FIELD(cgroup)},
-	{"all", 'a', NULL, "every process in this pid namespace", option_flag, FIELD(all)},
 	{"duration", 'd', "TIME", "stop after TIME: seconds, or a number with ms, s, m or h",
 	 option_duration, FIELD(duration_ns)},
 	{"format", 'f', "FORMAT", "how to write (default: by the ending of FILE)", option_string,
@@ -40,12 +36,8 @@ static const struct option_spec record_option_specs[] = {
 
 int record_options_finish(struct record_options *options, const struct format *const *formats)
 {
-	int targets = !!options->pid + !!options->cgroup + options->all + !!options->command;
-
-	if (targets != 1)
-		return fail(-EINVAL,
-			    "%s: give one of --pid PID, --cgroup PATH, --all or -- COMMAND",
-			    targets ? "more than one target" : "no target");
+	if (target_options_check(&options->target, true) < 0)
+		return -EINVAL;
 	options->labels |= options->label_filter.count > 0;
 	options->max_stacks = options->max_stacks ?: DEFAULT_MAX_STACKS;
 	if (options->output && streq(options->output, "-"))
@@ -59,6 +51,7 @@ const char *record_options_parse(struct record_options *options, const char *hel
 				 struct option_group own, bool takes_word, int argc, char **argv)
 {
 	const struct option_group groups[] = {
+		{target_option_specs, &options->target},
 		{record_option_specs, options},
 		own,
 		{common_option_specs, &options->common},
@@ -67,6 +60,6 @@ const char *record_options_parse(struct record_options *options, const char *hel
 	struct usage usage = {argv[0], help, groups, takes_word, .takes_command = true};
 	struct operands operands = options_parse(&usage, argc, argv);
 
-	options->command = operands.command;
+	options->target.command = operands.command;
 	return operands.word;
 }

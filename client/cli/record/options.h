@@ -3,17 +3,13 @@
 
 #include "client/cli/base/options.h"
 #include "client/cli/output/format.h"
+#include "client/cli/record/target_options.h"
 
 #define DEFAULT_MAX_STACKS 131072
 
 struct record_options {
 	struct common_options common;
-
-	/* The target: exactly one is set. */
-	uint32_t pid;
-	const char *cgroup;
-	bool all;
-	char **command;
+	struct target_options target;
 
 	const char *format_name;
 	const struct format *format;

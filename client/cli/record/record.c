@@ -60,13 +60,12 @@ static int load(struct recording *recording)
 	struct brake *brake = &recording->sink.brake;
 	int r;
 
-	selection_prepare(*skeleton->obj, recording->target->mode);
+	selection_prepare(*skeleton->obj, recording->target);
 	if (recording->target->mode == SELECT_COMMAND)
 		hold_prepare(*skeleton->obj);
 	load_failure_reset();
 	r = bpf_object__load_skeleton(skeleton)
-		    ?: selection_open(&recording->selection, *skeleton->obj,
-				      recording->target->cgroup_fd);
+		    ?: selection_open(&recording->selection, *skeleton->obj, recording->target);
 	r = r ?: totals_open(&recording->totals, *skeleton->obj);
 	if (r < 0)
 		return fail(r, "can't load the BPF programs: %s", load_failure_text(r));
@@ -221,7 +220,7 @@ static int gather(struct recording *recording)
 	uint64_t now = now_ns(), next_progress = now;
 	uint64_t deadline = recording->deadline_ns;
 	struct pollfd watched[] = {
-		{.fd = recording->target->pidfd, .events = POLLIN},
+		{.fd = target_next_pidfd(recording->target), .events = POLLIN},
 		{.fd = recording->signal_fd, .events = POLLIN},
 		{.fd = stackd_fd(recording->connection.session), .events = POLLIN},
 		{.fd = source->descriptor ? source->descriptor(source->context) : -1,
@@ -232,13 +231,17 @@ static int gather(struct recording *recording)
 	progress_begin(&recording->progress, shares_terminal(recording));
 	if (source->on_ready)
 		source->on_ready(source->context);
+	if (recording->target->pidfd_count && watched[0].fd < 0)
+		deadline = now;
 	for (; now < deadline && r == 0 && !recording->sink.error && !recording->signal.ssi_signo;
 	     now = now_ns()) {
 		uint64_t left_ms = (deadline - now) / NS_PER_MS + 1;
 		int tick_ms = totals_are_filling(&recording->totals) ? SHORT_TICK_MS : TICK_MS;
 
 		poll(watched, ARRAY_SIZE(watched), (int)MIN(left_ms, (uint64_t)tick_ms));
-		if (watched[0].revents || watched[1].revents)
+		if (watched[0].revents)
+			watched[0].fd = target_next_pidfd(recording->target);
+		if ((watched[0].revents && watched[0].fd < 0) || watched[1].revents)
 			break;
 		if (watched[3].revents && source->on_ready)
 			source->on_ready(source->context);
@@ -333,7 +336,7 @@ uint64_t record_stack_flags(const struct record_options *options, bool with_kern
 
 int record(const struct record_options *options, const struct source *source)
 {
-	CLEANUP(target_close) struct target target = {.pidfd = -1, .cgroup_fd = -1};
+	CLEANUP(target_close) struct target target = {0};
 	CLEANUP(recording_free)
 	struct recording recording = {
 		.options = options,
@@ -352,7 +355,7 @@ int record(const struct record_options *options, const struct source *source)
 	start_clock(&recording);
 	stall_watch(on_stall, &recording);
 	/* A command that can't be run gives the shell's 126 or 127. */
-	if (target_open(&target, options) < 0)
+	if (target_open(&target, &options->target) < 0)
 		return target.child.exit_status ?: EXIT_FAILURE;
 	recording.skeleton = source->open(source->context, &target);
 	if (!recording.skeleton || start(&recording) < 0)
@@ -365,6 +368,8 @@ int record(const struct record_options *options, const struct source *source)
 	r = r ?: totals_stop(&recording.totals) ?: drain(&recording);
 	r = finish_output(&recording) ?: r;
 	connection_close(&recording.connection);
+	if (r == 0)
+		empty_explain(&recording.sink, &target, source->if_empty);
 	if (target.mode == SELECT_COMMAND)
 		status = end_command(&recording);
 	refusals_say(&recording.sink.refusals);

@@ -7,12 +7,13 @@
 #include <bpf/libbpf.h>
 
 #include "client/cli/base/message.h"
-#include "client/cli/record/target.h"
+#include "client/cli/record/empty.h"
 #include "client/cli/record/totals.h"
 
 struct source {
 	const char *activity; /* as in "tracing kprobe:vfs_read" */
 	const char *noun;     /* what one sample is called */
+	struct if_empty if_empty;
 	const struct measure *measure;
 	void *context;
 	/*

@@ -1,8 +1,8 @@
 /* Tells an object that includes bpf/selection.bpf.h which processes to take: none at first. */
 #pragma once
 
-#include "client/cli/bpf/selection.h"
 #include "client/cli/probe/sites.h"
+#include "client/cli/record/target.h"
 
 struct selection {
 	volatile struct selection_state *state; /* the map's value, mapped */
@@ -13,10 +13,11 @@ struct selection {
 uint32_t selection_max_tasks(void);
 
 /* Before the load. */
-void selection_prepare(struct bpf_object *object, enum selection_mode mode);
+void selection_prepare(struct bpf_object *object, const struct target *target);
 
-/* After the load. `cgroup_fd` counts only for SELECT_CGROUP. Prints nothing. */
-int selection_open(struct selection *selection, struct bpf_object *object, int cgroup_fd);
+/* After the load. Prints nothing, unless the processes can't be listed. */
+int selection_open(struct selection *selection, struct bpf_object *object,
+		   const struct target *target);
 
 /* Takes effect at once on all CPUs, so SELECT_NONE stops a recording faster than detaching does. */
 void selection_set(struct selection *selection, enum selection_mode mode, pid_t pid);

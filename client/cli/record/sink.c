@@ -31,9 +31,13 @@ static bool has_label(const struct stack *stack, const char *wanted)
 /* A lost stack may have had the wanted labels, so it stays. */
 static void add(struct sink *sink, const struct sample *sample)
 {
-	for (size_t i = 0; sample->stack && i < sink->options->label_filter.count; i++)
-		if (!has_label(sample->stack, sink->options->label_filter.wanted[i]))
+	for (size_t i = 0; sample->stack && i < sink->options->label_filter.count; i++) {
+		if (!has_label(sample->stack, sink->options->label_filter.wanted[i])) {
+			sink->filtered_out = true;
 			return;
+		}
+	}
+	sink->has_samples = true;
 	if (sink->error) {
 		sink->output.unwritten += sink->output.file.streams;
 		return;

@@ -24,7 +24,8 @@ struct sink {
 	uint64_t events; /* that were passed on, or counted as lost */
 	uint64_t last_event_ns;
 	uint64_t started_ns;
-	int error; /* the first one; nothing is written after it */
+	bool has_samples, filtered_out; /* any has passed --label, or has not */
+	int error;			/* the first one; nothing is written after it */
 };
 
 /*

@@ -153,7 +153,7 @@ void summary_write(const struct summary *summary, const char *noun, FILE *out)
 	fputs("; ", out);
 	write_failed_calls(out, &summary->counters);
 	if (summary->unfollowed)
-		fprintf(out, "; %" PRIu64 " of the command's processes not followed (too many)",
+		fprintf(out, "; %" PRIu64 " of the target's processes not followed (too many)",
 			summary->unfollowed);
 	fputc('\n', out);
 }

@@ -1,9 +1,7 @@
 #include "client/cli/record/target.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <poll.h>
-#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
 
@@ -16,10 +14,15 @@
 
 static int open_pidfd(struct target *target, pid_t pid)
 {
-	target->pid = pid;
-	target->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-	if (target->pidfd >= 0)
-		return 0;
+	int *pidfds = reallocarray(target->pidfds, target->pidfd_count + 1, sizeof(*pidfds));
+
+	if (!pidfds)
+		return fail_memory();
+	target->pid = target->pid ?: pid;
+	target->pidfds = pidfds;
+	pidfds[target->pidfd_count] = (int)syscall(SYS_pidfd_open, pid, 0);
+	if (pidfds[target->pidfd_count] >= 0)
+		return pidfds[target->pidfd_count++];
 	if (errno == ESRCH)
 		return fail_errno("there is no process %d in this pid namespace", pid);
 	if (errno == EINVAL || errno == ENOENT)
@@ -28,39 +31,34 @@ static int open_pidfd(struct target *target, pid_t pid)
 	return fail_errno("can't open process %d: %m", pid);
 }
 
-int target_open_process(struct target *target, pid_t pid)
+static bool has_ended(int pidfd, int timeout_ms)
 {
-	int r = open_pidfd(target, pid);
+	return poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, timeout_ms) > 0;
+}
 
-	if (r < 0)
-		return r;
+int target_add_process(struct target *target, pid_t pid)
+{
+	int pidfd = open_pidfd(target, pid);
+
+	if (pidfd < 0)
+		return pidfd;
 	if (pid == getpid())
 		return fail(-EINVAL, "%d is stackctl itself; give another process", pid);
-	if (proc_folder(pid, target->files.proc) < 0 || target_has_ended(target, 0))
+	if (proc_folder(target->pid, target->files.proc) < 0 || has_ended(pidfd, 0))
 		return fail(-ESRCH, "process %d has already exited", pid);
 	return 0;
 }
 
-/* Takes a folder, or a path as /proc/PID/cgroup and systemctl print it. */
-int target_open_cgroup(struct target *target, const char *path)
+static int add_cgroup(struct target *target, struct cgroup_option option)
 {
-	static const char *const mounts[] = {"", "/sys/fs/cgroup/", "/sys/fs/cgroup/unified/"};
+	struct target_cgroup *cgroup = &target->cgroups[target->cgroup_count];
 
-	for (size_t i = 0; i < ARRAY_SIZE(mounts); i++) {
-		CLEANUP(closep) int fd = -1;
-		struct statfs filesystem;
-
-		snprintf(target->cgroup_path, sizeof(target->cgroup_path), "%s%s", mounts[i], path);
-		fd = open(target->cgroup_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		if (fd >= 0 && fstatfs(fd, &filesystem) == 0 &&
-		    filesystem.f_type == CGROUP2_SUPER_MAGIC) {
-			target->cgroup_fd = TAKE_FD(fd);
-			return 0;
-		}
-	}
-	return fail(-ENOENT,
-		    "%s is not a cgroup v2 folder; give one such as /sys/fs/cgroup/system.slice",
-		    path);
+	cgroup->path = option.find(option.text);
+	if (!cgroup->path)
+		return -ENOENT;
+	target->cgroup_count++;
+	cgroup->fd = open(cgroup->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return cgroup->fd < 0 ? fail_errno("can't open %s: %m", cgroup->path) : 0;
 }
 
 /* Each probe site may take one. The command gets the old limit back. */
@@ -81,26 +79,24 @@ int target_check_machine(struct rlimit *open_files)
 	return problem ? fail(-EPERM, "%s", problem) : 0;
 }
 
-int target_open(struct target *target, const struct record_options *options)
+int target_open(struct target *target, const struct target_options *options)
 {
-	if (target_check_machine(&target->child.open_files) < 0)
-		return -EPERM;
-	if (options->pid) {
-		target->mode = SELECT_PID;
-		return target_open_process(target, (pid_t)options->pid);
-	}
-	if (options->cgroup) {
-		target->mode = SELECT_CGROUP;
-		return target_open_cgroup(target, options->cgroup);
-	}
-	if (options->command) {
-		target->mode = SELECT_COMMAND;
-		if (child_find(&target->child, options->command) < 0)
-			return -ENOEXEC;
-		needed_add(&target->files.needed, target->child.path);
-		return 0;
-	}
-	target->mode = SELECT_ALL;
+	int r = target_check_machine(&target->child.open_files);
+
+	target->options = options;
+	target->mode = options->pids.count     ? SELECT_PID
+		       : options->cgroup_count ? SELECT_CGROUP
+		       : options->command      ? SELECT_COMMAND
+					       : SELECT_ALL;
+	for (size_t i = 0; r == 0 && i < options->pids.count; i++)
+		r = target_add_process(target, options->pids.pids[i]);
+	for (size_t i = 0; r == 0 && i < options->cgroup_count; i++)
+		r = add_cgroup(target, options->cgroups[i]);
+	if (r < 0 || !options->command)
+		return r;
+	if (child_find(&target->child, options->command) < 0)
+		return -ENOEXEC;
+	needed_add(&target->files.needed, target->child.path);
 	return 0;
 }
 
@@ -110,31 +106,69 @@ int target_prepare(struct target *target)
 		return 0;
 	/* Tables belong to a file's content, so they are still there after the child's exec. */
 	needed_map_code(&target->files.needed);
-	return child_fork(&target->child) ?: open_pidfd(target, target->child.pid);
+	if (child_fork(&target->child) < 0 || open_pidfd(target, target->child.pid) < 0)
+		return -ECHILD;
+	return 0;
 }
 
 int target_watch(const struct target *target, struct stackd *session)
 {
-	int r = 0;
+	const struct pid_list *named = &target->options->pids;
+	int r = target->mode == SELECT_COMMAND ? stackd_watch_pid(session, target->pid) : 0;
 
-	if (target->pid)
-		r = stackd_watch_pid(session, target->pid);
-	else if (target->mode == SELECT_CGROUP)
-		r = stackd_watch_cgroup(session, target->cgroup_path);
+	for (size_t i = 0; r == 0 && i < named->count; i++) {
+		r = stackd_watch_pid(session, named->pids[i]);
+		/* The others are still worth recording. */
+		r = named->count > 1 && has_ended(target->pidfds[i], 0) ? 0 : r;
+	}
+	for (size_t i = 0; r == 0 && i < target->cgroup_count; i++)
+		r = stackd_watch_cgroup(session, target->cgroups[i].path);
 	return r < 0 ? fail(r, "%s", stackd_last_error()) : 0;
+}
+
+int target_list_processes(const struct target *target, struct pid_list *out)
+{
+	int r = target->mode == SELECT_ALL ? pid_list_processes(out) : 0;
+
+	for (size_t i = 0; r == 0 && i < target->pidfd_count; i++) {
+		pid_t pid = i ? target->options->pids.pids[i] : target->pid;
+
+		if (!has_ended(target->pidfds[i], 0))
+			r = pid_list_add(out, pid)
+				    ?: target_is_closed(target) ? 0
+								: pid_list_descendants(out, pid);
+	}
+	for (size_t i = 0; r == 0 && i < target->cgroup_count; i++)
+		r = pid_list_cgroup(out, target->cgroups[i].path);
+	pid_list_tidy(out, getpid());
+	return r < 0 ? fail(r, "can't list the processes: %s", strerror(-r)) : 0;
+}
+
+int target_next_pidfd(const struct target *target)
+{
+	for (size_t i = 0; i < target->pidfd_count; i++)
+		if (!has_ended(target->pidfds[i], 0))
+			return target->pidfds[i];
+	return -1;
 }
 
 bool target_has_ended(const struct target *target, int timeout_ms)
 {
-	struct pollfd process = {.fd = target->pidfd, .events = POLLIN};
+	int pidfd = target_next_pidfd(target);
 
-	return poll(&process, 1, timeout_ms) > 0;
+	return target->pidfd_count &&
+	       (pidfd < 0 || (has_ended(pidfd, timeout_ms) && target_next_pidfd(target) < 0));
 }
 
 void target_close(struct target *target)
 {
-	closep(&target->pidfd);
-	closep(&target->cgroup_fd);
+	while (target->pidfd_count)
+		close(target->pidfds[--target->pidfd_count]);
+	free(TAKE_PTR(target->pidfds));
+	for (; target->cgroup_count; target->cgroup_count--) {
+		closep(&target->cgroups[target->cgroup_count - 1].fd);
+		free(target->cgroups[target->cgroup_count - 1].path);
+	}
 	child_free(&target->child);
 	needed_free(&target->files.needed);
 }

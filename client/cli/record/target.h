@@ -1,28 +1,34 @@
-/* The processes to record: one, a cgroup, all, or a command with its descendants. */
+/* The processes to record: some with their descendants, some cgroups, all, or a command. */
 #pragma once
 
-#include "client/cli/bpf/selection.h"
+#include <stackd/stackd.h>
+
 #include "client/cli/files/locate.h"
 #include "client/cli/record/child.h"
-#include "client/cli/record/options.h"
+#include "client/cli/record/target_options.h"
 
+/* It starts as zeros. */
 struct target {
 	enum selection_mode mode;
-	pid_t pid; /* of the process, or of the command once it is forked */
-	int pidfd;
-	int cgroup_fd;
-	char cgroup_path[PATH_MAX];
+	const struct target_options *options;
+	pid_t pid;   /* of the first process, or of the command once it is forked */
+	int *pidfds; /* of the processes that were named, or of the command */
+	size_t pidfd_count;
+	struct target_cgroup {
+		char *path;
+		int fd;
+	} cgroups[MAX_CGROUPS];
+	size_t cgroup_count;
 	struct child child;
 	struct file_scope files;
 };
 
 /* Checks that we may trace, and that the target exists. */
-int target_open(struct target *target, const struct record_options *options);
+int target_open(struct target *target, const struct target_options *options);
 
 /* Its parts. The first raises the limit on open files, and gives the old one. */
 int target_check_machine(struct rlimit *open_files);
-int target_open_process(struct target *target, pid_t pid);
-int target_open_cgroup(struct target *target, const char *path);
+int target_add_process(struct target *target, pid_t pid);
 
 /* Forks the command, if there is one, with `files.needed` mapped so that watching indexes them. */
 int target_prepare(struct target *target);
@@ -30,7 +36,20 @@ int target_prepare(struct target *target);
 /* Returns once the daemon has indexed the target. */
 int target_watch(const struct target *target, struct stackd *session);
 
-/* Whether the process or the command has ended, or does within `timeout_ms`. */
+/* Whether it is only the processes that were named, so that probes can be set in those alone. */
+static inline bool target_is_closed(const struct target *target)
+{
+	return target->mode == SELECT_PID && target->options->no_children;
+}
+
+/* Fills an empty list with its present processes, in order and without stackctl. Reports a failure.
+ */
+int target_list_processes(const struct target *target, struct pid_list *out);
+
+/* A descriptor that is readable once one more of `pidfds` has ended. -1 if none is left. */
+int target_next_pidfd(const struct target *target);
+
+/* Whether the command or all named processes have ended. Waits up to `timeout_ms` for the next. */
 bool target_has_ended(const struct target *target, int timeout_ms);
 
 void target_close(struct target *target);
