@@ -1,12 +1,11 @@
 /* Copies the current thread's chain of Python frames into the capture, as layout.h describes. */
 #pragma once
 
+#include "bpf/runtimes/python/chains.h"
 #include "bpf/runtimes/python/code.h"
 
 /* From 3.14 a frame's reference to its code has flags in these bits. */
 #define PYTHON_REFERENCE_FLAGS 3ULL
-
-#define PYTHON_CFRAME_SIZE 24
 
 enum python_frame_kind {
 	PYTHON_FRAME_UNREADABLE,
@@ -19,14 +18,14 @@ enum python_frame_kind {
 static __always_inline int python_read_frame(struct python_work *work,
 					     const struct python_info *info)
 {
-	const __u8 *frame = interpreter_view(&work->shared, INTERPRETER_KIND_FRAME, work->frame,
+	const __u8 *frame = interpreter_view(&work->shared, INTERPRETER_KIND_FRAME, work->chain.frame,
 					     PYTHON_STRUCT_SIZE);
 	const struct python_layout *layout = &info->layout;
 	__u64 code;
 
 	if (!frame)
 		return PYTHON_FRAME_UNREADABLE;
-	work->frame = INTERPRETER_FIELD(__u64, frame, layout->frame_previous);
+	work->chain.frame = INTERPRETER_FIELD(__u64, frame, layout->frame_previous);
 	if (layout->entry_owner &&
 	    INTERPRETER_FIELD(__u8, frame, layout->frame_owner) >= layout->entry_owner)
 		return PYTHON_FRAME_ENTRY;
@@ -71,15 +70,6 @@ static __always_inline bool python_add_frame(struct collection *collection,
 				     python_detail(work, &info->layout));
 }
 
-static __always_inline void python_read_cframe(struct python_work *work,
-					       const struct python_layout *layout, __u64 address)
-{
-	read_user(work->copy, PYTHON_CFRAME_SIZE, address);
-	work->cframe = address;
-	work->cframe_frame = INTERPRETER_FIELD(__u64, work->copy, layout->cframe_frame);
-	work->outer_cframe = INTERPRETER_FIELD(__u64, work->copy, layout->cframe_previous);
-}
-
 /* Returns false if the capture is full. */
 GLOBAL_SUBPROG int python_begin_group(struct collection *collection, struct python_work *work,
 				      const struct python_info *info)
@@ -89,8 +79,8 @@ GLOBAL_SUBPROG int python_begin_group(struct collection *collection, struct pyth
 	if (!collection || !work || !info)
 		return false;
 	if (info->layout.minor == 11) {
-		address = work->cframe;
-		python_read_cframe(work, &info->layout, work->outer_cframe);
+		address = work->chain.cframe;
+		python_read_cframe(work, &info->layout, work->chain.outer_cframe);
 	}
 	return interpreter_begin_group(collection, &work->shared, RUNTIME_NUMBER_python, address);
 }
@@ -101,14 +91,17 @@ static __always_inline __u32 python_follow(const struct python_loop *loop)
 	struct collection *collection = loop->collection;
 	const struct python_info *info = loop->info;
 	struct python_work *work = loop->work;
-	__u64 address = work->frame;
+	__u64 address;
 	int kind;
 
+	if (!work->shared.in_group && work->chain_count > 1)
+		python_switch_chain(work, info);
+	address = work->chain.frame;
 	if (!work->shared.in_group && !address)
 		return STACKD_END_COMPLETE;
 	if (!work->shared.in_group && !python_begin_group(collection, work, info))
 		return STACKD_END_MAX_DEPTH;
-	if (info->layout.minor == 11 && address == work->cframe_frame) {
+	if (info->layout.minor == 11 && address == work->chain.cframe_frame) {
 		work->shared.in_group = false;
 		return WALK_RUNNING;
 	}
@@ -116,8 +109,9 @@ static __always_inline __u32 python_follow(const struct python_loop *loop)
 	if (kind == PYTHON_FRAME_UNREADABLE)
 		return UNREADABLE_python_frame;
 	if (kind == PYTHON_FRAME_ENTRY) {
-		/* A base frame, or else an outermost call that has no frames left. */
-		if (!work->frame && collection->capture.frame_count == work->shared.marker + 1)
+		/* A base frame is part of the thread's state. */
+		if (address - work->chain.thread < WALK_PAGE_SIZE &&
+		    collection->capture.frame_count == work->shared.marker + 1)
 			collection->capture.frame_count--;
 		interpreter_end_group(collection, &work->shared, address);
 		return WALK_RUNNING;
@@ -143,17 +137,14 @@ GLOBAL_SUBPROG int python_collect(struct collection *collection,
 	loop.info = (const struct python_info *)attachment->info.data;
 	loop.work =
 		interpreter_begin(collection, attachment->secret, loop.info->layout.minor <= 10);
-	if (!loop.work || !python_find_thread(&loop))
+	if (!loop.work || !python_find_frames(&loop))
 		return 0;
+	collect_part(collection)->words[PYTHON_WORD_HAS_THREAD] = true;
 	loop.work->code = 0;
 	loop.work->code_type = attachment->bias + loop.info->code_type;
-	loop.work->frame =
-		INTERPRETER_FIELD(__u64, loop.work->copy, loop.info->layout.thread_frame);
-	if (loop.info->layout.minor == 11 || loop.info->layout.minor == 12) {
-		python_read_cframe(loop.work, &loop.info->layout, loop.work->frame);
-		loop.work->frame = loop.work->cframe_frame;
-	}
 	bpf_loop(INTERPRETER_MAX_STEPS, python_follow_step, &loop, 0);
-	interpreter_finish(collection, &loop.work->shared);
+	/* Unfinished, the frames stay, and the thread's state counts as unreadable. */
+	if (!loop.work->is_unsure || loop.work->shared.end != STACKD_END_COMPLETE)
+		interpreter_finish(collection, &loop.work->shared);
 	return 0;
 }

@@ -22,6 +22,9 @@
  */
 #define PYTHON_ROLE_MAY_EVAL 2
 
+/* A word of the capture's part: whether the thread has a state. */
+#define PYTHON_WORD_HAS_THREAD INTERPRETER_WORD_OWN
+
 /* Offsets in CPython's structures, unless a comment says otherwise. */
 struct python_layout {
 	__u32 minor; /* of the version, or 13 for any later one */

@@ -9,14 +9,28 @@
 #include "bpf/runtimes/interpreter/pthread.h"
 #include "bpf/runtimes/python/layout.h"
 
-struct python_work {
-	struct interpreter_work shared;
-	__u64 self; /* the thread's pthread_t */
-	__u64 interpreter, thread;
+#define PYTHON_MAX_CHAINS 4
+
+/* What is left to read of the frames of one PyThreadState. */
+struct python_chain {
+	__u64 thread;
 	__u64 frame;  /* the next one */
 	__u64 cframe; /* 3.11 and 3.12: the one that was read last */
 	__u64 outer_cframe;
 	__u64 cframe_frame; /* within a group, that of the next: where this one ends */
+	__u64 position;	    /* see chains.h */
+};
+
+struct python_work {
+	struct interpreter_work shared;
+	__u64 self; /* the thread's pthread_t */
+	struct {
+		__u64 next, main;
+	} interpreters;
+	__u64 thread;
+	struct python_chain chain;
+	__u32 chain_count; /* 0 with one interpreter */
+	__u32 is_unsure;   /* whether chains may be missing, or in the wrong order */
 
 	/* The frame that was read last, and its code object. */
 	__u64 instruction;
@@ -26,6 +40,15 @@ struct python_work {
 
 	__u64 code_type;			       /* its address in the process */
 	__u8 copy[PYTHON_STRUCT_SIZE + sizeof(__u64)]; /* of the thread's state, or a _PyCFrame */
+
+	/* For chains.h. */
+	__u64 stack_low, stack_high;
+	__u64 keyed; /* the state under the key, or 0 */
+	__u64 last_thread, last_position;
+	__u64 cursor; /* the frame that locating has reached */
+	__u64 searched, thread_seen, locate_steps;
+	__u64 chain_index;
+	struct python_chain chains[PYTHON_MAX_CHAINS];
 };
 
 INTERPRETER_LOOP(python);
@@ -33,22 +56,37 @@ _Static_assert(PYTHON_STRUCT_SIZE <= INTERPRETER_STRUCT_SIZE, "every field is in
 
 #define PYTHON_MAX_THREADS 4096
 
+#define PYTHON_CFRAME_SIZE 24
+
+static __always_inline __u64 python_runtime(const struct python_loop *loop)
+{
+	return loop->attachment->bias + loop->info->runtime;
+}
+
+/* Goes through all states, from a `thread` of 0. That is 0 again between two interpreters. */
+static __always_inline bool python_next_thread(struct python_work *work,
+					       const struct python_layout *layout)
+{
+	__u64 interpreter = work->interpreters.next;
+
+	if (work->thread) {
+		work->thread = read_user_word(work->thread + layout->thread_next);
+		return true;
+	}
+	if (!interpreter)
+		return false;
+	work->thread = read_user_word(interpreter + layout->interpreter_threads);
+	work->interpreters.next = read_user_word(interpreter + layout->interpreter_next);
+	return true;
+}
+
 LOOP_CALLBACK(python_search_step, const struct python_loop *loop)
 {
 	const struct python_layout *layout = &loop->info->layout;
 	struct python_work *work = loop->work;
 
-	if (work->thread) {
-		if (read_user_word(work->thread + layout->thread_id) == work->self)
-			return true;
-		work->thread = read_user_word(work->thread + layout->thread_next);
-		return false;
-	}
-	if (!work->interpreter)
-		return true;
-	work->thread = read_user_word(work->interpreter + layout->interpreter_threads);
-	work->interpreter = read_user_word(work->interpreter + layout->interpreter_next);
-	return false;
+	return (work->thread && read_user_word(work->thread + layout->thread_id) == work->self) ||
+	       !python_next_thread(work, layout);
 }
 
 /* Leaves a `copy` of the state. */
@@ -59,31 +97,50 @@ static __always_inline bool python_is_own_thread(struct python_work *work,
 	       INTERPRETER_FIELD(__u64, work->copy, layout->thread_id) == work->self;
 }
 
-/* Returns whether the key gave an answer, which for a thread that Python doesn't know is none. */
-static __always_inline bool python_thread_by_key(struct python_work *work,
-						 const struct python_info *info, __u64 runtime)
+/* Sets `thread`, to 0 if Python doesn't know this one. Returns whether the key is in reach. */
+static __always_inline bool python_read_key(struct python_work *work,
+					    const struct python_loop *loop)
 {
 	/* A Py_tss_t: an int that says whether it is initialized, and the key. */
-	__u64 tss = read_user_word(runtime + info->layout.runtime_thread_key), key = tss >> 32;
+	__u64 tss = read_user_word(python_runtime(loop) + loop->info->layout.runtime_thread_key);
+	__u64 key = tss >> 32;
 
-	if (!info->uses_glibc || (__u32)tss != 1 || key >= GLIBC_FIRST_KEYS)
+	if (!loop->info->uses_glibc || (__u32)tss != 1 || key >= GLIBC_FIRST_KEYS)
 		return false;
 	work->thread = read_user_word(work->self + GLIBC_KEY_VALUE(key));
-	return !work->thread || python_is_own_thread(work, &info->layout);
+	return true;
 }
 
 /* Sets `thread` and `copy`, and returns whether there is one. */
 static __always_inline bool python_find_thread(struct python_loop *loop)
 {
 	const struct python_layout *layout = &loop->info->layout;
-	__u64 runtime = loop->attachment->bias + loop->info->runtime;
 	struct python_work *work = loop->work;
 
-	work->self = arch_pthread_self();
-	if (python_thread_by_key(work, loop->info, runtime))
+	if (python_read_key(work, loop) && (!work->thread || python_is_own_thread(work, layout)))
 		return work->thread;
 	work->thread = 0;
-	work->interpreter = read_user_word(runtime + layout->runtime_interpreters);
 	bpf_loop(PYTHON_MAX_THREADS, python_search_step, loop, 0);
 	return python_is_own_thread(work, layout);
+}
+
+static __always_inline void python_read_cframe(struct python_work *work,
+					       const struct python_layout *layout, __u64 address)
+{
+	read_user(work->copy, PYTHON_CFRAME_SIZE, address);
+	work->chain.cframe = address;
+	work->chain.cframe_frame = INTERPRETER_FIELD(__u64, work->copy, layout->cframe_frame);
+	work->chain.outer_cframe = INTERPRETER_FIELD(__u64, work->copy, layout->cframe_previous);
+}
+
+/* Sets `chain` from `thread` and its `copy`. */
+static __always_inline void python_open_chain(struct python_work *work,
+					      const struct python_layout *layout)
+{
+	work->chain.thread = work->thread;
+	work->chain.frame = INTERPRETER_FIELD(__u64, work->copy, layout->thread_frame);
+	if (layout->minor == 11 || layout->minor == 12) {
+		python_read_cframe(work, layout, work->chain.frame);
+		work->chain.frame = work->chain.cframe_frame;
+	}
 }
