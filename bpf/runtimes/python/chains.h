@@ -175,8 +175,9 @@ static __always_inline void python_pick_chain(struct python_work *work)
 }
 
 /*
- * Up to 3.10 a chain is read whole, so all of the next must lie further up. It doesn't if the thread
- * has entered a state again. And the outermost is the thread's first state, which the key has.
+ * Up to 3.10 a chain is read whole, so all of the next must lie further up. It doesn't if the
+ * thread has entered a state again. And the outermost is the thread's first state, which the key
+ * has.
  */
 static __always_inline void python_check_order(struct python_work *work,
 					       const struct python_info *info)

@@ -18,8 +18,8 @@ enum python_frame_kind {
 static __always_inline int python_read_frame(struct python_work *work,
 					     const struct python_info *info)
 {
-	const __u8 *frame = interpreter_view(&work->shared, INTERPRETER_KIND_FRAME, work->chain.frame,
-					     PYTHON_STRUCT_SIZE);
+	const __u8 *frame = interpreter_view(&work->shared, INTERPRETER_KIND_FRAME,
+					     work->chain.frame, PYTHON_STRUCT_SIZE);
 	const struct python_layout *layout = &info->layout;
 	__u64 code;
 

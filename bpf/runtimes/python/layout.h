@@ -8,7 +8,8 @@
  *	up to 3.10	a group is one frame
  *	3.11		each call has a _PyCFrame on the C stack, which points to its last frame
  *	from 3.12	each call puts an entry frame, which is on the C stack, into the chain
- *	from 3.15	the chain ends in a base frame, which looks like an entry frame but has no call
+ *	from 3.15	the chain ends in a base frame, which looks like an entry frame but has no
+ *call
  */
 #pragma once
 

@@ -5,14 +5,10 @@ import sys
 import threading
 
 import greenlet
+from bare_probe import below
 from probe import Callback, library, probe, wait_for_test
 
 home = greenlet.getcurrent()
-
-
-def below(depth, function):
-    """Calls the function under that many more native calls of the interpreter."""
-    return next(map(below, [depth - 1], [function])) if depth else function()
 
 
 def task():
