@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	memcpy(&dotnet, info.data, sizeof(dotnet));
 	if (info.supported ? !dotnet.layout.module_image.offsets[0]
-			   : info.jit_code_role != RUNTIME_ROLE_UNSUPPORTED)
+			   : dotnet.globals && info.jit_code_role != RUNTIME_ROLE_UNSUPPORTED)
 		abort();
 	return 0;
 }

@@ -9,7 +9,8 @@ static void check(const struct runtime_info *info)
 	struct php_info php;
 
 	memcpy(&php, info->data, sizeof(php));
-	if (!info->range_count || info->supported != (php.layout.version >= 802) ||
+	if (info->supported != !!info->range_count ||
+	    info->supported != (php.layout.version >= 802) ||
 	    (info->jit_code_role && !(info->supported && php.dispatch)))
 		abort();
 }

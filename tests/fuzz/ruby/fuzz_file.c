@@ -9,7 +9,7 @@ static void check(const struct runtime_info *info)
 	struct ruby_info ruby;
 
 	memcpy(&ruby, info->data, sizeof(ruby));
-	if (info->supported != (info->default_role != RUNTIME_ROLE_UNSUPPORTED) ||
+	if (info->supported != (info->default_role == RUBY_ROLE_LIBRARY) ||
 	    (info->supported && (!ruby.layout.frame_size || !ruby.exec_size || !ruby.names)))
 		abort();
 }

@@ -52,9 +52,34 @@ static void values_come_back(void **state)
 	assert_string_equal(frame.module, "/lib/libc.so.6");
 	assert_string_equal(frame.build_id, "");
 	assert_null(frame.file);
+	assert_null(record_view_refusal(&view).program);
 	assert_true(frame.line == 9 && frame.kind == sample.kind && frame.flags == sample.flags);
 	assert_string_equal(record_view_label(&view, 0).key, "user");
 	assert_ptr_equal(record_view_label(&view, 0).value, frame.function);
+}
+
+static void refusal_comes_back_and_is_checked(void **state)
+{
+	struct record_view view;
+	struct plain_refusal refusal;
+	uint32_t words[64] = {0}, *runtime = &words[11]; /* at offset 44 */
+
+	record_builder_begin(*state, 5, 5, STACKD_END_RUNTIME_UNSUPPORTED);
+	record_builder_add_refusal(*state, &(struct plain_refusal){"/bin/app", "Perl", NULL, true});
+	record_builder_add_frame(*state, &sample);
+	view = finish(*state);
+	refusal = record_view_refusal(&view);
+	assert_string_equal(refusal.program, "/bin/app");
+	assert_string_equal(refusal.runtime, "Perl");
+	assert_true(!refusal.version && refusal.suspected);
+	assert_string_equal(record_view_frame(&view, 0).function, "malloc");
+
+	memcpy(words, view.bytes, view.stack.header.size);
+	assert_string_equal((const char *)words + *runtime, "Perl");
+	*runtime = view.stack.header.size;
+	assert_int_equal(record_view_init(&view, words, sizeof(words)), -EBADMSG);
+	*runtime = 0;
+	assert_int_equal(record_view_init(&view, words, sizeof(words)), -EBADMSG);
 }
 
 /* There are enough records for the builder's generation to wrap around twice. */
@@ -168,6 +193,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(values_come_back),
+		cmocka_unit_test(refusal_comes_back_and_is_checked),
 		cmocka_unit_test(each_record_stores_each_string_once),
 		cmocka_unit_test(outer_frames_are_dropped_at_the_size_limit),
 		cmocka_unit_test(unknown_fields_are_skipped),
