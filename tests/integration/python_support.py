@@ -2,7 +2,7 @@
 
 import os
 
-from harness import interpreters, machine, runtimes, workloads
+from harness import cache, interpreters, machine, runtimes, workloads
 from harness.probes import uprobe
 
 SCRIPTS = workloads.SOURCES / "python"
@@ -19,6 +19,19 @@ def from_conda(version):
 
 def version_id(version):
     return version.replace("=*_", "-")
+
+
+def wheels(python, *requirements, strip=None):
+    """The folder that has these packages from PyPI. Files that match `strip` lose their symbols."""
+
+    def install(folder):
+        options = ["--quiet", "--no-compile", "--only-binary=:all:", "--target", folder]
+        argv = [python, "-m", "pip", "install", *options, *requirements]
+        machine.run(argv, timeout=runtimes.INSTALL_TIMEOUT)
+        if strip:
+            machine.run(["strip", *folder.rglob(strip)])
+
+    return cache.folder(["wheels", python, requirements, strip], install)
 
 
 def stripped(python, folder):

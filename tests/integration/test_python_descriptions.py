@@ -51,8 +51,7 @@ class Copy:
         original = from_conda(version)
         [include] = original.parents[1].glob("include/python3*")
         flags = [f"-I{include}{below}" for below in ("", "/internal", "/internal/mimalloc")]
-        sections = ["thread_state", "interpreter_frame", "code_object", "pyobject", "bytes_object"]
-        source = LIST_PLACES % " ".join(map("PLACE({})".format, NAMES + sections))
+        source = LIST_PLACES % " ".join(map("PLACE({})".format, [*NAMES, *MEMBERS]))
         listed = machine.run([workloads.build_text(source, flags=flags)]).stdout.splitlines()
         self.places = {name: int(place) for name, place in map(str.split, listed)}
         self.path = stripped(original, folder)
@@ -95,6 +94,15 @@ def test_future_release_whose_numbers_have_moved(client, scratch, version):
         copy.numbers[at:at] = [48, 40]
     copy.numbers.insert(copy.places["thread_state.thread_id"] + 2, 104)
     check_scenes(client, copy.save_as_future(), ["calls", "threads", "names"])
+
+
+@pytest.mark.runtimes
+def test_threads_are_found_without_a_search(client, scratch):
+    """The lists of threads are put out of reach, at the last word of an interpreter."""
+    copy = Copy(NEWEST, scratch)
+    size = copy.numbers[copy.places["interpreter_state"]]
+    copy.numbers[copy.places["interpreter_state.threads_head"]] = size - 8
+    check_scenes(client, copy.save_as_future(), ["threads"])
 
 
 @pytest.mark.installs

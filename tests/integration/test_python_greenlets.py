@@ -1,11 +1,10 @@
 """Stacks in greenlets, with Debian's stripped module and with PyPI's and conda-forge's."""
 
 import collections
-import sys
 from pathlib import Path
 
 import pytest
-from harness import cache, interpreters, machine, runtimes
+from harness import interpreters, runtimes
 from python_support import (
     ENVIRONMENT,
     NEWEST,
@@ -16,6 +15,7 @@ from python_support import (
     from_conda,
     python_frames,
     run_script,
+    wheels,
 )
 
 RUNTIMES = ["python", "jit"]
@@ -63,18 +63,6 @@ def check_switches(client, python, env=()):
         assert "plain" not in names or names == ["plain"], stack
 
 
-def stripped_wheel(python, version):
-    """The environment that gives a Python this greenlet, without its symbols."""
-
-    def install(folder):
-        options = ["--quiet", "--no-compile", "--only-binary=:all:", "--target", folder]
-        argv = [python, "-m", "pip", "install", *options, f"greenlet=={version}"]
-        machine.run(argv, timeout=runtimes.INSTALL_TIMEOUT)
-        machine.run(["strip", *folder.rglob("*greenlet.cpython*.so")])
-
-    return {"PYTHONPATH": str(cache.folder(["greenlet", version, python, sys.version], install))}
-
-
 @pytest.mark.every_kernel
 def test_frames_equal_tracebacks(client):
     check_scenes(client, PYTHON)
@@ -89,7 +77,11 @@ def test_complete_samples_of_switches_are_right(client):
 @pytest.mark.parametrize("release, version", WHEELS)
 def test_wheels(client, check, release, version):
     python = from_conda(release)
-    check(client, python, stripped_wheel(python, version))
+    check(
+        client,
+        python,
+        {"PYTHONPATH": str(wheels(python, f"greenlet=={version}", strip="*greenlet.cpython*.so"))},
+    )
 
 
 @pytest.mark.runtimes

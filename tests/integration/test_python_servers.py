@@ -1,4 +1,4 @@
-"""Real servers: gunicorn with gevent, and uWSGI with an interpreter for each of two applications."""
+"""Real servers: gunicorn with gevent, uWSGI with two interpreters, and uvicorn with numpy."""
 
 import collections
 import contextlib
@@ -10,7 +10,15 @@ import pytest
 from harness import interpreters, machine, runtimes
 from harness.probes import perf_event, syscall
 from harness.processes import Process
-from python_support import ENVIRONMENT, SCRIPTS, assert_equal_to_traceback, python_frames
+from python_support import (
+    ENVIRONMENT,
+    NEWEST,
+    SCRIPTS,
+    assert_equal_to_traceback,
+    from_conda,
+    python_frames,
+    wheels,
+)
 
 RUNTIMES = ["python", "jit"]
 
@@ -29,6 +37,14 @@ def uwsgi(path, program="uwsgi_python3", threads=CLIENTS):
 
 def uwsgi_without_threads(path):
     return uwsgi(path, threads=1)
+
+
+def uvicorn(path, jit):
+    python = from_conda(NEWEST)
+    packages = wheels(python, "uvicorn==0.59.0", "starlette==1.11.2", "numpy==2.6.0")
+    env = [f"PYTHONPATH={packages}:{SCRIPTS}", f"PYTHON_JIT={jit}", "OPENBLAS_NUM_THREADS=1"]
+    options = [f"--uds={path}", "--log-level=warning", "numeric_web:application"]
+    return ["env", *env, python, "-m", "uvicorn", *options]
 
 
 class Server:
@@ -90,6 +106,7 @@ def check_samples(client, server):
     print(collections.Counter(stack.end for stack in stacks))
     assert len(whole) >= 0.995 * len(stacks)
     assert any("render" in stack.functions for stack in in_python)
+    return len(in_python) / len(stacks)
 
 
 @pytest.mark.parametrize("command", [gunicorn, uwsgi, uwsgi_without_threads])
@@ -111,3 +128,16 @@ def test_versions(client, scratch, cleanup, command, version, check):
     prefix = runtimes.install(f"python={version}", "gunicorn", "gevent", "uwsgi")
     program = prefix / "bin" / command.__name__
     check(client, Server(client, lambda path: command(path, program), scratch, cleanup))
+
+
+@pytest.mark.runtimes
+@pytest.mark.parametrize("jit", [0, 1])
+def test_uvicorn_frames_equal_tracebacks(client, scratch, cleanup, jit):
+    check_requests(client, Server(client, lambda path: uvicorn(path, jit), scratch, cleanup))
+
+
+@pytest.mark.runtimes
+@pytest.mark.parametrize("jit", [0, 1])
+def test_uvicorn_samples_are_whole(client, scratch, cleanup, jit):
+    server = Server(client, lambda path: uvicorn(path, jit), scratch, cleanup)
+    assert check_samples(client, server) >= 0.995

@@ -1,12 +1,13 @@
 /*
  * The collector's state, and how it finds the current thread's PyThreadState, whether or not the
- * thread holds the GIL. CPython keeps it under a pthread key. Where that can't be read, the
- * interpreters' lists are searched. See Include/internal/pycore_runtime.h in CPython.
+ * thread holds the GIL. CPython keeps it under a pthread key, and from 3.15 in a thread-local
+ * variable. Where that can't be read, the interpreters' lists are searched. See Python/pystate.c.
  */
 #pragma once
 
 #include "bpf/runtimes/interpreter/groups.h"
 #include "bpf/runtimes/interpreter/pthread.h"
+#include "bpf/runtimes/interpreter/tls.h"
 #include "bpf/runtimes/python/layout.h"
 
 #define PYTHON_MAX_CHAINS 4
@@ -97,14 +98,23 @@ static __always_inline bool python_is_own_thread(struct python_work *work,
 	       INTERPRETER_FIELD(__u64, work->copy, layout->thread_id) == work->self;
 }
 
-/* Sets `thread`, to 0 if Python doesn't know this one. Returns whether the key is in reach. */
+/*
+ * Sets `thread`, to 0 if Python doesn't know this one. Returns whether the key is in reach, or the
+ * thread-local variable that has taken its place.
+ */
 static __always_inline bool python_read_key(struct python_work *work,
 					    const struct python_loop *loop)
 {
-	/* A Py_tss_t: an int that says whether it is initialized, and the key. */
-	__u64 tss = read_user_word(python_runtime(loop) + loop->info->layout.runtime_thread_key);
-	__u64 key = tss >> 32;
+	__u64 tss, key;
 
+	if (loop->info->has_variable) {
+		work->thread = interpreter_read_tls(&loop->info->variable, loop->attachment->bias,
+						    loop->info->uses_glibc);
+		return true;
+	}
+	/* A Py_tss_t: an int that says whether it is initialized, and the key. */
+	tss = read_user_word(python_runtime(loop) + loop->info->layout.runtime_thread_key);
+	key = tss >> 32;
 	if (!loop->info->uses_glibc || (__u32)tss != 1 || key >= GLIBC_FIRST_KEYS)
 		return false;
 	work->thread = read_user_word(work->self + GLIBC_KEY_VALUE(key));

@@ -1,5 +1,7 @@
 #include "daemon/worker/runtimes/python/description.h"
 
+#include "daemon/worker/elf/symbol_table.h"
+#include "daemon/worker/runtimes/interpreter/machine_code.h"
 #include "daemon/worker/runtimes/python/code_type.h"
 
 #define COOKIE "xdebugpy"
@@ -13,6 +15,8 @@
 
 /* Has been the lowest value of an entry frame's `owner` since there are such frames. */
 #define ENTRY_OWNER 3
+
+#define MAX_GETTER_SIZE 128
 
 /* One of the strings that are part of _PyRuntime. */
 #define STATIC_STRING "<module>"
@@ -228,6 +232,20 @@ static bool read_sections(struct description *it)
 	       find(it, take_code) && find(it, take_bytecode);
 }
 
+/* From 3.15 this function only returns the variable, and before that it reads none. */
+static bool find_variable(const struct elf_file *file, struct interpreter_tls *out)
+{
+	static const char *const name = "PyGILState_GetThisThreadState";
+	uint8_t code[MAX_GETTER_SIZE];
+	Elf64_Sym getter;
+	size_t size;
+
+	if (!symbols_find(file, &name, 1, &getter) || getter.st_size > sizeof(code))
+		return false;
+	size = elf_file_read_at(file, getter.st_value, code, getter.st_size);
+	return machine_find_tls((struct machine_function){{code, size}, getter.st_value}, out);
+}
+
 bool python_has_description(const struct elf_file *file, uint64_t runtime)
 {
 	struct head head;
@@ -244,5 +262,6 @@ bool python_read_description(const struct elf_file *file, struct python_info *in
 	if (!read_sections(&it) || !check_copies(&it.layout) || !check_static_string(&it))
 		return false;
 	info->layout = it.layout;
+	info->has_variable = find_variable(file, &info->variable);
 	return true;
 }

@@ -14,5 +14,5 @@
 /* `runtime` is the address of _PyRuntime. */
 bool python_has_description(const struct elf_file *file, uint64_t runtime);
 
-/* Sets the info's layout from its two addresses, if the description passes every check. */
+/* Takes the info's two addresses. Sets its layout and variable, if every check passes. */
 bool python_read_description(const struct elf_file *file, struct python_info *info);
