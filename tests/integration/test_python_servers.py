@@ -122,7 +122,7 @@ def test_samples_are_whole(client, scratch, cleanup, command):
 
 @pytest.mark.runtimes
 @pytest.mark.parametrize("check", [check_requests, check_samples])
-@pytest.mark.parametrize("version", ["3.9", "3.13"])
+@pytest.mark.parametrize("version", ["3.10", "3.13"])
 @pytest.mark.parametrize("command", [gunicorn, uwsgi])
 def test_versions(client, scratch, cleanup, command, version, check):
     prefix = runtimes.install(f"python={version}", "gunicorn", "gevent", "uwsgi")

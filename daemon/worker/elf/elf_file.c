@@ -189,15 +189,22 @@ struct extent elf_section_extent(const GElf_Shdr *section)
 	return (struct extent){section->sh_offset, section->sh_size};
 }
 
+bool elf_file_section_of_name(const struct elf_file *file, const char *name, GElf_Shdr *out)
+{
+	const char *found;
+
+	for (size_t i = 0; (found = elf_file_next_section(file, &i, out));)
+		if (strcmp(found, name) == 0)
+			return true;
+	return false;
+}
+
 struct extent elf_file_section_named(const struct elf_file *file, const char *name)
 {
 	GElf_Shdr section;
-	const char *found;
 
-	for (size_t i = 0; (found = elf_file_next_section(file, &i, &section));)
-		if (strcmp(found, name) == 0)
-			return elf_section_extent(&section);
-	return (struct extent){0};
+	return elf_file_section_of_name(file, name, &section) ? elf_section_extent(&section)
+							      : (struct extent){0};
 }
 
 struct extent elf_file_extent_at(const struct elf_file *file, uint64_t address)

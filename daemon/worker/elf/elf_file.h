@@ -60,6 +60,7 @@ bool elf_file_next_segment(const struct elf_file *file, uint32_t type, size_t *i
 
 bool elf_file_section_at(const struct elf_file *file, size_t index, GElf_Shdr *out);
 bool elf_file_section_of_type(const struct elf_file *file, uint32_t type, GElf_Shdr *out);
+bool elf_file_section_of_name(const struct elf_file *file, const char *name, GElf_Shdr *out);
 
 /* The contents of a section. Empty if it is absent, or has none as in a debug file. */
 struct extent elf_file_section_named(const struct elf_file *file, const char *name);

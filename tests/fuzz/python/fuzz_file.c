@@ -9,7 +9,8 @@ static void check(const struct runtime_info *info)
 	struct python_info python;
 
 	memcpy(&python, info->data, sizeof(python));
-	if (info->supported != (python.layout.minor >= 8) || info->supported != !!info->range_count)
+	if (info->supported != (python.layout.minor >= 8) ||
+	    info->supported != (info->range_count || info->default_role))
 		abort();
 }
 

@@ -47,14 +47,10 @@ static void module_release(struct module *module)
 
 static int module_read(struct module *module)
 {
-	const char *name;
 	GElf_Shdr text;
-	size_t index = 0;
 
-	while ((name = elf_file_next_section(module->file, &index, &text)) &&
-	       strcmp(name, ".text") != 0)
-		continue;
-	if (!name || !text.sh_size || text.sh_size > MAX_TEXT)
+	if (!elf_file_section_of_name(module->file, ".text", &text) || !text.sh_size ||
+	    text.sh_size > MAX_TEXT)
 		return -ENOEXEC;
 	module->address = text.sh_addr;
 	module->code = malloc(text.sh_size);
@@ -158,7 +154,9 @@ static struct function mark_switch(struct module *module)
 	for (size_t at = 0; at < module->size;) {
 		struct instruction instruction = decode(module, at);
 
-		if (has_moved_sp && adds_register_to(&instruction, ARCH_REG_FP)) {
+		/* The decoder for arm64 describes such a sum only for sp. */
+		if (has_moved_sp && (adds_register_to(&instruction, ARCH_REG_FP) ||
+				     instruction.clobbers == 1U << ARCH_REG_FP)) {
 			struct function function = function_at(module, at);
 
 			follow(module, function, at, 0);
@@ -248,7 +246,8 @@ int greenlet_list_rows(const struct elf_file *file, struct cfi_overlay *out)
 		struct unwind_rule rule = {.kind = module.kinds[at], .arg = RULE_ARG_FINAL};
 
 		if (rule.kind)
-			r = cfi_overlay_add(out, module.address + at, module.address + at + 1, rule);
+			r = cfi_overlay_add(out, module.address + at, module.address + at + 1,
+					    rule);
 	}
 	return r;
 }

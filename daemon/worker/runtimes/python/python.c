@@ -1,21 +1,20 @@
 /*
- * Recognises CPython by the symbols that it exports to extensions, and names its frames. The layout
- * comes from the binary's own description if it has one, whatever its version, or else the table.
+ * Recognises CPython by the symbols that it exports to extensions, or else by its content, and
+ * names its frames. The layout comes from the binary's own description if it has one, whatever its
+ * version, or else the table.
  */
 #include "daemon/worker/runtimes/interpreter/binary.h"
 #include "daemon/worker/runtimes/interpreter/interpreter.h"
 #include "daemon/worker/runtimes/python/code_type.h"
 #include "daemon/worker/runtimes/python/description.h"
 #include "daemon/worker/runtimes/python/greenlet.h"
+#include "daemon/worker/runtimes/python/hidden.h"
 #include "daemon/worker/runtimes/python/layouts.h"
 #include "daemon/worker/runtimes/python/lines.h"
 #include "daemon/worker/elf/symbol_table.h"
 
 #define RELEASE_CANDIDATE 0xc /* before it, layouts still change */
 #define FINAL_RELEASE 0xf
-
-/* An eval function that holds the opcodes has tens of kB, and one that calls them under 1 kB. */
-#define MAX_TAIL_CALL_EVAL 4096
 
 enum {
 	CODE_TYPE,
@@ -32,13 +31,13 @@ enum {
 static const char *const symbol_names[SYMBOLS] = {
 	[CODE_TYPE] = "PyCode_Type",	   [EVAL] = "_PyEval_EvalFrameDefault",
 	[OLD_EVAL] = "PyEval_EvalFrameEx", [RUNTIME] = "_PyRuntime",
-	[VERSION] = "Py_Version",	   [SINCE_3_8] = "Py_BytesMain",
+	[VERSION] = "Py_Version",	   [SINCE_3_8] = "Py_InitializeFromConfig",
 	[SINCE_3_9] = "PyFrame_GetCode",   [SINCE_3_10] = "Py_NewRef",
 };
 
 struct binary {
 	const struct elf_file *file;
-	Elf64_Sym symbols[SYMBOLS];
+	struct python_parts parts;
 	uint32_t minor; /* 0 if unknown */
 };
 
@@ -53,24 +52,30 @@ static void format_version(uint32_t hex, char *text, size_t size)
 		       level ?: "", level != NULL, hex & 0xf);
 }
 
-/* Before 3.11 no constant has the version, but each one has added functions. */
-static void find_version(struct binary *binary, char *text, size_t size)
+static void take_version(struct binary *binary, struct runtime_info *info)
 {
-	uint32_t hex;
+	uint32_t hex = binary->parts.version;
 
-	if (interpreter_read_symbol(binary->file, &binary->symbols[VERSION], 0, &hex,
-				    sizeof(hex))) {
-		format_version(hex, text, size);
-		if (hex >> 24 == 3 && ((hex >> 4) & 0xf) >= RELEASE_CANDIDATE)
-			binary->minor = (hex >> 16) & 0xff;
+	if (hex)
+		format_version(hex, info->version, sizeof(info->version));
+	if (hex >> 24 == 3 && ((hex >> 4) & 0xf) >= RELEASE_CANDIDATE)
+		binary->minor = (hex >> 16) & 0xff;
+}
+
+/* Before 3.11 no constant has the version, but each one has added functions. */
+static void find_version(struct binary *binary, const Elf64_Sym *symbols, struct runtime_info *info)
+{
+	if (interpreter_read_symbol(binary->file, &symbols[VERSION], 0, &binary->parts.version,
+				    sizeof(binary->parts.version))) {
+		take_version(binary, info);
 		return;
 	}
-	for (int i = 0; i <= SINCE_3_10 - SINCE_3_8 && binary->symbols[SINCE_3_8 + i].st_value; i++)
+	for (int i = 0; i <= SINCE_3_10 - SINCE_3_8 && symbols[SINCE_3_8 + i].st_value; i++)
 		binary->minor = 8 + i;
 	if (binary->minor)
-		(void)snprintf(text, size, "3.%u", binary->minor);
+		(void)snprintf(info->version, sizeof(info->version), "3.%u", binary->minor);
 	else
-		(void)snprintf(text, size, "before 3.8");
+		(void)snprintf(info->version, sizeof(info->version), "before 3.8");
 }
 
 /* Gives zeros for a version that the table lacks. */
@@ -95,42 +100,57 @@ static bool find_layout(const struct binary *binary, struct python_info *python)
 		return true;
 	}
 	python->layout = known;
-	/* A fork of CPython, or a build that traces references, has code objects of another size. */
+	/* A fork of CPython, or a build that traces references, has code objects of another size.
+	 */
 	return known.code_size &&
 	       known.code_size == python_code_size(binary->file, python->code_type, &known);
 }
 
 static bool describe(const struct binary *binary, struct runtime_info *info)
 {
-	struct python_info python = {.runtime = binary->symbols[RUNTIME].st_value,
-				     .code_type = binary->symbols[CODE_TYPE].st_value,
+	const struct python_parts *parts = &binary->parts;
+	struct python_info python = {.runtime = parts->runtime,
+				     .code_type = parts->code_type,
 				     .uses_glibc = interpreter_uses_glibc(binary->file)};
+	bool may_be_inlined = parts->evals[0].st_size < PYTHON_MAX_TAIL_CALL_EVAL &&
+			      python_has_description(binary->file, parts->runtime);
 
-	if (!python.runtime || !binary->symbols[EVAL].st_value || !find_layout(binary, &python))
+	if (!python.runtime || !(parts->eval_count || may_be_inlined) ||
+	    !find_layout(binary, &python))
 		return false;
 	memcpy(info->data, &python, sizeof(python));
+	for (size_t i = 0; i < parts->eval_count; i++)
+		interpreter_find_eval_parts(binary->file, &parts->evals[i], PYTHON_ROLE_EVAL, info);
+	if (may_be_inlined)
+		info->default_role = PYTHON_ROLE_MAY_EVAL;
 	return true;
 }
 
 static bool recognize(const struct elf_file *file, struct runtime_info *info)
 {
 	struct binary binary = {.file = file};
-	const Elf64_Sym *eval;
+	Elf64_Sym symbols[SYMBOLS];
+	bool has_symbols = symbols_find(file, symbol_names, SYMBOLS, symbols) &&
+			   (symbols[EVAL].st_value || symbols[OLD_EVAL].st_value);
 
-	if (!symbols_find(file, symbol_names, SYMBOLS, binary.symbols))
-		return false;
-	eval = &binary.symbols[binary.symbols[EVAL].st_value ? EVAL : OLD_EVAL];
-	if (!eval->st_value)
-		return false;
-	find_version(&binary, info->version, sizeof(info->version));
-	info->supported = describe(&binary, info);
-	if (!info->supported)
+	if (has_symbols && symbols[EVAL].st_value && symbols[RUNTIME].st_value) {
+		binary.parts = (struct python_parts){.code_type = symbols[CODE_TYPE].st_value,
+						     .runtime = symbols[RUNTIME].st_value,
+						     .eval_count = 1,
+						     .evals = {symbols[EVAL]}};
+		find_version(&binary, symbols, info);
+		info->supported = describe(&binary, info);
 		return true;
-	interpreter_find_eval_parts(file, eval, PYTHON_ROLE_EVAL, info);
-	if (eval->st_size < MAX_TAIL_CALL_EVAL &&
-	    python_has_description(file, binary.symbols[RUNTIME].st_value))
-		info->default_role = PYTHON_ROLE_MAY_EVAL;
-	return true;
+	}
+	if (python_find_hidden(file, &binary.parts)) {
+		take_version(&binary, info);
+		info->supported = describe(&binary, info);
+		info->is_suspected = !info->supported && !has_symbols;
+		return true;
+	}
+	if (has_symbols)
+		find_version(&binary, symbols, info);
+	return has_symbols;
 }
 
 static int name_code(struct interpreter_frame *frame, const struct object_names **out)
