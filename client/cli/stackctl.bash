@@ -17,8 +17,8 @@ _stackctl_value() {
 	-f | --format)
 		case ${words[1]} in
 		status) _stackctl_offer "text json prometheus" ;;
-		trace) _stackctl_offer "text json folded summary pprof html svg" ;;
-		*) _stackctl_offer "summary json folded pprof html svg" ;;
+		trace) _stackctl_offer "text json folded summary pprof html svg speedscope" ;;
+		*) _stackctl_offer "summary json folded pprof html svg speedscope" ;;
 		esac
 		;;
 	*) return 1 ;;

@@ -72,6 +72,7 @@ struct task_struct {
 	struct mm_struct *mm;
 	int pid;
 	int tgid;
+	char comm[16];
 	__u64 start_time;
 	unsigned int ptrace;
 	struct task_struct *parent;

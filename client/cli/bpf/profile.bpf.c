@@ -7,7 +7,7 @@ struct first_total first_totals[PROFILE_FIRST_IDS];
 
 static __always_inline int is_same_key(const struct total_key *left, const struct total_key *right)
 {
-	int same = left->pid == right->pid;
+	int same = left->pid == right->pid && left->tid == right->tid;
 
 	for (unsigned i = 0; i < sizeof(left->comm); i += sizeof(__u32))
 		same &= *(const __u32 *)(left->comm + i) == *(const __u32 *)(right->comm + i);
@@ -21,11 +21,12 @@ static __always_inline int count_as_first(const struct total_key *key)
 	__u64 id = key->serial;
 	struct first_total *first;
 
-	if (!state || !id || id >= PROFILE_FIRST_IDS)
+	if (!state || !id || id >= PROFILE_FIRST_IDS || key->time_ns)
 		return 0;
 	first = &ELEMENT(first_totals, id);
 	if (!__sync_val_compare_and_swap(&first->samples, 0, 1)) {
 		first->key.pid = key->pid;
+		first->key.tid = key->tid;
 		__builtin_memcpy(first->key.comm, key->comm, sizeof(key->comm));
 		__sync_lock_test_and_set(&first->key.serial, id);
 	} else if (is_same_key(&first->key, key)) {

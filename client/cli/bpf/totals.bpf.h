@@ -75,15 +75,28 @@ static __always_inline void count_event(long id)
 	brake(state, state->events - state->brake.event_limit, BRAKE_STEP_NS);
 }
 
+static __always_inline void total_key_of(struct total_key *key, struct task_struct *task, long id)
+{
+	const struct selection_state *selection = selection_state();
+	const struct totals_state *state = get_totals_state();
+	int pid, tid = 0;
+
+	*key = (struct total_key){.serial = take_serial(id)};
+	if (!selection || !state)
+		return;
+	pid = visible_number(selection, BPF_CORE_READ(task, group_leader, thread_pid));
+	if (state->key_parts & KEY_THREAD)
+		tid = visible_number(selection, BPF_CORE_READ(task, thread_pid));
+	if (state->key_parts & KEY_TIME)
+		key->time_ns = bpf_ktime_get_ns();
+	key->pid = pid > 0 ? pid : 0;
+	key->tid = tid > 0 ? tid : 0;
+	BPF_CORE_READ_STR_INTO(&key->comm, task, comm);
+}
+
 static __always_inline void total_key_of_current(struct total_key *key, long id)
 {
-	struct selection_state *state = selection_state();
-	int pid = state ? visible_pid(state) : 0;
-
-	key->serial = take_serial(id);
-	key->pid = pid > 0 ? pid : 0;
-	key->padding = 0;
-	bpf_get_current_comm(key->comm, sizeof(key->comm));
+	total_key_of(key, current_task(), id);
 }
 
 static __always_inline struct total *find_or_add_total(struct totals_state *state, void *map,

@@ -8,11 +8,15 @@
 /* Of each side. stackctl drains a side once it is a quarter full. */
 #define MAX_TOTALS (1 << 18)
 
+#define KEY_THREAD 1
+#define KEY_TIME 2
+
 struct total_key {
 	__u64 serial; /* of the stack's id; 0 where the call failed, so that the sums stay true */
 	__u32 pid;
 	char comm[16];
-	__u32 padding;
+	__u32 tid;     /* 0 without KEY_THREAD */
+	__u64 time_ns; /* 0 without KEY_TIME, which makes a total of each sample */
 };
 
 /* Each command says what its values mean. */
@@ -30,7 +34,8 @@ struct brake_settings {
 
 /* The only value of the `totals_state` map. */
 struct totals_state {
-	__u64 side; /* which of the two maps of totals is in use */
+	__u64 side;	 /* which of the two maps of totals is in use */
+	__u64 key_parts; /* KEY_THREAD and KEY_TIME */
 	__u64 keys[2];
 	__u64 newest_serial;
 	__u64 samples; /* in any total */

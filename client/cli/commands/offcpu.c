@@ -86,7 +86,7 @@ static void visit_wait(void *context, const void *value, const void *thread)
 	const struct sink *sink = totals->sink;
 	const struct offcpu *offcpu = sink->context;
 	const struct wait *wait = value;
-	uint64_t end = sink->started_ns + sink->writer.duration_ns;
+	uint64_t end = sink->started_ns + sink->duration_ns;
 	struct total total = {0};
 
 	(void)thread;

@@ -17,7 +17,7 @@ static const char help[] =
 	"  kprobe:FUNCTION[+OFFSET]       kretprobe:FUNCTION\n"
 	"\n"
 	"Formats: text (the default) and json have each event. summary, folded, pprof,\n"
-	"html and svg (flame graphs) add them up.\n"
+	"html and svg (flame graphs) add them up. speedscope has them in order.\n"
 	"\n"
 	"Example:\n"
 	"  stackctl trace uprobe:libc:malloc --value arg0 -o malloc.folded -- ls -l\n";
@@ -141,7 +141,7 @@ static struct bpf_object_skeleton *open_object(void *context, struct target *tar
 	if (!trace->bpf)
 		return fail_to_open();
 	trace->bpf->rodata->stack_flags = record_stack_flags(&trace->options, trace->kernel);
-	trace->bpf->rodata->streams = !trace->options.format->finish;
+	trace->bpf->rodata->streams = trace->options.streams;
 	trace->bpf->rodata->value_at = trace->probe.value_at;
 	trace->bpf->rodata->value_type = trace->probe.value.type;
 	bpf_program__set_autoload(program_for(trace), true);
@@ -179,7 +179,7 @@ int trace_main(int argc, char **argv)
 		measure.main_column = 1;
 	}
 	trace.text = probe;
-	source.streams = !trace.options.format->finish;
+	source.streams = trace.options.streams;
 	source.max_delay_ns =
 		fires_outside_locks(&trace.probe.spec) ? BRAKE_IN_THREAD_NS : BRAKE_IN_KERNEL_NS;
 	snprintf(activity, sizeof(activity), "tracing %s", probe);

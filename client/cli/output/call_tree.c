@@ -92,7 +92,7 @@ static void descend_stack(struct descent *descent, const struct stack *stack, si
 		descend_marker(descent, kind_note, number(descent, "[no frames]"));
 	for (size_t i = stack->frame_count; i-- > leaf;) {
 		const struct stackd_frame *frame = stack->frames[i];
-		int *known = &stack->memos[i]->numbers[0];
+		int *known = STACK_MEMO(stack, i, 0);
 
 		if (*known <= 0)
 			*known = intern_frame(descent, frame, by_line);
@@ -102,20 +102,27 @@ static void descend_stack(struct descent *descent, const struct stack *stack, si
 	}
 }
 
-int call_tree_add(struct call_tree *tree, const struct writer *writer, const struct sample *sample)
+int call_tree_number(struct call_tree *tree, const struct writer *writer,
+		     const struct sample *sample)
 {
 	struct descent descent = {.tree = tree};
 
 	paths_begin(&tree->stacks);
 	if (sample->comm && *sample->comm)
-		descend_marker(&descent, kind_process, number(&descent, sample->comm));
+		descend_marker(&descent, kind_process,
+			       number(&descent, thread_name(writer, sample).text));
 	if (sample->stack)
 		descend_stack(&descent, sample->stack, sample->leaf, writer->by_line);
 	else
 		descend_marker(&descent, kind_note, number(&descent, "[lost]"));
+	return descent.error ?: paths_end(&tree->stacks);
+}
+
+int call_tree_add(struct call_tree *tree, const struct writer *writer, const struct sample *sample)
+{
 	add_values(tree->totals, sample->values, writer->measure);
-	return paths_add_sums(&tree->stacks, descent.error ?: paths_end(&tree->stacks),
-			      sample->values, column_count(writer->measure));
+	return paths_add_sums(&tree->stacks, call_tree_number(tree, writer, sample), sample->values,
+			      column_count(writer->measure));
 }
 
 static int compare_frames(const void *left, const void *right, void *tree)

@@ -30,6 +30,10 @@ struct call_tree {
 };
 
 int call_tree_add(struct call_tree *tree, const struct writer *writer, const struct sample *sample);
+
+/* Adds the sample's path without its values, and gives that path's number. */
+int call_tree_number(struct call_tree *tree, const struct writer *writer,
+		     const struct sample *sample);
 void call_tree_free(struct call_tree *tree);
 
 /* For a format whose whole state is one tree. */

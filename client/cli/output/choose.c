@@ -6,12 +6,13 @@
 #define PLAIN_PPROF_ENDING ".pb"
 
 const struct format *const event_formats[] = {
-	&format_text,  &format_json, &format_folded, &format_summary,
-	&format_pprof, &format_html, &format_svg,    NULL,
+	&format_text,	 &format_json,	     &format_folded,
+	&format_summary, &format_pprof,	     &format_html,
+	&format_svg,	 &format_speedscope, NULL,
 };
 const struct format *const total_formats[] = {
-	&format_summary, &format_json, &format_folded, &format_pprof,
-	&format_html,	 &format_svg,  NULL,
+	&format_summary, &format_json, &format_folded,	   &format_pprof,
+	&format_html,	 &format_svg,  &format_speedscope, NULL,
 };
 
 /* Endings that promise what stackctl can't write. Any other, such as .out, promises nothing. */
@@ -20,37 +21,11 @@ static const char *const packings[] = {
 	".z",	".zip",	 ".7z", ".tar", ".tgz", ".svgz", NULL,
 };
 static const char *const foreign_formats[] = {
-	".png",
-	".jpg",
-	".jpeg",
-	".gif",
-	".webp",
-	".bmp",
-	".tif",
-	".tiff",
-	".pdf",
-	".ps",
-	".eps",
-	".dot",
-	".csv",
-	".tsv",
-	".xlsx",
-	".xml",
-	".xhtml",
-	".yaml",
-	".yml",
-	".toml",
-	".jfr",
-	".otlp",
-	".db",
-	".sqlite",
-	".parquet",
-	".cpuprofile",
-	".speedscope",
-	".pftrace",
-	".perfetto-trace",
-	".callgrind",
-	NULL,
+	".png",	      ".jpg", ".jpeg",	 ".gif",     ".webp",	    ".bmp",	".tif",
+	".tiff",      ".pdf", ".ps",	 ".eps",     ".dot",	    ".csv",	".tsv",
+	".xlsx",      ".xml", ".xhtml",	 ".yaml",    ".yml",	    ".toml",	".jfr",
+	".otlp",      ".db",  ".sqlite", ".parquet", ".cpuprofile", ".pftrace", ".perfetto-trace",
+	".callgrind", NULL,
 };
 
 static bool ends_in(const char *path, size_t length, const char *ending)
@@ -92,12 +67,26 @@ static const struct format *find_by_name(const struct format *const *formats, co
 	return NULL;
 }
 
+/* The longest ending wins, as .speedscope.json does over .json. */
 static const struct format *find_by_ending(const struct format *const *formats, const char *path)
 {
-	for (size_t i = 0; path && formats[i]; i++)
-		if (find_ending(path, formats[i]->endings))
-			return formats[i];
-	return formats[0];
+	const struct format *found = NULL;
+	size_t longest = 0;
+
+	for (; path && *formats; formats++) {
+		size_t length = strlen(find_ending(path, (*formats)->endings) ?: "");
+
+		if (length > longest) {
+			found = *formats;
+			longest = length;
+		}
+	}
+	return found;
+}
+
+bool format_is_implied(const struct format *const *formats, const char *path)
+{
+	return find_by_ending(formats, path);
 }
 
 static bool refuses_ending(const struct format *const *formats, const char *path, bool is_named)
@@ -126,7 +115,7 @@ const struct format *format_choose(const struct format *const *formats, const ch
 
 	if (path && refuses_ending(formats, path, name))
 		return NULL;
-	format = name ? find_by_name(formats, name) : find_by_ending(formats, path);
+	format = name ? find_by_name(formats, name) : find_by_ending(formats, path) ?: *formats;
 	if (format && format->binary && !path && isatty(STDOUT_FILENO)) {
 		say("%s is binary and would garble the terminal; give -o FILE", format->name);
 		return NULL;

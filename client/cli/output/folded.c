@@ -40,19 +40,25 @@ static int intern_end(struct state *state, enum stackd_end end)
 }
 
 /* Returns the number of the sample's line. */
-static int add_line(struct state *state, const struct stack *stack, size_t leaf)
+static int add_line(struct state *state, const struct writer *writer, const struct sample *sample)
 {
+	const struct stack *stack = sample->stack;
 	struct paths *lines = &state->lines;
 
 	paths_begin(lines);
+	if (writer->by_thread && sample->tid)
+		paths_step(lines, intern_word(state,
+					      &(struct stackd_frame){
+						      .function = thread_name(writer, sample).text},
+					      NULL));
 	for (size_t i = 0; stack && i < stack->label_count; i++)
 		paths_step(lines, intern_word(state, NULL, &stack->labels[i]));
 	if (stack && stack->end != STACKD_END_COMPLETE)
 		paths_step(lines, intern_end(state, stack->end));
 	if (!stack || !stack->frame_count)
 		paths_step(lines, intern_string(&state->words, stack ? "[no frames]" : "[lost]"));
-	for (size_t i = stack ? stack->frame_count : 0; i-- > leaf;) {
-		int *word = &stack->memos[i]->numbers[0];
+	for (size_t i = stack ? stack->frame_count : 0; i-- > sample->leaf;) {
+		int *word = STACK_MEMO(stack, i, 0);
 
 		*word = *word ?: intern_word(state, stack->frames[i], NULL);
 		paths_step(lines, *word);
@@ -70,8 +76,7 @@ static int add(struct writer *writer, const struct sample *sample)
 	/* Such as a stack whose allocations have all been freed. */
 	if (value <= 0 && !writer->measure->shows_zeroes)
 		return 0;
-	return paths_add_sums(&state->lines, add_line(state, sample->stack, sample->leaf), &value,
-			      1);
+	return paths_add_sums(&state->lines, add_line(state, writer, sample), &value, 1);
 }
 
 static int compare_words(const void *a, const void *b, void *words)

@@ -75,6 +75,16 @@ struct comm event_comm(const struct stackd_event *event)
 	return comm;
 }
 
+struct thread_name thread_name(const struct writer *writer, const struct sample *sample)
+{
+	struct thread_name name;
+
+	snprintf(name.text, sizeof(name.text),
+		 writer->by_thread && sample->tid ? "%s (%" PRIu32 ")" : "%s", sample->comm ?: "",
+		 sample->tid);
+	return name;
+}
+
 const struct stackd_frame *innermost_guess(const struct sample *sample)
 {
 	for (size_t i = sample->leaf; sample->stack && i < sample->stack->frame_count; i++)

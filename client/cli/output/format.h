@@ -48,6 +48,8 @@ struct sample {
 	int64_t values[MAX_COLUMNS];
 	uint64_t lost_events; /* if `event` stands for so many that never came */
 	uint32_t pid;	      /* 0 if unknown */
+	uint32_t tid;	      /* the same; known if any writer is `by_thread` or `keeps_time` */
+	uint64_t time_ns;     /* of its start; known if any format `keeps_time` */
 	const char *comm;     /* NULL if unknown */
 };
 
@@ -55,7 +57,9 @@ struct writer {
 	FILE *out;
 	const struct measure *measure;
 	bool by_line;	      /* the user asked for lines, so those of one function stay apart */
+	bool by_thread;	      /* the same for threads */
 	uint64_t start_ns;    /* since 1970 */
+	uint64_t started_ns;  /* the same moment by the clock of samples */
 	uint64_t duration_ns; /* known by the time of `finish` */
 	struct main_program program;
 	void *state; /* the format's own; NULL at first */
@@ -65,6 +69,7 @@ struct format {
 	const char *name;
 	const char *endings[4]; /* of file names that imply it; the last is NULL */
 	bool binary;
+	bool keeps_time; /* so samples must not be added up before they come */
 	int (*add)(struct writer *writer, const struct sample *sample);
 	/* Optional, and the last call. Writes what was held back, and frees the state, also if it
 	 * fails. */
@@ -72,7 +77,7 @@ struct format {
 };
 
 extern const struct format format_text, format_summary, format_json, format_folded, format_pprof,
-	format_html, format_svg;
+	format_html, format_svg, format_speedscope;
 
 /* What a command can offer if its samples are events, or totals. The default comes first. */
 extern const struct format *const event_formats[];
@@ -85,6 +90,9 @@ extern const struct format *const total_formats[];
  */
 const struct format *format_choose(const struct format *const *formats, const char *name,
 				   const char *path);
+
+/* Whether `path`, which may be NULL, has an ending of one of them. */
+bool format_is_implied(const struct format *const *formats, const char *path);
 
 /* Whether what the format writes to `path`, which may be NULL, is to be gzipped. */
 bool format_is_compressed(const struct format *format, const char *path);
@@ -114,6 +122,13 @@ struct comm {
 };
 
 struct comm event_comm(const struct stackd_event *event);
+
+/* The comm, followed by the thread's id if the writer keeps threads apart. It may be empty. */
+struct thread_name {
+	char text[sizeof(struct comm) + sizeof(" (4294967295)")];
+};
+
+struct thread_name thread_name(const struct writer *writer, const struct sample *sample);
 
 /* Among the frames to show. NULL if there is none, or no stack. */
 const struct stackd_frame *innermost_guess(const struct sample *sample);

@@ -75,9 +75,14 @@ static void write_event(FILE *out, const struct stackd_event *event, int64_t val
 		event->time_ns, value, event->stack_id);
 }
 
-static void write_total(FILE *out, const struct measure *measure, const struct sample *sample)
+static void write_total(const struct writer *writer, const struct sample *sample)
 {
+	const struct measure *measure = writer->measure;
+	FILE *out = writer->out;
+
 	fprintf(out, "{\"pid\":%" PRIu32, sample->pid);
+	if (writer->by_thread)
+		write_number(out, "tid", sample->tid, true);
 	write_string(out, "comm", sample->comm);
 	fprintf(out, ",\"value\":%" PRId64 ",\"values\":{", sample->values[measure->main_column]);
 	for (size_t i = 0; i < column_count(measure); i++)
@@ -93,7 +98,7 @@ static int add(struct writer *writer, const struct sample *sample)
 	if (sample->event)
 		write_event(out, sample->event, sample->values[writer->measure->main_column]);
 	else
-		write_total(out, writer->measure, sample);
+		write_total(writer, sample);
 	if (sample->lost_events)
 		write_number(out, "count", sample->lost_events, true);
 	write_stack(out, sample->stack, sample->leaf);

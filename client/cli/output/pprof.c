@@ -11,7 +11,7 @@ struct packer {
 	FILE *out;
 	const struct measure *measure;
 	struct pprof_tables *tables;
-	int pid_key;
+	int pid_key, tid_key;
 	int main_mapping;
 };
 
@@ -73,15 +73,15 @@ static int pack_sample(struct packer *packer, int number)
 	const int *trailer = path.steps + path.length - PPROF_TRAILER;
 	size_t label_count = trailer[PPROF_LABEL_COUNT];
 	const int *words = trailer - 2 * label_count;
-	CLEANUP(freep) Pprof__Label *labels = calloc(label_count + 1, sizeof(*labels));
-	CLEANUP(freep) Pprof__Label **list = calloc(label_count + 1, sizeof(*list));
+	CLEANUP(freep) Pprof__Label *labels = calloc(label_count + 2, sizeof(*labels));
+	CLEANUP(freep) Pprof__Label **list = calloc(label_count + 2, sizeof(*list));
 	CLEANUP(freep) uint64_t *ids = calloc(path.length, sizeof(*ids));
 	struct path_sums sums = paths_sums(&packer->tables->samples, number);
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
 
 	if (!labels || !list || !ids)
 		return -ENOMEM;
-	sample.n_labels = label_count + !!trailer[PPROF_PID];
+	sample.n_labels = label_count + (trailer[PPROF_PID] ? 1 + !!trailer[PPROF_TID] : 0);
 	for (size_t i = 0; i < sample.n_labels; i++) {
 		list[i] = &labels[i];
 		pprof__label__init(list[i]);
@@ -89,8 +89,8 @@ static int pack_sample(struct packer *packer, int number)
 			labels[i].key_string = words[2 * i];
 			labels[i].text_string = words[2 * i + 1];
 		} else {
-			labels[i].key_string = packer->pid_key;
-			labels[i].number = trailer[PPROF_PID];
+			labels[i].key_string = i == label_count ? packer->pid_key : packer->tid_key;
+			labels[i].number = trailer[i == label_count ? PPROF_PID : PPROF_TID];
 		}
 	}
 	while (words > path.steps)
@@ -203,6 +203,7 @@ static int write_profile(const struct writer *writer, struct pprof_tables *table
 				writer->measure,
 				tables,
 				pprof_string(tables, "pid"),
+				writer->by_thread ? pprof_string(tables, "tid") : 0,
 				find_main_mapping(tables, main_program_path(&writer->program))};
 	int r;
 
@@ -222,7 +223,7 @@ static int add(struct writer *writer, const struct sample *sample)
 
 	if (!tables)
 		return -ENOMEM;
-	pprof_tables_add(tables, writer->measure, sample);
+	pprof_tables_add(tables, writer, sample);
 	return tables->error
 		       ?: main_program_add(&writer->program, sample->stack, sample->pid,
 					   sample->values[0]);

@@ -91,7 +91,7 @@ static void mark_guess(struct pprof_tables *tables, struct pprof_location *locat
 static int location_id(struct pprof_tables *tables, struct pprof_location *location,
 		       const struct stack *stack, size_t frame, bool is_return)
 {
-	int *known = location->line_count ? &(int){0} : &stack->memos[frame]->numbers[is_return];
+	int *known = location->line_count ? &(int){0} : STACK_MEMO(stack, frame, is_return);
 
 	*known = *known ?: end_location(tables, location, stack->frames[frame], is_return);
 	return *known;
@@ -159,7 +159,7 @@ static int add_labels(struct pprof_tables *tables, const struct sample *sample)
 	return count;
 }
 
-void pprof_tables_add(struct pprof_tables *tables, const struct measure *measure,
+void pprof_tables_add(struct pprof_tables *tables, const struct writer *writer,
 		      const struct sample *sample)
 {
 	size_t frames = (sample->stack ? sample->stack->frame_count : 0) + 1;
@@ -178,8 +178,9 @@ void pprof_tables_add(struct pprof_tables *tables, const struct measure *measure
 		paths_step(samples, *--end);
 	paths_step(samples, add_labels(tables, sample));
 	paths_step(samples, (int)sample->pid);
-	checked(tables,
-		paths_add_sums(samples, paths_end(samples), sample->values, column_count(measure)));
+	paths_step(samples, writer->by_thread ? (int)sample->tid : 0);
+	checked(tables, paths_add_sums(samples, paths_end(samples), sample->values,
+				       column_count(writer->measure)));
 }
 
 void pprof_tables_free(struct pprof_tables *tables)

@@ -36,6 +36,7 @@ struct pprof_location {
 enum {
 	PPROF_LABEL_COUNT,
 	PPROF_PID,
+	PPROF_TID,
 	PPROF_TRAILER,
 };
 
@@ -48,7 +49,7 @@ struct pprof_tables {
 	int error; /* the first; the tables are then not to be written */
 };
 
-void pprof_tables_add(struct pprof_tables *tables, const struct measure *measure,
+void pprof_tables_add(struct pprof_tables *tables, const struct writer *writer,
 		      const struct sample *sample);
 
 /* The number of `text`, which may be NULL. */

@@ -21,9 +21,13 @@ struct stack {
 	size_t frame_count;
 	size_t label_count;
 	const struct stackd_frame **frames; /* leaf first */
-	struct frame_memo **memos;	    /* one for each frame */
+	struct frame_memo **memos; /* one for each frame, or NULL if another format has them */
 	struct stackd_label *labels;
 };
+
+/* Without memos it gives a 0 that lasts to the end of the block. */
+#define STACK_MEMO(stack, frame, which) \
+	((stack)->memos ? &(stack)->memos[frame]->numbers[which] : &(int){0})
 
 #define RECENT_FRAMES 4096
 

@@ -55,7 +55,7 @@ static int add(struct writer *writer, const struct sample *sample)
 		add_value(&state->incomplete, value);
 	if (innermost_guess(sample))
 		add_value(&state->guessed, value);
-	return processes_add(&state->processes, sample->pid, sample->comm, value)
+	return processes_add(&state->processes, writer->by_thread ? sample->tid : sample->pid, sample->comm, value)
 		       ?: call_tree_add(&state->tree, writer, sample);
 }
 
@@ -150,14 +150,14 @@ static void write_section(const struct report *report, const char *what,
 	fputs(":\n", report->out);
 }
 
-static void write_processes(const struct report *report, const struct processes *processes)
+static void write_processes(const struct report *report, const struct processes *processes, bool are_threads)
 {
 	struct ranking ranking = {.most = MOST_PROCESSES};
 
 	for (int i = 0; i < processes->table.count; i++)
 		rank(&ranking, i, (struct row){.self = processes_weight(processes, i)});
 	ranking.count += processes->dropped;
-	write_section(report, "Processes", &ranking);
+	write_section(report, are_threads ? "Threads" : "Processes", &ranking);
 	for (int i = 0; i < ranking.shown; i++) {
 		const struct process *process =
 			intern_key(&processes->table, ranking.rows[i].number);
@@ -165,7 +165,7 @@ static void write_processes(const struct report *report, const struct processes 
 		write_weight(report, ranking.rows[i].self);
 		write_name(report, *process->comm ? process->comm : "[unknown]");
 		if (process->pid)
-			fprintf(report->out, "  (pid %" PRIu32 ")", process->pid);
+			fprintf(report->out, "  (%s %" PRIu32 ")", are_threads ? "tid" : "pid", process->pid);
 		fputc('\n', report->out);
 	}
 }
@@ -332,7 +332,7 @@ static int finish(struct writer *writer)
 	write_doubt(&report, state->incomplete, "[incomplete] stacks");
 	write_doubt(&report, state->guessed, "stacks with a " MARK_GUESSED " frame");
 	if (state->tree.totals[report.column]) {
-		write_processes(&report, &state->processes);
+		write_processes(&report, &state->processes, writer->by_thread);
 		r = write_functions(&report);
 		write_stacks(&report);
 	}

@@ -16,7 +16,7 @@ static size_t count_left_out(const struct target *target)
 void empty_explain(const struct sink *sink, const struct target *target, struct if_empty texts)
 {
 	CLEANUP(pid_list_free) struct pid_list processes = {0};
-	double seconds = (double)sink->writer.duration_ns / NS_PER_SEC;
+	double seconds = (double)sink->duration_ns / NS_PER_SEC;
 	size_t left_out;
 
 	if (sink->has_samples || (sink->summary.samples && !sink->filtered_out))

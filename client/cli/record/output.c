@@ -49,31 +49,34 @@ static ssize_t take(void *cookie, const char *data, size_t size)
 	return (ssize_t)size;
 }
 
-int output_open(struct output *output, const struct record_options *options, bool streams)
+int output_open(struct output *output, struct output_option option, bool streams)
 {
-	output->compresses = format_is_compressed(options->format, options->output);
+	output->format = option.format;
+	output->compresses = format_is_compressed(option.format, option.path);
 	if (output->compresses && deflateInit2(&output->zlib, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW,
 					       MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
 		return fail_memory();
-	return output_file_open(&output->file, options->output, streams);
+	return output_file_open(&output->file, option.path, streams && !option.format->finish);
 }
 
-int output_begin(struct output *output)
+int output_begin(struct output *output, const struct writer *writer)
 {
-	static char buffer[BUFFER_SIZE];
 	int r = output_file_begin(&output->file);
 
 	if (r < 0)
 		return r;
 	output->stream = fopencookie(output, "w", (cookie_io_functions_t){.write = take});
-	if (!output->stream)
+	output->buffer = malloc(BUFFER_SIZE);
+	if (!output->stream || !output->buffer)
 		return fail_memory();
-	setvbuf(output->stream, buffer, _IOFBF, sizeof(buffer));
+	output->writer = *writer;
+	output->writer.out = output->stream;
+	setvbuf(output->stream, output->buffer, _IOFBF, BUFFER_SIZE);
 	__fsetlocking(output->stream, FSETLOCKING_BYCALLER);
 	return 0;
 }
 
-int output_flush(struct output *output)
+void output_flush(struct output *output)
 {
 	uint64_t whole = output->written;
 	bool had_failed = output->error;
@@ -88,25 +91,36 @@ int output_flush(struct output *output)
 	output->end_count = 0;
 	if (output->error && !had_failed && output->file.streams && !output->compresses)
 		output_file_unwrite(&output->file, output->written - whole);
-	return output->error;
 }
 
-void output_end_sample(struct output *output)
+void output_add(struct output *output, const struct sample *sample)
 {
-	size_t pending = __fpending(output->stream);
+	size_t pending;
+	int r;
 
+	if (output->error) {
+		output->unwritten += output->file.streams;
+		return;
+	}
+	r = output->format->add(&output->writer, sample);
+	output->error = output->error ?: r;
+	pending = __fpending(output->stream);
 	if (output->file.streams)
 		output->ends[output->end_count++] = output->taken + pending;
 	if (pending >= FLUSH_SIZE || output->end_count == ARRAY_SIZE(output->ends))
 		output_flush(output);
 }
 
-int output_finish(struct output *output, int error)
+int output_finish(struct output *output, uint64_t duration_ns, int error)
 {
+	int r;
+
+	output->writer.duration_ns = duration_ns;
+	r = output->format->finish ? output->format->finish(&output->writer) : 0;
 	output_flush(output);
 	if (output->compresses)
 		write_compressed(output, NULL, 0, Z_FINISH);
-	error = error ?: output->error;
+	error = error ?: output->error ?: r;
 	if (error == -EPIPE)
 		return 0;
 	return error ? output_file_fail(&output->file, error) : output_file_commit(&output->file);
@@ -116,6 +130,7 @@ void output_close(struct output *output)
 {
 	if (output->stream)
 		fclose(TAKE_PTR(output->stream));
+	free(TAKE_PTR(output->buffer));
 	if (TAKE(output->compresses, false))
 		deflateEnd(&output->zlib);
 	output_file_close(&output->file);

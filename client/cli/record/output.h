@@ -1,4 +1,5 @@
-/* The stream that a format writes to. It compresses, and counts the events that did not get out. */
+/* One format, and the stream that it writes to. That compresses, and counts the events that did not
+ * get out. */
 #pragma once
 
 #include <zlib.h>
@@ -7,7 +8,10 @@
 #include "client/cli/record/output_file.h"
 
 struct output {
+	const struct format *format;
+	struct writer writer;
 	FILE *stream;
+	char *buffer;
 	struct output_file file;
 	bool compresses;
 	z_stream zlib;
@@ -20,20 +24,20 @@ struct output {
 
 /* Checks that the output can be written, and changes nothing. `streams` if events come one by one.
  */
-int output_open(struct output *output, const struct record_options *options, bool streams);
+int output_open(struct output *output, struct output_option option, bool streams);
 
-/* Gives `stream`. */
-int output_begin(struct output *output);
+/* `writer` has all but the stream. */
+int output_begin(struct output *output, const struct writer *writer);
 
-/* Call this after each sample. */
-void output_end_sample(struct output *output);
-int output_flush(struct output *output);
+/* After a failure these two do nothing. */
+void output_add(struct output *output, const struct sample *sample);
+void output_flush(struct output *output);
 
 /*
- * Puts the result in its place, unless there is an `error`, which it reports. A reader that has
- * gone away is no failure.
+ * Writes the rest and puts the result in its place, unless it has failed or there is an `error`,
+ * which it reports. A reader that has gone away is no failure.
  */
-int output_finish(struct output *output, int error);
+int output_finish(struct output *output, uint64_t duration_ns, int error);
 
 /* Without output_finish(), what was at the path stays. */
 void output_close(struct output *output);

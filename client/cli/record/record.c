@@ -69,6 +69,9 @@ static int load(struct recording *recording)
 	r = r ?: totals_open(&recording->totals, *skeleton->obj);
 	if (r < 0)
 		return fail(r, "can't load the BPF programs: %s", load_failure_text(r));
+	if (recording->options->threads || recording->options->keeps_time)
+		recording->totals.state->key_parts =
+			KEY_THREAD | (recording->options->keeps_time ? KEY_TIME : 0);
 	brake->settings = &recording->totals.state->brake;
 	brake->settings->max_delay_ns = recording->source->max_delay_ns;
 	brake->waits_for_output = recording->target->mode == SELECT_COMMAND;
@@ -145,13 +148,12 @@ static enum patience on_stall(void *context)
 	return recording->is_hurried ? PATIENCE_NONE : PATIENCE_SHORT;
 }
 
-static void name_program(struct recording *recording)
+static struct main_program name_program(struct recording *recording)
 {
-	struct main_program *program = &recording->sink.writer.program;
+	bool is_known = locate_program(&recording->target->files, recording->program);
 
-	program->pid = recording->target->pid;
-	if (locate_program(&recording->target->files, recording->program))
-		program->path = recording->program;
+	return (struct main_program){.pid = recording->target->pid,
+				     .path = is_known ? recording->program : NULL};
 }
 
 /* Attaching comes before connecting, so that a bad probe is reported before a daemon is started. */
@@ -165,10 +167,11 @@ static int start(struct recording *recording)
 	r = r ?: connect_and_bind(recording);
 	r = r ?: target_watch(target, recording->connection.session);
 	r = r ?: catch_signals(recording);
-	r = r ?: sink_open(&recording->sink, recording->connection.session);
+	r = r
+		    ?: sink_open(&recording->sink, recording->connection.session,
+				 name_program(recording));
 	if (r < 0)
 		return r;
-	name_program(recording);
 	recording->nice = priority_raise(); /* the command was forked before, and keeps its own */
 	start_clock(recording);
 	selection_set(&recording->selection, target->mode, target->pid);
@@ -180,9 +183,12 @@ static int start(struct recording *recording)
 
 static bool shares_terminal(const struct recording *recording)
 {
-	bool streams = !recording->options->format->finish && !recording->options->output;
+	const struct output_list *outputs = &recording->options->outputs;
 
-	return streams || recording->target->mode == SELECT_COMMAND;
+	for (size_t i = 0; i < outputs->count; i++)
+		if (!outputs->all[i].format->finish && !outputs->all[i].path)
+			return true;
+	return recording->target->mode == SELECT_COMMAND;
 }
 
 static void show_progress(struct recording *recording)
@@ -233,7 +239,8 @@ static int gather(struct recording *recording)
 		source->on_ready(source->context);
 	if (recording->target->pidfd_count && watched[0].fd < 0)
 		deadline = now;
-	for (; now < deadline && r == 0 && !recording->sink.error && !recording->signal.ssi_signo;
+	for (; now < deadline && r == 0 && !sink_has_failed(&recording->sink) &&
+	       !recording->signal.ssi_signo;
 	     now = now_ns()) {
 		uint64_t left_ms = (deadline - now) / NS_PER_MS + 1;
 		int tick_ms = totals_are_filling(&recording->totals) ? SHORT_TICK_MS : TICK_MS;
@@ -343,7 +350,7 @@ int record(const struct record_options *options, const struct source *source)
 		.source = source,
 		.target = &target,
 		.sink = {options, source->convert, source->context, source->streams,
-			 .writer.measure = source->measure},
+			 .measure = source->measure},
 		.totals = {&recording.sink, &source->totals, .barrier = -1},
 		.signal_fd = -1,
 	};
@@ -364,7 +371,7 @@ int record(const struct record_options *options, const struct source *source)
 	selection_set(&recording.selection, SELECT_NONE, 0);
 	priority_lower(recording.nice);
 	hold_stop(&recording.holder);
-	recording.sink.writer.duration_ns = now_ns() - recording.sink.started_ns;
+	recording.sink.duration_ns = now_ns() - recording.sink.started_ns;
 	r = r ?: totals_stop(&recording.totals) ?: drain(&recording);
 	r = finish_output(&recording) ?: r;
 	connection_close(&recording.connection);

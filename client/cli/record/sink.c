@@ -2,6 +2,10 @@
 
 #include <sys/param.h>
 
+#define EACH_OUTPUT(output, sink)                     \
+	for (struct output *output = (sink)->outputs; \
+	     output < (sink)->outputs + (sink)->options->outputs.count; output++)
+
 void sink_keep_error(struct sink *sink, int error)
 {
 	sink->error = sink->error ?: error;
@@ -9,8 +13,37 @@ void sink_keep_error(struct sink *sink, int error)
 
 void sink_flush(struct sink *sink)
 {
-	sink_keep_error(sink, output_flush(&sink->output));
+	EACH_OUTPUT(output, sink)
+	output_flush(output);
 	brake_renew(&sink->brake, &sink->held, sink->events);
+}
+
+bool sink_has_failed(const struct sink *sink)
+{
+	for (size_t i = 0; i < sink->options->outputs.count; i++)
+		if (!sink->outputs[i].error)
+			return sink->error;
+	return true;
+}
+
+/* A frame has room for one format's memos. A time line has the most samples, and so gets that. */
+static void write_everywhere(struct sink *sink, const struct sample *sample)
+{
+	struct stack plain = sample->stack ? *sample->stack : (struct stack){0};
+	struct sample without_memos = *sample;
+	bool has_given = false;
+
+	plain.memos = NULL;
+	without_memos.stack = sample->stack ? &plain : NULL;
+	EACH_OUTPUT(output, sink)
+	{
+		bool takes = !has_given && output->format->finish &&
+			     output->format->keeps_time == sink->options->keeps_time;
+
+		output->error = output->error ?: sink->error;
+		output_add(output, takes ? sample : &without_memos);
+		has_given |= takes;
+	}
 }
 
 /* `wanted` is KEY=VALUE. */
@@ -38,13 +71,7 @@ static void add(struct sink *sink, const struct sample *sample)
 		}
 	}
 	sink->has_samples = true;
-	if (sink->error) {
-		sink->output.unwritten += sink->output.file.streams;
-		return;
-	}
-	sink_keep_error(sink, sink->options->format->add(&sink->writer, sample));
-	output_end_sample(&sink->output);
-	sink_keep_error(sink, sink->output.error);
+	write_everywhere(sink, sample);
 }
 
 static bool is_tracing(const struct stackd_frame *frame)
@@ -94,7 +121,8 @@ static void add_total(struct sink *sink, const struct total_key *key, const stru
 		      const struct stack *stack)
 {
 	struct stackd_event event = {.pid = key->pid};
-	struct sample sample = {.stack = stack, .pid = key->pid};
+	struct sample sample = {
+		.stack = stack, .pid = key->pid, .tid = key->tid, .time_ns = key->time_ns};
 	struct comm comm;
 
 	sink->convert(sink->context, total, sample.values);
@@ -103,7 +131,7 @@ static void add_total(struct sink *sink, const struct total_key *key, const stru
 	memcpy(event.comm, key->comm, sizeof(event.comm));
 	comm = event_comm(&event);
 	sample.comm = comm.text;
-	if (stack && sink->writer.measure->hides_tracing)
+	if (stack && sink->measure->hides_tracing)
 		sample.leaf = count_tracing_frames(stack);
 	if (sink->streams) {
 		event.time_ns = now_ns();
@@ -166,10 +194,14 @@ static void on_event(void *context, const struct stackd_event *event)
 	struct sink *sink = context;
 	uint64_t serial = serial_of_id(event->stack_id, sink->held.newest_serial);
 	struct comm comm = event_comm(event);
-	struct sample sample = {
-		.event = event, .values = {1}, .pid = event->pid, .comm = comm.text};
+	struct sample sample = {.event = event,
+				.values = {1},
+				.pid = event->pid,
+				.tid = event->tid,
+				.time_ns = event->time_ns,
+				.comm = comm.text};
 
-	sample.values[sink->writer.measure->main_column] = (int64_t)event->value;
+	sample.values[sink->measure->main_column] = (int64_t)event->value;
 	++*find_stack(sink, serial, &sample.stack);
 	add(sink, &sample);
 	sink->last_event_ns = event->time_ns;
@@ -188,39 +220,49 @@ void sink_subscribe(struct sink *sink, struct stackd_opts *opts)
 
 int sink_prepare(struct sink *sink)
 {
-	return output_open(&sink->output, sink->options, sink->streams);
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < sink->options->outputs.count; i++)
+		r = output_open(&sink->outputs[i], sink->options->outputs.all[i], sink->streams);
+	return r;
 }
 
-int sink_open(struct sink *sink, struct stackd *session)
+int sink_open(struct sink *sink, struct stackd *session, struct main_program program)
 {
 	const struct record_options *options = sink->options;
+	struct writer writer = {.measure = sink->measure,
+				.by_line = options->lines,
+				.by_thread = options->threads,
+				.program = program};
 	struct timespec now;
-	int r = output_begin(&sink->output);
+	int r = 0;
 
-	if (r < 0)
-		return r;
-	sink->writer.by_line = options->lines;
 	sink->held.session = session;
 	sink->held.max_stacks = options->max_stacks;
-	sink->writer.out = sink->output.stream;
 	clock_gettime(CLOCK_REALTIME, &now);
-	sink->writer.start_ns = (uint64_t)now.tv_sec * NS_PER_SEC + (uint64_t)now.tv_nsec;
-	sink->started_ns = now_ns();
+	writer.start_ns = (uint64_t)now.tv_sec * NS_PER_SEC + (uint64_t)now.tv_nsec;
+	writer.started_ns = sink->started_ns = now_ns();
+	EACH_OUTPUT(output, sink)
+	r = r ?: output_begin(output, &writer);
 	brake_renew(&sink->brake, &sink->held, 0);
-	return 0;
+	return r;
 }
 
+/* A sample counts as not written if any output lacks it. */
 int sink_close(struct sink *sink)
 {
-	int r;
+	uint64_t unwritten = 0;
+	int r = 0;
 
 	held_stacks_free(&sink->held);
-	if (sink->options->format->finish)
-		sink_keep_error(sink, sink->options->format->finish(&sink->writer));
-	r = output_finish(&sink->output, sink->error);
-	sink->summary.unwritten = MIN(sink->output.unwritten, sink->summary.samples);
-	if (sink->output.error && !sink->output.file.streams)
-		sink->summary.unwritten = sink->summary.samples;
+	EACH_OUTPUT(output, sink)
+	{
+		r = output_finish(output, sink->duration_ns, sink->error) ?: r;
+		unwritten =
+			MAX(unwritten, output->error && !output->file.streams ? UINT64_MAX
+									      : output->unwritten);
+	}
+	sink->summary.unwritten = MIN(unwritten, sink->summary.samples);
 	sink->summary.samples -= sink->summary.unwritten;
 	sink_free(sink);
 	return r;
@@ -228,7 +270,8 @@ int sink_close(struct sink *sink)
 
 void sink_free(struct sink *sink)
 {
-	output_close(&sink->output);
+	EACH_OUTPUT(output, sink)
+	output_close(output);
 	distinct_free(&sink->summary.identities);
 	held_stacks_free(&sink->held);
 }

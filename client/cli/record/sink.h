@@ -1,4 +1,4 @@
-/* Takes what a session delivers, writes it in the chosen format, and counts it for the summary. */
+/* Takes what a session delivers, writes it in the chosen formats, and counts it for the summary. */
 #pragma once
 
 #include "client/cli/base/refusals.h"
@@ -15,15 +15,15 @@ struct sink {
 	totals_convert *convert;
 	void *context;
 	bool streams; /* events come one by one, and only failed calls are totals */
-	struct writer writer;
-	struct output output;
+	const struct measure *measure;
+	struct output outputs[MAX_OUTPUTS];
 	struct held_stacks held;
 	struct brake brake;
 	struct summary summary;
 	struct refusals refusals;
 	uint64_t events; /* that were passed on, or counted as lost */
 	uint64_t last_event_ns;
-	uint64_t started_ns;
+	uint64_t started_ns, duration_ns;
 	bool has_samples, filtered_out; /* any has passed --label, or has not */
 	int error;			/* the first one; nothing is written after it */
 };
@@ -38,7 +38,10 @@ void sink_subscribe(struct sink *sink, struct stackd_opts *opts);
 int sink_prepare(struct sink *sink);
 
 /* Begins the output and starts the clock. */
-int sink_open(struct sink *sink, struct stackd *session);
+int sink_open(struct sink *sink, struct stackd *session, struct main_program program);
+
+/* Whether nothing more can be written anywhere. */
+bool sink_has_failed(const struct sink *sink);
 
 /* If the stack has not arrived, the total counts as lost. */
 void sink_add_total(struct sink *sink, const struct total_key *key, const struct total *total);

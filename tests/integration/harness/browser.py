@@ -109,6 +109,12 @@ class Browser:
         box = self.bounds(selector)
         self.click_at(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
 
+    def choose_file(self, selector, path):
+        found = self.call(
+            "Runtime.evaluate", expression=f"document.querySelector({json.dumps(selector)})"
+        )
+        self.call("DOM.setFileInputFiles", files=[str(path)], objectId=found["result"]["objectId"])
+
     def press(self, *keys):
         for key in keys:
             code = _KEY_CODES.get(key, 0)
