@@ -1,12 +1,16 @@
-"""The flame graph in headless Chromium, judged by what it paints and says under the pointer."""
+"""The flame graph in Chromium and Firefox, judged by what it paints and says under the pointer."""
 
 import contextlib
 
 import formats_support as formats
 import pytest
+from harness import machine, workloads
 from harness.browser import Browser
+from harness.firefox import Firefox
+from stackctl_support import run
 
 ROW = 19
+IN_ONE_BROWSER = pytest.mark.parametrize("browser", [Browser], indirect=True, ids=["chromium"])
 
 
 class Graph:
@@ -17,13 +21,13 @@ class Graph:
         self.root_on_top = False
         browser.open(path)
 
-    def _point(self, across, row):
+    def point(self, across, row):
         box, from_root = self.browser.bounds("#graph"), (row + 0.5) * ROW
         y = box["top"] + from_root if self.root_on_top else box["bottom"] - from_root
         return box, box["left"] + across * box["width"], y
 
     def name(self, across, row):
-        self.browser.hover(*self._point(across, row)[1:])
+        self.browser.hover(*self.point(across, row)[1:])
         return self.browser.text("#name")
 
     def names(self, across, rows):
@@ -34,11 +38,11 @@ class Graph:
         return self.browser.text("#weight").split("  ·  ")
 
     def click(self, across, row):
-        self.browser.click_at(*self._point(across, row)[1:])
+        self.browser.click_at(*self.point(across, row)[1:])
 
     def colour(self, across, row):
         """Red, green, blue and opacity, above the text."""
-        box, x, y = self._point(across, row)
+        box, x, y = self.point(across, row)
         pixel = f"{x - box['left']}, {y - box['top'] - ROW / 2 + 2}, 1, 1"
         context = "document.getElementById('graph').getContext('2d')"
         return self.browser.evaluate(f"[...{context}.getImageData({pixel}).data]")
@@ -50,9 +54,9 @@ class Graph:
         return self.browser.text("#matched")
 
 
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with contextlib.closing(Browser(tmp_path_factory.mktemp("browser"))) as browser:
+@pytest.fixture(scope="module", params=[Browser, Firefox], ids=["chromium", "firefox"])
+def browser(request, tmp_path_factory):
+    with contextlib.closing(request.param(tmp_path_factory.mktemp("browser"))) as browser:
         yield browser
 
 
@@ -112,7 +116,92 @@ def test_search_counts_each_stack_once(graph):
     assert graph.colour(0.75, 5) != plain and graph.colour(0.5, 5)[3] < 255
     assert graph.search("^[cm]alloc$") == "9.00 KiB (90.0%)"
     assert graph.search("[lost]") == "1.00 KiB (10.0%)"
-    assert graph.search("Render") == graph.search("(") == "No match"
+    assert graph.search("Render") == graph.search("^x+$") == "No match"
+    assert graph.search("(").startswith("Invalid pattern: ")
+
+
+def test_a_query_is_either_text_or_a_pattern(show, scratch):
+    slow = "a_long_name_of_the_kind_that_makes_an_engine_backtrack_for_ever"
+    names = ["operator+", "operator<<", "sqlite3VdbeExec", "JSONEncode", slow, "main.py"]
+    totals = "".join(f"1 {2**at} {name}\n" for at, name in enumerate(names))
+    graph = show(formats.write(scratch / "out.html", totals))
+    queries = {"operator+": 1, "operator*": 0, "operator.+": 3, "[Ss]qlite[0-9]": 4, "[libc]": 0}
+    queries |= {r"json\S+code": 8, r"(\w+_?)+\.py$": 32, "^(?!operator|a_|m[a-z]{3})": 12}
+    queries |= {r"(?<=\d)v|(n|\.){2}": 36}
+    for query, weight in queries.items():
+        assert graph.search(query).startswith(f"{weight} B (" if weight else "No match"), query
+
+
+def test_enter_goes_from_match_to_match(graph, browser):
+    graph.search("alloc")
+    seen = []
+    for _ in range(4):
+        browser.press("Enter")
+        seen.append([browser.text("#name"), browser.text("#weight").split()[0]])
+    assert seen == [["malloc", "6.00"], ["calloc", "2.00"], ["malloc", "1.00"], seen[0]]
+
+
+def test_a_match_in_a_hidden_kind_is_told_from_none(graph, browser):
+    browser.click("#legend [value=python]")
+    assert graph.search("render") == "Only in hidden kinds"
+
+
+def test_a_long_name_can_be_read_whole(show, browser, scratch):
+    name = "std::vector<" * 60 + "int" + ">" * 60
+    graph = show(formats.write(scratch / "out.html", f"1 1 main {name}\n"))
+    before = browser.bounds("#graph")
+    assert graph.name(0.5, 3) == name
+    shown, room = browser.bounds("#name"), browser.bounds("#frame")
+    assert (
+        shown["right"] <= room["right"] and browser.bounds("#place")["bottom"] <= room["bottom"] + 1
+    )
+    assert browser.bounds("#graph") == before
+
+
+def test_the_zoom_outlasts_each_control(graph, browser):
+    def zoomed():
+        browser.hover(1, 1)
+        return browser.text("#name"), browser.text("#weight").split("  ·  ")[0]
+
+    graph.click(0.75, 5)
+    for _ in range(2):
+        browser.click("#legend [value=native]")
+        assert zoomed() == ("render", "1.00 KiB")
+    browser.click("#reverse")
+    assert zoomed() == ("render", "1.00 KiB")
+    graph.root_on_top = True
+    assert graph.names(0.01, range(1, 5)) == ["malloc", "render", "render", "eval"]
+    browser.click("#reverse")
+    browser.evaluate("document.getElementById('column').focus()")
+    browser.press("ArrowUp")
+    assert zoomed() == ("render", "5 alloc_objects")
+    browser.click("#reset")
+    assert zoomed() == ("all", "100 alloc_objects")
+
+
+def test_after_the_wheel_the_footer_names_what_a_click_takes(show, browser, scratch):
+    frames = " ".join(f"f{depth}" for depth in range(200))
+    graph = show(formats.write(scratch / "out.html", f"1 1 {frames}\n"))
+    before, (_, x, y) = graph.name(0.5, 5), graph.point(0.5, 5)
+    browser.wheel(x, y, -20 * ROW)
+    machine.wait_until(lambda: browser.text("#name") == "f23", "the frame under the pointer")
+    browser.click_at(x, y)
+    assert (before, browser.text("#name")) == ("f3", "f23")
+
+
+def test_a_live_page_says_what_each_column_is(show, browser, daemon, scratch):
+    freed = (
+        "#include <stdlib.h>\nvoid *volatile p; int main(void) { p = malloc(1 << 26); free(p); }"
+    )
+    options = ["--live", "--socket", daemon.socket, "-o", scratch / "out.html"]
+    run("alloc", *options, "--", workloads.build_text(freed))
+    show(scratch / "out.html")
+    assert browser.text("h1") == "Live memory"
+    assert browser.text("#empty").startswith("Live memory: none.")
+    browser.evaluate("document.getElementById('column').focus()")
+    browser.press("ArrowUp", "ArrowUp")
+    assert browser.text("h1") == "Allocated memory"
+    assert browser.text("#totals").startswith("64.0 MiB") and not browser.bounds("#empty")["height"]
 
 
 def test_what_is_uncertain_is_marked(show, scratch):
@@ -161,6 +250,7 @@ def test_the_deepest_stack_scrolls(show, browser, scratch):
     assert graph.name(0.5, 0) == "f1535"
 
 
+@IN_ONE_BROWSER
 def test_one_of_100000_stacks_can_be_found_and_reached(show, browser, scratch):
     def stack(number):
         return " ".join(f"py:bit{bit}_{number >> bit & 1}" for bit in range(17))
@@ -181,7 +271,7 @@ def test_a_crowd_of_narrow_frames_can_be_zoomed_into(show, scratch):
     graph = show(formats.write(scratch / "out.html", totals))
     assert graph.name(0.001, 3).startswith("f0000 … f0")
     graph.click(0.001, 3)
-    assert graph.name(0.001, 3) == "f0000"
+    assert graph.name(0.003, 3) == "f0000"
 
 
 def test_a_recording_of_nothing_says_so(show, browser, scratch):
@@ -197,3 +287,24 @@ def test_hostile_names_stay_text(show, browser, daemon, scratch):
     assert formats.HOSTILE_FILE_SHOWN in browser.text("#place")
     assert formats.HOSTILE_FILE_SHOWN in browser.text("h1")
     assert browser.evaluate("document.querySelectorAll('script, img, b').length") == 2
+
+
+@IN_ONE_BROWSER
+def test_patterns_match_as_the_browsers_own_do(graph, browser):
+    compare = r"""(() => {
+        const parts = ["a", "b", ".", "[ab]", "[^a]", "\\w", "\\b", "^", "$", "(", "(", "(?:", "(?=",
+            "(?<!", ")", ")", "|", "*", "+", "?", "{2}", "{1,2}", "{2,}", "{", "\\."];
+        let seed = 1, tried = 0;
+        const pick = (from) => from[(seed = (seed * 48271) % 2147483647) % from.length];
+        const some = (from, count) => Array.from({length: count}, () => pick(from)).join("");
+        for (let i = 0; i < 20000; i++) {
+            const [query, text] = [some(parts, 1 + i % 7), some("aab.{", i % 6)];
+            let own;
+            try { own = new RegExp(query); } catch { continue; }
+            tried++;
+            const ends = readChoice(query.match(TOKEN), "")(text, everywhere(text));
+            if (own.test(text) !== ends.length > 0) return [query, text];
+        }
+        return tried > 3000;
+    })()"""
+    assert browser.evaluate(compare) is True

@@ -24,11 +24,12 @@ static const char help[] =
 	"Example:\n"
 	"  stackctl alloc --live -o leaks.html -- ./server\n";
 
+#define ALLOC_TITLE "Allocated memory"
 #define ALLOC_COLUMNS \
 	[ALLOC_OBJECTS] = {"alloc_objects", UNIT_COUNT}, [ALLOC_BYTES] = {"alloc_space", UNIT_BYTES}
 
 static const struct measure allocated = {
-	.title = "Allocated memory",
+	.title = ALLOC_TITLE,
 	.columns = {ALLOC_COLUMNS},
 	.main_column = ALLOC_BYTES,
 };
@@ -37,6 +38,7 @@ static const struct measure unfreed = {
 	.title = "Live memory",
 	.columns = {ALLOC_COLUMNS, [LIVE_OBJECTS] = {"inuse_objects", UNIT_COUNT},
 		    [LIVE_BYTES] = {"inuse_space", UNIT_BYTES}},
+	.column_titles = {[ALLOC_OBJECTS] = ALLOC_TITLE, [ALLOC_BYTES] = ALLOC_TITLE},
 	.main_column = LIVE_BYTES,
 };
 

@@ -26,9 +26,10 @@ struct column {
 
 /* What the values of a recording mean. */
 struct measure {
-	const char *title;		    /* such as "CPU time" */
-	struct column columns[MAX_COLUMNS]; /* up to the first without a name */
-	size_t main_column;		    /* for formats that show only one */
+	const char *title;			/* such as "CPU time" */
+	struct column columns[MAX_COLUMNS];	/* up to the first without a name */
+	const char *column_titles[MAX_COLUMNS]; /* where `title` does not fit */
+	size_t main_column;			/* for formats that show only one */
 	/* For what is sampled: one sample stands for `period` of `period_type`. Else zeroes. */
 	struct column period_type;
 	int64_t period;

@@ -15,6 +15,7 @@
 EMBED(page_html, "page.html");
 EMBED(page_css, "page.css");
 EMBED(stacks_js, "stacks.js");
+EMBED(search_js, "search.js");
 EMBED(graph_js, "graph.js");
 EMBED(page_js, "page.js");
 
@@ -100,8 +101,13 @@ static int write_tree(FILE *out, const struct call_tree *tree, const struct meas
 		return -ENOMEM;
 	fputs(",\n\"columns\":[", out);
 	for (size_t column = 0; column < column_count(measure); column++) {
-		fprintf(out, "%s{\"name\":\"%s\",\"unit\":\"%s\",\"values\":[", column ? ",\n" : "",
-			measure->columns[column].name, unit_name(measure->columns[column].unit));
+		const struct column *about = &measure->columns[column];
+
+		fprintf(out, "%s{\"name\":\"%s\",\"unit\":\"%s\",\"title\":", column ? ",\n" : "",
+			about->name, unit_name(about->unit));
+		if (write_string(out, measure->column_titles[column] ?: measure->title ?: "Stacks") < 0)
+			return -ENOMEM;
+		fputs(",\"values\":[", out);
 		write_values(out, &tree->stacks, sorted, column);
 		fputs("]}", out);
 	}
@@ -128,13 +134,11 @@ static int write_page(const struct writer *writer, const struct call_tree *tree)
 	rest = copy_to(out, rest, "@DATA@");
 	fprintf(out, "{\"startMs\":%" PRIu64 ",\"durationNs\":%" PRIu64 ",\"mainColumn\":%zu",
 		writer->start_ns / NS_PER_MS, writer->duration_ns, writer->measure->main_column);
-	fputs(",\"title\":", out);
-	r = write_string(out, writer->measure->title ?: "Stacks") ?: write_frames(out, tree);
-	r = r ?: write_tree(out, tree, writer->measure);
+	r = write_frames(out, tree) ?: write_tree(out, tree, writer->measure);
 	if (r < 0)
 		return r;
 	rest = copy_to(out, rest, "@SCRIPT@");
-	fprintf(out, "%s\n%s\n%s%s", stacks_js, graph_js, page_js, rest);
+	fprintf(out, "%s\n%s\n%s\n%s%s", stacks_js, search_js, graph_js, page_js, rest);
 	return 0;
 }
 

@@ -19,7 +19,23 @@ _FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-bac
 _KEY_CODES = {"Enter": 13, "Escape": 27, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39}
 
 
-class Browser:
+class Page:
+    """What is the same in every browser."""
+
+    def text(self, selector):
+        return self.evaluate(f"document.querySelector({json.dumps(selector)}).textContent")
+
+    def bounds(self, selector):
+        """The element's x, y, width, height, left, right, top and bottom in the window."""
+        found = f"document.querySelector({json.dumps(selector)})"
+        return self.evaluate(f"{found}.getBoundingClientRect().toJSON()")
+
+    def click(self, selector):
+        box = self.bounds(selector)
+        self.click_at(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+
+
+class Browser(Page):
     """`problems` gathers the page's exceptions, error messages, dialogs and requests."""
 
     def __init__(self, folder, width=1200, height=700, scale=1):
@@ -90,14 +106,6 @@ class Browser:
         assert "exceptionDetails" not in reply, reply
         return reply["result"].get("value")
 
-    def text(self, selector):
-        return self.evaluate(f"document.querySelector({json.dumps(selector)}).textContent")
-
-    def bounds(self, selector):
-        """The element's x, y, width, height, left, right, top and bottom in the window."""
-        found = f"document.querySelector({json.dumps(selector)})"
-        return self.evaluate(f"{found}.getBoundingClientRect().toJSON()")
-
     def hover(self, x, y):
         self.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
 
@@ -105,15 +113,14 @@ class Browser:
         for kind in ("mousePressed", "mouseReleased"):
             self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
 
-    def click(self, selector):
-        box = self.bounds(selector)
-        self.click_at(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-
     def choose_file(self, selector, path):
         found = self.call(
             "Runtime.evaluate", expression=f"document.querySelector({json.dumps(selector)})"
         )
         self.call("DOM.setFileInputFiles", files=[str(path)], objectId=found["result"]["objectId"])
+
+    def wheel(self, x, y, down):
+        self.call("Input.dispatchMouseEvent", type="mouseWheel", x=x, y=y, deltaX=0, deltaY=down)
 
     def press(self, *keys):
         for key in keys:

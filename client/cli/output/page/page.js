@@ -61,28 +61,9 @@ function percentOf(part, whole) {
 	return `${percent && percent < 0.1 ? percent.toPrecision(1) : percent.toFixed(1)}%`;
 }
 
-/**
- * Finds `query` as it stands, since names are full of brackets and stars, or as a regular expression.
- * Case matters only if it has a capital.
- * @param {string} query
- * @returns {(frame: Frame) => boolean}
- */
-function matcherFor(query) {
-	const anyCase = query === query.toLowerCase();
-	/** @type {RegExp | undefined} */
-	let pattern;
-	try {
-		// "[libc.so.6]" is a name, and as a set of letters would match nearly everything.
-		if (!/^\[.*\]$/.test(query)) pattern = new RegExp(query, anyCase ? "i" : "");
-	} catch {
-		// It is only text, then.
-	}
-	const found = (/** @type {string} */ text) =>
-		(anyCase ? text.toLowerCase() : text).includes(query) || !!pattern?.test(text);
-	const base = (/** @type {string} */ path) => path.slice(path.lastIndexOf("/") + 1);
-	return ({ name, module, file, mark }) =>
-		(mark !== "" && query === mark.trim()) ||
-		[name, base(module), base(file)].some((s) => s && found(s));
+/** @param {Frame} frame */
+function placeOf({ kind, module, file, line }) {
+	return joined([kind, module, file + (file && line ? `:${line}` : "")]);
 }
 
 class Page {
@@ -94,32 +75,60 @@ class Page {
 		/** @type {Set<string>} */
 		this.hiddenKinds = new Set();
 		this.reversed = false;
+		/** @type {number[][]} The path that is zoomed into, from the outermost and the innermost. */
+		this.zooms = [[], []];
+		this.total = 0;
 		this.searchBox = element("search", HTMLInputElement);
 		this.graph = new Graph(
 			element("scroller", HTMLElement),
 			element("extent", HTMLElement),
 			element("graph", HTMLCanvasElement),
-			this.makeStacks(),
+			this.makeStacks([], false),
 		);
-		document.title = `${recording.title} - flame graph`;
-		setText("title", recording.title);
+		this.reserveFooter();
 		this.connectControls();
 		this.connectGraph();
 		this.showColumn();
-		this.show(this.graph.stacks);
+		this.show();
 	}
 
-	makeStacks() {
-		const { recording, frames, column, hiddenKinds, reversed } = this;
-		return new Stacks(recording.nodes, frames, column.values, hiddenKinds, reversed);
+	/** The graph would move under the pointer if the footer grew. */
+	reserveFooter() {
+		const texts = this.frames.map((frame) => `${frame.name}${frame.mark}   ${placeOf(frame)}`);
+		setText("room", texts.reduce((most, text) => (text.length > most.length ? text : most), ""));
 	}
 
-	/** @param {Stacks} stacks */
-	show(stacks) {
+	/**
+	 * @param {number[]} values
+	 * @param {boolean} reversed
+	 */
+	makeStacks(values, reversed) {
+		return new Stacks(this.recording.nodes, this.frames, values, this.hiddenKinds, reversed);
+	}
+
+	/** A zoom in the other direction stays in force: only its stacks are shown, under its name. */
+	show() {
+		const { column, reversed, zooms } = this;
+		const otherZoom = zooms[Number(!reversed)];
+		const other = otherZoom.length ? this.makeStacks(column.values, !reversed) : undefined;
+		const scope = other?.boxAt(otherZoom);
+		const values = other && scope ? other.valuesIn(scope) : column.values;
+		const stacks = this.makeStacks(values, reversed);
+		const focus = stacks.boxAt(zooms[Number(reversed)]);
+		if (scope) stacks.root.frame = { ...ROOT_FRAME, name: scope.frame.name };
 		this.graph.stacks = stacks;
-		element("empty", HTMLElement).hidden = stacks.root.weight > 0;
 		this.search();
-		this.zoom(stacks.root, stacks.root);
+		this.focus(focus, focus);
+	}
+
+	/**
+	 * @param {Box} first
+	 * @param {Box} last
+	 */
+	focus(first, last) {
+		this.graph.zoom(first, last);
+		element("reset", HTMLButtonElement).disabled = !first.parent && !this.zooms.flat().length;
+		this.describe();
 	}
 
 	/**
@@ -127,22 +136,45 @@ class Page {
 	 * @param {Box} last
 	 */
 	zoom(first, last) {
-		this.graph.zoom(first, last);
-		element("reset", HTMLButtonElement).disabled = !first.parent;
-		this.describe();
+		if (!first.parent) return this.resetZoom();
+		const path = this.graph.stacks.pathTo(first === last ? first : first.parent);
+		this.zooms[Number(this.reversed)] = path;
+		this.focus(first, last);
 	}
 
 	resetZoom() {
-		this.zoom(this.graph.stacks.root, this.graph.stacks.root);
+		this.zooms = [[], []];
+		this.show();
 	}
 
 	search() {
 		const { stacks } = this.graph;
 		const query = this.searchBox.value;
-		const weight = stacks.search(query ? matcherFor(query) : () => false);
-		const share = percentOf(weight, stacks.root.weight);
+		let [found, problem] = [{ matches: new Set(), isPattern: false }, ""];
+		try {
+			if (query) found = findFrames(this.frames, query);
+		} catch (error) {
+			problem = `Invalid pattern: ${String(error).split(": ").pop()}`;
+		}
+		const weight = stacks.search(found.matches);
+		const isHidden = [...found.matches].some(({ kind }) => this.hiddenKinds.has(kind));
+		if (found.matches.size && !weight)
+			problem = isHidden ? "Only in hidden kinds" : "Only outside this column or zoom";
+		const share = `${this.amount(weight)} (${percentOf(weight, stacks.root.weight)})`;
 		this.graph.searching = query !== "";
-		setText("matched", query && (weight ? `${this.amount(weight)} (${share})` : "No match"));
+		setText("matched", query && (weight ? share : problem || "No match"));
+		const how = found.isPattern ? "as a pattern" : "";
+		setText("how", joined([how, weight && isHidden ? "more in hidden kinds" : ""]));
+	}
+
+	/** @param {1 | -1} step */
+	goToMatch(step) {
+		const matches = this.graph.stacks.outermostMatches();
+		const at = matches.indexOf(this.graph.focus.first);
+		const next = matches.at(at < 0 ? Math.min(step, 0) : (at + step) % matches.length);
+		if (!next) return;
+		this.zoom(next, next);
+		setText("how", `match ${matches.indexOf(next) + 1} of ${matches.length}`);
 	}
 
 	/** @param {number} weight */
@@ -164,6 +196,14 @@ class Page {
 			total += value;
 			count++;
 		});
+		const { name, title } = this.column;
+		const hasOthers = this.recording.columns.some(({ values }) => values.some(Boolean));
+		const otherwise = `${title}: none. No stack has any ${name}, but other columns have values.`;
+		this.total = total;
+		document.title = `${title} - flame graph`;
+		setText("title", title);
+		setText("empty", hasOthers ? otherwise : "Nothing was recorded.");
+		element("empty", HTMLElement).hidden = total > 0;
 		const stacks = counted(count, "stacks");
 		const duration = amountOf(durationNs, "nanoseconds");
 		setText("totals", `${this.amount(total)} in ${stacks}, recorded over ${duration}`);
@@ -189,7 +229,7 @@ class Page {
 		button.onclick = () => {
 			if (!this.hiddenKinds.delete(kind)) this.hiddenKinds.add(kind);
 			showState();
-			this.show(this.makeStacks());
+			this.show();
 		};
 		showState();
 		return button;
@@ -200,16 +240,15 @@ class Page {
 		const { marked, focus, stacks } = this.graph;
 		const { first, last } = marked ?? focus;
 		const weight = weightOf({ first, last });
-		const { kind, name, module, file, line, mark } = first.frame;
-		const parts = [this.amount(weight), `${percentOf(weight, stacks.root.weight)} of all`];
+		const { name, mark } = first.frame;
+		const parts = [this.amount(weight), `${percentOf(weight, this.total)} of all`];
 		if (marked && focus.first.parent && first.depth > focus.first.depth)
 			parts.push(`${percentOf(weight, weightOf(focus))} of the zoom`);
 		if (first === last && first.parent && !stacks.reversed)
 			parts.push(`${this.amount(stacks.ownWeight(first))} in itself`);
 		if (!first.parent) parts.push("click a frame to zoom");
-		const place = [kind, module, file + (file && line ? `:${line}` : "")];
 		setText("name", first === last ? name + mark : `${name} … ${last.frame.name}`);
-		setText("place", first !== last ? "narrow frames" : first.parent ? joined(place) : "");
+		setText("place", first !== last ? "narrow frames" : first.parent ? placeOf(first.frame) : "");
 		setText("weight", joined(parts));
 	}
 
@@ -232,17 +271,20 @@ class Page {
 		select.onchange = () => {
 			this.column = columns[select.selectedIndex];
 			this.showColumn();
-			this.show(this.makeStacks());
+			this.show();
 		};
 		reverse.onclick = () => {
 			this.reversed = !this.reversed;
 			reverse.setAttribute("aria-pressed", `${this.reversed}`);
-			this.show(this.makeStacks());
+			this.show();
 		};
 		element("reset", HTMLButtonElement).onclick = () => this.resetZoom();
 		this.searchBox.oninput = () => {
 			this.search();
 			this.graph.paint();
+		};
+		this.searchBox.onkeydown = (event) => {
+			if (event.key === "Enter") this.goToMatch(event.shiftKey ? -1 : 1);
 		};
 		document.onkeydown = (event) => {
 			const typing = event.target === this.searchBox;
@@ -260,9 +302,15 @@ class Page {
 	connectGraph() {
 		const { graph } = this;
 		const { canvas, scroller } = graph;
-		canvas.onmousemove = (event) => this.mark(graph.tileAt(event.offsetX, event.offsetY));
-		canvas.onmouseleave = () => this.mark(undefined);
+		/** @type {[number, number] | undefined} Where it is, while it chooses what is marked. */
+		let pointer;
+		canvas.onmousemove = canvas.onwheel = (/** @type {MouseEvent} */ event) => {
+			pointer = [event.offsetX, event.offsetY];
+			this.mark(graph.tileAt(...pointer));
+		};
+		canvas.onmouseleave = () => this.mark((pointer = undefined));
 		canvas.onclick = (event) => {
+			pointer = undefined;
 			const tile = graph.tileAt(event.offsetX, event.offsetY);
 			if (tile) this.zoom(tile.first, tile.last);
 		};
@@ -272,12 +320,16 @@ class Page {
 			if (from && event.key === "Enter") this.zoom(from.first, from.last);
 			if (event.key.startsWith("Arrow")) event.preventDefault();
 			if (!to) return;
+			pointer = undefined;
 			graph.scrollTo(to);
 			this.mark(to);
 		};
-		scroller.onscroll = () => graph.paint();
+		scroller.onscroll = () => {
+			if (pointer) this.mark(graph.tileAt(...pointer));
+			graph.paint();
+		};
 		matchMedia("(prefers-color-scheme: dark)").onchange = () => graph.paint();
-		window.onresize = () => this.zoom(graph.focus.first, graph.focus.last);
+		window.onresize = () => this.focus(graph.focus.first, graph.focus.last);
 	}
 }
 

@@ -4,7 +4,6 @@
 
 /**
  * @typedef {object} Recording What html.c writes.
- * @property {string} title
  * @property {number} startMs
  * @property {number} durationNs
  * @property {string[]} strings
@@ -17,6 +16,7 @@
  *
  * @typedef {object} Column
  * @property {string} name
+ * @property {string} title
  * @property {"count" | "nanoseconds" | "bytes"} unit
  * @property {number[]} values For each node, the sum of the samples that end there.
  *
@@ -39,6 +39,8 @@
  * @property {Box[] | null} children
  */
 
+const GUESSED = "[guessed]";
+
 /** @type {Frame} */
 const ROOT_FRAME = { kind: "all", name: "all", module: "", file: "", line: 0, mark: "" };
 
@@ -58,7 +60,7 @@ function readFrames({ frames, strings }) {
 		module: strings[module],
 		file: strings[file],
 		line,
-		mark: guessed ? " [guessed]" : "",
+		mark: guessed ? ` ${GUESSED}` : "",
 	}));
 }
 
@@ -81,7 +83,10 @@ class Stacks {
 			if (value > 0) leaves.push(node);
 		});
 
+		this.nodes = nodes;
 		this.frames = frames;
+		this.shown = shown;
+		this.leaves = leaves;
 		this.reversed = reversed;
 		this.weights = Float64Array.from(leaves, (leaf) => values[leaf]);
 		/** Stack `i` is `paths[offsets[i]]` up to `paths[offsets[i + 1]]`, as indexes of frames. */
@@ -157,13 +162,51 @@ class Stacks {
 	}
 
 	/**
-	 * Returns the weight of the stacks that have a matching frame.
-	 * @param {(frame: Frame) => boolean} test
+	 * The frames that lead to `box`, with the hidden ones of one of its stacks.
+	 * @param {Box} box
 	 */
-	search(test) {
-		const matching = this.frames.map(test);
+	pathTo(box) {
+		const path = [];
+		for (let node = this.leaves[this.order[box.from]]; node >= 0; node -= this.nodes[2 * node])
+			path.push(this.nodes[2 * node + 1]);
+		if (!this.reversed) path.reverse();
+		let depth = 0;
+		return path.filter((frame) => depth < box.depth && ((depth += Number(this.shown[frame])), true));
+	}
+
+	/**
+	 * The box that such a path leads to, or the last that there is on the way.
+	 * @param {number[]} path
+	 */
+	boxAt(path) {
+		let box = this.root;
+		for (const frame of path.filter((it) => this.shown[it])) {
+			const next = this.children(box).find((child) => child.frame === this.frames[frame]);
+			if (!next) break;
+			box = next;
+		}
+		return box;
+	}
+
+	/**
+	 * As a column's `values`, with only the stacks of `box`.
+	 * @param {Box} box
+	 */
+	valuesIn(box) {
+		const values = Array(this.nodes.length / 2).fill(0);
+		for (const stack of this.order.subarray(box.from, box.to))
+			values[this.leaves[stack]] = this.weights[stack];
+		return values;
+	}
+
+	/**
+	 * Returns the weight of the stacks that have a matching frame.
+	 * @param {Set<Frame>} matches
+	 */
+	search(matches) {
+		const matching = this.frames.map((frame) => matches.has(frame));
 		let weight = 0;
-		this.matches = new Set(this.frames.filter((_, frame) => matching[frame]));
+		this.matches = matches;
 		this.weights.forEach((stackWeight, stack) => {
 			const first = this.offsets[stack];
 			let end = this.matches.size ? this.offsets[stack + 1] : first;
@@ -182,5 +225,16 @@ class Stacks {
 	holdsMatch(first, last) {
 		const stacks = this.order.subarray(first.from, last.to);
 		return stacks.some((stack) => this.matchDepths[stack] >= first.depth);
+	}
+
+	/** The matching boxes that lie in no other, the heaviest first. */
+	outermostMatches() {
+		const found = [];
+		const waiting = [this.root];
+		for (let box; (box = waiting.pop()); ) {
+			if (this.matches.has(box.frame)) found.push(box);
+			else if (this.holdsMatch(box, box)) this.children(box).forEach((it) => waiting.push(it));
+		}
+		return found.sort((a, b) => b.weight - a.weight || a.start - b.start);
 	}
 }
