@@ -141,3 +141,6 @@ def test_uvicorn_frames_equal_tracebacks(client, scratch, cleanup, jit):
 def test_uvicorn_samples_are_whole(client, scratch, cleanup, jit):
     server = Server(client, lambda path: uvicorn(path, jit), scratch, cleanup)
     assert check_samples(client, server) >= 0.995
+    for stack in client.stacks():
+        leaf, *callers = [frame for frame in stack.frames if frame.kind != "kernel"]
+        assert leaf.module or callers[0].kind != "gap", "generated code has lost its caller"

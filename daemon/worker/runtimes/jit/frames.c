@@ -51,14 +51,16 @@ static bool row_to_rule(const struct cfi_row *row, struct jit_rule *out)
 }
 
 static bool run_to(struct frame_section *section, const struct fde *fde, uint64_t address,
-		   struct jit_rule *out)
+		   struct jit_description *out)
 {
 	CLEANUP(interpreter_release) struct interpreter in = {0};
 
 	interpreter_start(&in, section, fde);
 	while (interpreter_next(&in) > 0) {
-		if (address < in.end)
-			return address >= in.start && row_to_rule(in.result, out);
+		if (address >= in.end)
+			continue;
+		out->skips_caller = in.start == fde->start && in.result->cfa.reg == ARCH_REG_FP;
+		return address >= in.start && row_to_rule(in.result, &out->rule);
 	}
 	return false;
 }
@@ -79,7 +81,7 @@ static bool search(struct frame_section *section, uint64_t text, uint64_t addres
 		}
 		out->start = fde.start;
 		if (fde.start <= address && address < fde.end)
-			return run_to(section, &fde, address, &out->rule);
+			return run_to(section, &fde, address, out);
 	} while ((offset = entry_end(section->data.bytes, offset)) &&
 		 !frame_section_over_budget(section));
 	return false;

@@ -18,6 +18,8 @@ struct jit_frames {
 struct jit_description {
 	uint64_t start; /* of the function */
 	struct jit_rule rule;
+	/* The frame pointer is in use from the start, so the row is that of a caller's frame. */
+	bool skips_caller;
 };
 
 /* Returns false if the section has no row for `address`, or none that a rule can express. */

@@ -81,8 +81,11 @@ int jit_rule_find(struct jit_code *code, const struct memory *process, const str
 	r = jit_follow(code, out);
 	if (r < 0)
 		return r;
+	/* CPython's CFI leaves out the function that calls its traces: see its Python/jit_unwind.c.
+	 */
 	if ((out->rule.certainty != JIT_DERIVED || out->exit) &&
-	    describe(code, process, dump, &description))
+	    describe(code, process, dump, &description) &&
+	    (!description.skips_caller || out->rule.certainty == JIT_NO_RULE || out->exit))
 		*out = (struct jit_code_reply){.rule = description.rule};
 	out->digest = jit_code_digest(code, &out->rule);
 	return 0;
