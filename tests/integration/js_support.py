@@ -2,13 +2,17 @@
 
 import collections
 import re
+import shutil
+import struct
+import tempfile
 from pathlib import Path
 
-from harness import interpreters, machine, workloads
+from harness import elf, interpreters, machine, runtimes, workloads
 from harness.probes import uprobe
 
 SCRIPTS = workloads.SOURCES / "js"
 TYPESCRIPT = "/usr/share/nodejs/typescript"
+SQL_JS = "sql.js@1.17.0"
 SCENES = ["calls", "builtins", "generators", "names", "deoptimisation", "loop", "passes"]
 SCENES += ["arrays", "recursion", "longSource", "awaiting", "workers"]
 
@@ -24,12 +28,32 @@ TIERS = {
     "baseline": (["--always-sparkplug", "--no-opt"], 10),
     "optimised": ([*EAGER, "--no-concurrent-recompilation"], HOT),
 }
+WASM_SCENES = ["wasm", "bareWasm"]
+ONE_TURN = [it for it in SCENES if it not in ("awaiting", "workers")] + ["wasm"]
+WASM_TIERS = {
+    "Liftoff": ([], 0),
+    "TurboFan": (["--no-liftoff"], 0),
+    "optimised": (TIERS["optimised"][0] + ["--wasm-tiering-budget=1000"], HOT),
+}
 MOVING = ["--expose-gc", "--compact-on-every-full-gc"]
 
 PROGRAMS = {
     "compiler": ([SCRIPTS / "compiler.js", TYPESCRIPT], "createProgram"),
     "server": ([SCRIPTS / "server.js"], "respond"),
 }
+
+
+def from_npm(package):
+    """The folder of a package that needs no others, given as npm takes it."""
+    folder = runtimes.FOLDER / ("npm-" + re.sub(r"[^\w.]+", "-", package))
+    if not folder.exists():
+        runtimes.FOLDER.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=runtimes.FOLDER) as draft:
+            options = ["--ignore-scripts", "--no-audit", "--prefix", draft]
+            install = [workloads.tool("npm"), "install", *options, f"it@npm:{package}"]
+            machine.run(install, timeout=runtimes.INSTALL_TIMEOUT)
+            shutil.move(f"{draft}/node_modules/it", folder)
+    return folder
 
 
 def addon():
@@ -40,20 +64,24 @@ def js_frames(stack):
     return interpreters.frames_of(stack, "js")
 
 
+def is_wasm(frame):
+    return (frame[1] or "").startswith("wasm://")
+
+
+def command(node, flags=()):
+    """`node` is a program, the start of a command, or a function that gives one for V8's flags."""
+    if callable(node):
+        return node(flags)
+    return [*(node if isinstance(node, list) else [node]), *flags]
+
+
 def run_scenes(client, node, scenes, flags=(), rounds=0, between=None, watch=True, env=None):
     def name_while_alive(process):
         process.release()
         process.wait_stopped()
         client.stacks()
 
-    argv = [
-        *(node if isinstance(node, list) else [node]),
-        *flags,
-        SCRIPTS / "scenes.js",
-        addon(),
-        rounds,
-        *scenes,
-    ]
+    argv = [*command(node, flags), SCRIPTS / "scenes.js", addon(), rounds, *scenes]
     probe = uprobe(addon(), "js_probe")
     return interpreters.run_reporting(client, argv, probe, env, watch, between or name_while_alive)
 
@@ -69,7 +97,7 @@ def check_scenes(client, node, flags, rounds, scenes=SCENES):
         [deep] = [stack for stack in stacks if "passes" in stack.functions]
         order = [name for name in deep.functions if name in ("descend", "js_relay")]
         assert order == ["descend", "js_relay"] * 100 + ["descend"]
-    if "--no-concurrent-recompilation" in flags:
+    if "calls" in scenes and "--no-concurrent-recompilation" in flags:
         assert any(it.inlined for stack in stacks for it in stack.frames if it.kind == "js")
     return stacks
 
@@ -77,6 +105,12 @@ def check_scenes(client, node, flags, rounds, scenes=SCENES):
 def check_moves(client, node):
     stacks = check_scenes(client, node, MOVING, 0, ["moves"])
     assert len(stacks) == 12
+
+
+def check_wasm(make_client, node, scenes=WASM_SCENES, tiers=WASM_TIERS.values()):
+    for flags, rounds in tiers:
+        stacks = check_scenes(make_client(lines=True), node, flags, rounds, scenes)
+        assert all({"wasm_leaf", "größe"} <= set(it.functions) for it in stacks)
 
 
 def sample(client, argv, count):
@@ -91,11 +125,22 @@ def sample(client, argv, count):
 
 def check_program(client, node, program, count):
     argv, function = PROGRAMS[program]
-    stacks = sample(client, [node, *argv], count)
+    stacks = sample(client, [*command(node), *argv], count)
     lines = [line for stack in stacks for _, file, line in js_frames(stack) if file]
     print(f"{sum(map(bool, lines))} of {len(lines)} frames of scripts have a line")
     assert sum(map(bool, lines)) >= 0.95 * len(lines)
     assert any(function in stack.functions for stack in stacks)
+
+
+def check_database(client, node, build, count):
+    """Takes one of sql.js's builds. The one for debugging calls back into JavaScript more."""
+    library = from_npm(SQL_JS) / "dist" / build
+    stacks = sample(client, [*command(node), SCRIPTS / "database.js", library], count)
+    whole = [it for it in stacks if it.end == "complete" and all(f[0] for f in js_frames(it))]
+    inside = [it for it in whole if any(map(is_wasm, js_frames(it)))]
+    print(f"{len(whole)} of {len(stacks)} are whole and named, {len(inside)} in WebAssembly")
+    assert len(whole) >= 0.995 * len(stacks)
+    assert inside and all("respond" in it.functions for it in inside)
 
 
 def assert_possible_in_churn(stack):
@@ -115,7 +160,7 @@ def assert_possible_in_churn(stack):
 
 
 def check_churn(client, node, count):
-    stacks = sample(client, [node, *MOVING, SCRIPTS / "churn.js"], count)
+    stacks = sample(client, [*command(node, MOVING), SCRIPTS / "churn.js"], count)
     scripts = [assert_possible_in_churn(stack) for stack in stacks]
     print(f"{len(scripts) - scripts.count(None)} samples in {len(set(scripts)) - 1} scripts")
     assert len(set(scripts)) > 5
@@ -144,6 +189,43 @@ def without_constant(name):
     return lambda source, copy: copy.write_bytes(
         source.read_bytes().replace(symbol, symbol.upper())
     )
+
+
+def exported_address(path, symbol):
+    exported = machine.run(["nm", "--dynamic", path]).stdout
+    return int(exported[: exported.index(f" {symbol}\n")].rsplit(maxsplit=2)[1], 16)
+
+
+def with_constant(name, value):
+    def edit(source, copy):
+        image = bytearray(source.read_bytes())
+        at = elf.offset_at(source, exported_address(source, f"v8dbg_{name}"))
+        image[at : at + 4] = value.to_bytes(4, "little")
+        copy.write_bytes(image)
+
+    return edit
+
+
+def disguise(source, copy):
+    """Points the symbol of V8's major version at a number of 128.
+
+    V8 checks its own against its snapshot, so its references get the address that they had.
+    """
+    major = "_ZN2v88internal7Version6major_E"
+    old, new = (exported_address(source, it) for it in (major, "v8dbg_FirstNonstringType"))
+    image = source.read_bytes().replace(struct.pack("QQ", old, 4), struct.pack("QQ", new, 4))
+    relocations = machine.run(["readelf", "-rW", source]).stdout
+    for slot, info in re.findall(rf"^(\w+) +(\w+) .* {major} ", relocations, re.M):
+        relative = int(re.search(r"(\w+) R_\w+_RELATIVE", relocations)[1], 16)
+        before = struct.pack("3Q", int(slot, 16), int(info, 16), 0)
+        image = image.replace(before, struct.pack("3Q", int(slot, 16), relative, old))
+    copy.write_bytes(image)
+    assert exported_address(copy, major) == new
+
+
+def check_disguised(make_client, node, folder):
+    argv = edited_copy(node, folder, disguise)
+    check_scenes(make_client(lines=True), argv, *TIERS["optimised"], ONE_TURN)
 
 
 def check_stripped(make_client, node, folder, has_names=True):

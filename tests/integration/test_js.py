@@ -25,16 +25,63 @@ def client(make_client):
     return make_client(lines=True)
 
 
+def name_at_each_stop(client, count):
+    def between(process):
+        for _ in range(count):
+            process.release()
+            process.wait_stopped()
+            client.stacks()
+
+    return between
+
+
+def name_by_the_map(client):
+    def between(process):
+        path = Path(f"/tmp/perf-{process.pid}.map")
+        try:
+            process.release()
+            process.wait_stopped()
+            client.stacks()
+        finally:
+            path.unlink()
+
+    return between
+
+
+def perf_map_flags(folder):
+    return ["--perf-basic-prof", f"--logfile={folder}/log", "--no-logfile-per-isolate"]
+
+
 def test_frames_equal_error_stack_in_every_tier(make_client, node):
     for flags, rounds in js_support.TIERS.values():
         js_support.check_scenes(make_client(lines=True), node, flags, rounds)
     js_support.check_moves(make_client(lines=True), node)
 
 
+def test_webassembly_equals_error_stack_in_every_tier(make_client, node):
+    js_support.check_wasm(make_client, node)
+
+
+def test_webassembly_is_named_in_the_same_way_with_a_perf_map(client, node, scratch):
+    flags = perf_map_flags(scratch)
+    results = run_scenes(
+        client, node, js_support.WASM_SCENES, flags, between=name_by_the_map(client)
+    )
+    interpreters.assert_equal_to_reports(results, "js")
+
+
+def test_modules_with_the_same_code_have_their_own_names(client, node):
+    results = run_scenes(
+        client, node, ["wasmTwins"], ["--expose-gc"], 0, name_at_each_stop(client, 20 + 1)
+    )
+    assert len(results) == 20
+    interpreters.assert_equal_to_reports(results, "js")
+
+
 @pytest.mark.every_kernel
 def test_optimised_frames(client, node):
     flags = ["--no-concurrent-recompilation"]
-    js_support.check_scenes(client, node, flags, 5000, ["calls", "deoptimisation"])
+    js_support.check_scenes(client, node, flags, 5000, ["calls", "deoptimisation", "wasm"])
 
 
 @pytest.mark.parametrize("program", js_support.PROGRAMS)
@@ -108,13 +155,9 @@ def test_baseline_code_at_a_reused_address_has_its_own_name(client, node):
 
 
 def test_what_the_daemon_has_forgotten_is_sent_again(client, node):
-    def name_at_each_stop(process):
-        for _ in range(8 + 1):
-            process.release()
-            process.wait_stopped()
-            client.stacks()
-
-    results = run_scenes(client, node, ["floods", "calls"], between=name_at_each_stop)
+    results = run_scenes(
+        client, node, ["floods", "calls"], between=name_at_each_stop(client, 8 + 1)
+    )
     interpreters.assert_equal_to_reports(results, "js")
 
 
@@ -148,26 +191,27 @@ def test_a_stripped_file_has_the_names_of_builtins(make_client, node, scratch):
     js_support.check_stripped(make_client, node, scratch)
 
 
+def test_the_number_of_the_version_plays_no_part(make_client, node, scratch):
+    js_support.check_disguised(make_client, node, scratch)
+
+
 @pytest.mark.parametrize(
-    "lost, said", [("HeapObjectTag", "without metadata"), ("TaggedSize", "unknown: V8 1")]
+    "edit, said",
+    [
+        (js_support.without_constant("HeapObjectTag"), "without metadata"),
+        (js_support.without_constant("TaggedSize"), "unknown: 1"),
+        (js_support.with_constant("class_Script__line_ends__Object", 64), "unknown: 1"),
+    ],
+    ids=["no_constants", "one_missing", "field_moved"],
 )
 @pytest.mark.new_daemon
-def test_an_unknown_build_falls_back_to_its_perf_map(daemon, client, node, scratch, lost, said):
+def test_an_unknown_build_falls_back_to_its_perf_map(daemon, client, node, scratch, edit, said):
     """Without the first constant that is looked for, a build counts as having none."""
 
-    def name_by_the_map(process):
-        path = Path(f"/tmp/perf-{process.pid}.map")
-        try:
-            process.release()
-            process.wait_stopped()
-            client.stacks()
-        finally:
-            path.unlink()
-
-    argv = js_support.edited_copy(node, scratch, js_support.without_constant(lost))
-    flags = ["--perf-basic-prof", f"--logfile={scratch}/log", "--no-logfile-per-isolate"]
+    argv = js_support.edited_copy(node, scratch, edit)
+    flags = perf_map_flags(scratch)
     flags += ["--always-sparkplug", "--no-opt"]
-    stack, _ = run_scenes(client, argv, ["calls"], flags, 3, name_by_the_map)[0]
+    stack, _ = run_scenes(client, argv, ["calls"], flags, 3, name_by_the_map(client))[0]
 
     names = [it.function or "" for it in stack.frames if it.kind == "jit"]
     assert [name for name in names if "innermost" in name], stack

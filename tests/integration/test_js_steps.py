@@ -7,9 +7,9 @@ import signal
 
 import js_support
 import pytest
-from harness import workloads
+from harness import machine, workloads
 from harness.probes import tracepoint
-from harness.runtimes import NOT_IN_CI
+from harness.runtimes import NOT_IN_CI, install
 from js_support import js_frames
 
 RUNTIMES = ["js", "jit"]
@@ -21,7 +21,10 @@ TIERS = {
     "optimised": ["--no-turbo-inlining"],
     "inlined": [],
 }
-MAX_STEPS = 20000
+WASM_CHAIN = ["drive", "outer", "wasm_entry", "jumps", "by_table", "grows", "größe", "wasm_leaf"]
+WASM_CHAIN += ["leaf"]
+WASM_TIERS = {"Liftoff": ["--no-opt"], "TurboFan": ["--no-liftoff", "--no-wasm-inlining"]}
+MAX_STEPS = 200000
 PTRACE_SINGLESTEP = 9
 PTRACE_SEIZE = 0x4206
 
@@ -43,21 +46,40 @@ def line_with(text):
     return next(n for n, line in enumerate(SCRIPT.read_text().splitlines(), 1) if text in line)
 
 
-@pytest.mark.parametrize("tier", TIERS)
-def test_every_instruction_has_its_callers(make_client, spawn, tier):
-    calls = {"outer": "inner(n) +", "inner": "relay(fromNative)", "fromNative": "leaf(1)"}
-    lines = {function: line_with(text) for function, text in calls.items()}
-    client = make_client(lines=True)
-    flags = ["--allow-natives-syntax", "--single-threaded", *TIERS[tier]]
-    process = spawn([workloads.tool("node"), *flags, SCRIPT, js_support.addon()], held=False)
+def stacks_of_steps(client, spawn, node, flags, *arguments):
+    flags = ["--allow-natives-syntax", "--single-threaded", *flags]
+    process = spawn([node, *flags, SCRIPT, js_support.addon(), *arguments], held=False)
     process.wait_stopped()
     client.follow(process.pid)
     client.watch(process.pid)
     client.attach(tracepoint("signal", "signal_generate"))
-
     step_to_next_stop(process.pid)
+    return client.stacks()
 
-    stacks = client.stacks()
+
+@pytest.mark.parametrize("flags", WASM_TIERS.values(), ids=WASM_TIERS)
+@pytest.mark.parametrize("version", [None] if machine.GUEST else [None, "26"])
+def test_every_instruction_of_webassembly_has_its_callers(client, spawn, flags, version):
+    node = install(f"nodejs={version}") / "bin" / "node" if version else workloads.tool("node")
+    seen = set()
+    for stack in stacks_of_steps(client, spawn, node, flags, "wasm"):
+        names = [name for name, _, _ in reversed(js_frames(stack))]
+        own = names[names.index("drive") :]
+        assert stack.functions[-1] == "_start", str(stack)
+        if stack.end == "complete":
+            assert own == WASM_CHAIN[: len(own)], str(stack)
+            seen.add(own[-1])
+        else:
+            # It holds its return address in a register.
+            assert stack.functions[0] == "Builtins_WasmToJsWrapperAsm", str(stack)
+    assert seen == set(WASM_CHAIN)
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_every_instruction_has_its_callers(make_client, spawn, tier):
+    calls = {"outer": "next(n) +", "inner": "relay(fromNative)", "fromNative": "leaf(1)"}
+    lines = {function: line_with(text) for function, text in calls.items()}
+    stacks = stacks_of_steps(make_client(lines=True), spawn, workloads.tool("node"), TIERS[tier])
     seen = collections.Counter()
     for stack in stacks:
         own = [it for it in reversed(js_frames(stack)) if it[1] == str(SCRIPT)]

@@ -118,7 +118,7 @@ GLOBAL_SUBPROG int v8_identify_owner(struct v8_work *v8)
 	if (!v8 ||
 	    v8_load(v8, V8_VIEW_DATA, v8_word(v8, V8_VIEW_CODE, v8->layout.code_data)) ==
 		    V8_NO_OBJECT ||
-	    !v8_integer(v8, V8_VIEW_DATA, V8_ARRAY_LENGTH))
+	    !v8_length(v8, V8_VIEW_DATA))
 		return false;
 	shared = v8_word(v8, V8_VIEW_DATA, v8->layout.data_shared);
 	if (v8->layout.wrapper_type != V8_NO_TYPE &&
@@ -161,6 +161,18 @@ LOOP_CALLBACK_ON(v8_try_safepoint, struct v8_work *v8)
 	return true;
 }
 
+/* TurboFan's entry for an exit ends with this. See GenerateDeoptimizationData() in V8. */
+static __always_inline __u64 v8_return_offset_of_exit(const struct v8_work *v8)
+{
+	__u64 first = v8_integer(v8, V8_VIEW_DATA, v8->layout.data_exits);
+	__u64 entry = v8->layout.data_exits + V8_EXITS_HEADER +
+		      (v8->offset + 1 - first) / V8_EXIT_CODE_SIZE * V8_EXIT_SIZE;
+
+	return v8_field(v8_word(v8, V8_VIEW_CODE, v8->layout.code_data),
+			entry + V8_EXIT_SIZE - V8_WORD) >>
+	       V8_SMALL_INTEGER_SHIFT;
+}
+
 /*
  * V8 makes the frames of deoptimised code return to a deoptimisation exit. Takes `offset` back to
  * the call.
@@ -170,6 +182,8 @@ GLOBAL_SUBPROG int v8_undo_exit(struct v8_work *v8)
 	if (!v8)
 		return 0;
 	v8_find_safepoints(v8);
+	if (v8->safepoints.is_packed)
+		v8->offset = v8_return_offset_of_exit(v8) - 1;
 	bpf_loop(v8->safepoints.count, v8_try_safepoint, &v8, 0);
 	return 0;
 }

@@ -55,6 +55,7 @@ struct v8_work {
 	__u64 link, link_state;		/* the link register or 0, and an enum v8_link */
 	__u64 frame_tag, function_data; /* of its function */
 	__u64 return_sp, return_pc;	/* into it, from code that has no frame; or an sp of 0 */
+	__u64 instance;			/* of the WebAssembly at the pc */
 	__u64 offset;			/* in the code at the pc, or in the bytecode */
 
 	/* What v8_find_code() has found. */
@@ -117,9 +118,16 @@ static __always_inline __u32 v8_string_length(__u64 string)
 	return v8_field(string, V8_WORD) >> 32;
 }
 
-static __always_inline __u32 v8_array_length(__u64 array)
+/* Of any array but bytecode, whose length is always a small integer. */
+static __always_inline __u32 v8_array_length(const struct v8_work *v8, __u64 array)
 {
-	return v8_field(array, V8_ARRAY_LENGTH) >> V8_SMALL_INTEGER_SHIFT;
+	return v8_field(array, V8_ARRAY_LENGTH) >> v8->layout.length_shift % 64;
+}
+
+/* The same for one that is loaded. */
+static __always_inline __u32 v8_length(const struct v8_work *v8, enum v8_view view)
+{
+	return v8_word(v8, view, V8_ARRAY_LENGTH) >> v8->layout.length_shift % 64;
 }
 
 /* A failed read is slow, so what can't be an address is not tried. */

@@ -5,6 +5,7 @@
  * a piece of code are each known by a *tag*, a hash of the numbers that V8 has given it, and are
  * sent to the worker as symbol records. A frame's `ip` is the tag of its code, and its detail is
  * one more than the offset in that. Where the code is unknown the `ip` is the tag of the function.
+ * In WebAssembly it is the tag of a *place*, which is a few dozen bytes of machine code.
  */
 #pragma once
 
@@ -40,6 +41,10 @@
 #define V8_FRAME_OFFSET (-40)
 #define V8_CODE_KIND_MASK 15
 
+/* After the start of the exits come the counts of two kinds, and then three numbers for each. */
+#define V8_EXITS_HEADER (3ULL * V8_WORD)
+#define V8_EXIT_SIZE (3ULL * V8_WORD)
+
 #define V8_NO_TYPE 0xfffe
 
 /* No field that we read lies beyond this much of its object. */
@@ -49,6 +54,7 @@ struct v8_layout {
 	/* Instance types. One that a version lacks is V8_NO_TYPE. */
 	__u16 shared_type, wrapper_type, scope_type, script_type, debug_info_type;
 	__u16 bytecode_type, bytes_type, trusted_bytes_type, code_type, stream_type;
+	__u16 wasm_instance_type, wasm_module_type, wasm_export_type;
 
 	/* Offsets in objects. "Shared" is the SharedFunctionInfo. */
 	__u16 function_shared;
@@ -70,8 +76,9 @@ struct v8_layout {
 	__u16 baseline_kind;	  /* Maglev's and TurboFan's follow */
 	__u16 builtin_exit;	  /* the type of the frame that calls a builtin in C++ */
 	__u16 api_exit;		  /* the same for an add-on's function, or V8_NO_TYPE */
+	__u16 wasm_frame;	  /* the type of WebAssembly's frames, or V8_NO_TYPE */
 	__u16 plain_translations; /* opcodes are signed numbers, and nothing is repeated */
-	__u16 breakable_flags;	  /* source positions say whether they can have a breakpoint */
+	__u16 length_shift;	  /* 0 where an array's length is no small integer */
 } __attribute__((aligned(8)));
 
 struct v8_info {
@@ -81,6 +88,7 @@ struct v8_info {
 	/* For each opcode of a translation, how many operands it has. */
 	__u8 opcode_count, operand_counts[63];
 	__u64 file_stamp; /* see v8_file_stamp() */
+	__u8 more_flags;  /* see v8_learn_from_positions() */
 };
 
 /*
@@ -90,6 +98,8 @@ struct v8_info {
 struct v8_safepoints {
 	__u64 count, header_size, entry_size;
 	__u64 pc_size, index_size; /* the index and the start are one more than their values */
+	__u64 is_packed; /* as TurboFan's is from V8 14.7 on: it counts as empty, and the exits
+			    serve */
 };
 
 /* `header` is the word at `safepoints_length`. */
@@ -100,13 +110,15 @@ WALK_INLINE struct v8_safepoints v8_safepoints_of(const struct v8_layout *layout
 	 * After the count and a flag, three bits each: the sizes of registers, a pc and an index.
 	 */
 	__u64 registers = header >> 33 & 7, pc = header >> 36 & 7, index = header >> 39 & 7;
+	bool is_packed = header >> 31 & 1;
 
-	return (struct v8_safepoints){.count = (__u16)header,
+	return (struct v8_safepoints){.count = is_packed ? 0 : (__u16)header,
 				      .header_size = maglev ? layout->maglev_safepoints_header
 							    : layout->safepoints_header,
 				      .entry_size = 2 * pc + index + maglev + registers,
 				      .pc_size = pc,
-				      .index_size = index};
+				      .index_size = index,
+				      .is_packed = is_packed};
 }
 
 _Static_assert(sizeof(struct v8_info) <= RUNTIME_DATA_SIZE, "they fit");
@@ -138,6 +150,7 @@ enum v8_field {
 	V8_TRANSLATIONS,
 	V8_FIELDS,
 	V8_HEAD = V8_FIELDS, /* the last record for a tag, which completes it */
+	V8_PLACE,	     /* the only record for a place in WebAssembly's code */
 };
 
 struct v8_builtin {
@@ -187,6 +200,12 @@ struct v8_symbol_record {
 			__s32 start;
 			__u32 maglev;	 /* has compiled the code */
 			__u32 anonymous; /* a function has no name to send */
+			__u32 code_size; /* of what the positions of code refer to */
+		};
+		struct {
+			__u64 place, instance; /* its address, and the frame's instance */
+			__u32 place_size;
+			__u32 interrupted; /* its frames are not at calls */
 		};
 	};
 };

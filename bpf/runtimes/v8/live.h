@@ -1,7 +1,7 @@
 /* One step over V8's code: finds what is at the pc, and whether the frame is its own. */
 #pragma once
 
-#include "bpf/runtimes/v8/record.h"
+#include "bpf/runtimes/v8/wasm.h"
 
 /* Returns the state, which begins anew with each walk. */
 static __always_inline struct v8_work *v8_begin(const struct scratch *work,
@@ -32,7 +32,8 @@ enum v8_pc_kind {
 	V8_IN_OPTIMISED,
 	V8_OUTSIDE_BASELINE_FRAME,
 	V8_OUTSIDE_OPTIMISED_FRAME,
-	V8_IN_OWNERLESS, /* optimised code whose function can't be read */
+	V8_IN_OWNERLESS,  /* optimised code whose function can't be read */
+	V8_IN_HEADERLESS, /* generated code that is not on the heap */
 	V8_IN_UNKNOWN,
 };
 
@@ -45,9 +46,12 @@ static __always_inline enum v8_pc_kind v8_classify_pc(struct scratch *work, stru
 
 	if ((walk->role & 0xffff) != V8_ROLE_GENERATED)
 		return V8_IN_BUILTIN;
-	/* WebAssembly has no headers. */
+	/* The search is long for WebAssembly's wrappers, and a caller's type says enough. */
+	if (!interrupted && v8_has_type_up_to(v8, V8_LAST_FRAME_TYPE) &&
+	    v8_is_generated(work, v8, walk->pc))
+		return V8_IN_BUILTIN;
 	if (!v8_find_code(v8, loop->collection, walk_code_address(walk)))
-		return v8_is_generated(work, v8, walk->pc) ? V8_IN_BUILTIN : V8_IN_UNKNOWN;
+		return v8_is_generated(work, v8, walk->pc) ? V8_IN_HEADERLESS : V8_IN_UNKNOWN;
 	/* Maglev builds the frame for a call of an add-on in its own code. */
 	if (v8->code_kind < v8->layout.baseline_kind ||
 	    V8_SLOT(v8, V8_FRAME_CONTEXT) == v8->layout.api_exit * 2ULL)
@@ -97,9 +101,13 @@ static __always_inline void v8_step_frameless(struct scratch *work, struct v8_lo
 	bool interrupted = walk->context != WALK_CONTEXT_NONE;
 	struct v8_work *v8 = loop->v8;
 
-	if (frame == V8_COMPILED_FRAME || (frame == V8_INTERPRETED_FRAME && interrupted))
+	if (v8_is_wasm_export(v8, frame))
+		frame = V8_STUB_FRAME;
+	if (frame == V8_COMPILED_FRAME || (frame == V8_INTERPRETED_FRAME && interrupted) ||
+	    v8_is_wasm_frame(v8))
 		v8_find_return(work, loop);
-	else if (V8_HAS_LINK && pc_kind == V8_IN_BUILTIN && !v8_is_v8_frame(v8))
+	else if (V8_HAS_LINK && (pc_kind == V8_IN_BUILTIN || pc_kind == V8_IN_HEADERLESS) &&
+		 !v8_is_v8_frame(v8))
 		v8_find_native_return(work, v8);
 	if (pc_kind == V8_OUTSIDE_OPTIMISED_FRAME &&
 	    (v8->return_sp || frame != V8_COMPILED_FRAME) &&
@@ -110,7 +118,8 @@ static __always_inline void v8_step_frameless(struct scratch *work, struct v8_lo
 	if (v8->return_sp)
 		return;
 	v8_record_by_slots(work, v8, frame);
-	if (!interrupted && v8_lacks_frames(walk, v8, frame, pc_kind))
+	if (v8_lacks_wasm_function(walk, v8) ||
+	    (!interrupted && v8_lacks_frames(walk, v8, frame, pc_kind)))
 		walk_mark_incomplete(walk, UNREADABLE_v8_function);
 }
 
@@ -161,10 +170,16 @@ GLOBAL_SUBPROG int v8_live_step(struct scratch *work, struct collection *collect
 		return true;
 	if (V8_HAS_LINK)
 		v8_read_link(work, v8);
+	if ((work->walk.role & 0xffff) == V8_ROLE_GENERATED &&
+	    !v8_is_object(V8_SLOT(v8, V8_FRAME_CONTEXT)) && v8_step_wasm(work, v8, collection))
+		return true;
 	frame = v8_classify_frame(v8);
 	pc_kind = v8_classify_pc(work, &loop, frame);
 	if (pc_kind == V8_IN_UNKNOWN)
 		return v8_decline_step(collection);
+	/* Optimised code can call WebAssembly without a wrapper's frame. */
+	if (pc_kind == V8_IN_HEADERLESS && v8_step_wasm(work, v8, collection))
+		return true;
 	if (pc_kind == V8_IN_BASELINE)
 		v8_record(work, v8, V8_BASELINE);
 	else if (pc_kind == V8_IN_OPTIMISED)

@@ -20,6 +20,7 @@
 #define V8_LAST_FRAME_TYPE 63
 
 /* From the frame pointer. */
+#define V8_FRAME_INSTANCE V8_FRAME_FUNCTION /* in WebAssembly */
 #define V8_FRAME_CALLER_FP 0
 #define V8_FRAME_CALLER_PC 8
 #define V8_FRAME_CALLER_SP 16
@@ -73,6 +74,11 @@ static __always_inline bool v8_is_v8_frame(const struct v8_work *v8)
 	return v8_has_type_up_to(v8, V8_LAST_FRAME_TYPE) ||
 	       (v8_is_object(V8_SLOT(v8, V8_FRAME_CONTEXT)) &&
 		v8_is_object(V8_SLOT(v8, V8_FRAME_FUNCTION)));
+}
+
+static __always_inline bool v8_is_wasm_frame(const struct v8_work *v8)
+{
+	return V8_SLOT(v8, V8_FRAME_CONTEXT) == v8->layout.wasm_frame * 2ULL;
 }
 
 GLOBAL_SUBPROG int v8_read_link(struct scratch *work, struct v8_work *v8)
@@ -138,8 +144,11 @@ static __always_inline bool v8_returns_to_frame(struct scratch *work, struct v8_
 {
 	struct v8_work *v8 = loop->v8;
 
-	return v8_is_generated(work, v8, v8->return_pc) &&
-	       v8_find_code(v8, loop->collection, v8->return_pc - 1) && v8_code_fits_frame(v8);
+	if (!v8_is_generated(work, v8, v8->return_pc))
+		return false;
+	if (v8_is_wasm_frame(v8))
+		return !v8_follows_frame_setup(v8->return_pc);
+	return v8_find_code(v8, loop->collection, v8->return_pc - 1) && v8_code_fits_frame(v8);
 }
 
 /*

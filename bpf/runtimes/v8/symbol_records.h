@@ -81,7 +81,7 @@ static __always_inline void v8_add_builtins(struct v8_work *v8, bool translation
 
 	v8_begin_field(v8, V8_BUILTINS, 0);
 	v8->task.from = v8_integer(v8, V8_VIEW_DATA, v8->layout.data_inlined_count);
-	v8->task.literal_count = v8_array_length(literals);
+	v8->task.literal_count = v8_array_length(v8, literals);
 	v8->task.translated = translations_added;
 	if (v8->task.from < v8->task.literal_count && v8->task.literal_count <= V8_MAX_LITERALS)
 		v8_add_task(v8, V8_SEND_BUILTINS, literals);
@@ -144,6 +144,9 @@ GLOBAL_SUBPROG int v8_add_code(struct v8_work *v8, __u64 tag, __u64 kind)
 	table = v8_word(v8, V8_VIEW_CODE, v8->layout.code_positions);
 	v8->task.record.parent = v8->function_tag;
 	v8->task.record.maglev = v8_is_maglev_code(v8);
+	v8->task.record.code_size = kind >= V8_OPTIMISED
+					    ? v8_half(v8, V8_VIEW_CODE, v8->layout.code_size)
+					    : v8_integer(v8, V8_VIEW_BYTECODE, V8_ARRAY_LENGTH);
 	v8_add_head(v8, tag, kind);
 	if (kind == V8_UNMAPPED) {
 		v8_add_translations(v8);

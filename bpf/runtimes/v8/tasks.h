@@ -116,12 +116,12 @@ GLOBAL_SUBPROG int v8_tables_fit(struct v8_work *v8)
 {
 	return v8 &&
 	       v8_integer(v8, V8_VIEW_DATA, v8->layout.data_inlined_count) <= V8_MAX_INLINED &&
-	       v8_integer(v8, V8_VIEW_DATA, V8_ARRAY_LENGTH) <= V8_MAX_TABLE / V8_WORD &&
-	       v8_array_length(v8_word(v8, V8_VIEW_CODE, v8->layout.code_positions)) <=
+	       v8_length(v8, V8_VIEW_DATA) <= V8_MAX_TABLE / V8_WORD &&
+	       v8_array_length(v8, v8_word(v8, V8_VIEW_CODE, v8->layout.code_positions)) <=
 		       V8_MAX_TABLE &&
-	       v8_array_length(v8_word(v8, V8_VIEW_DATA, v8->layout.data_inlinings)) <=
+	       v8_array_length(v8, v8_word(v8, V8_VIEW_DATA, v8->layout.data_inlinings)) <=
 		       V8_MAX_TABLE &&
-	       v8_array_length(v8_word(v8, V8_VIEW_DATA, V8_ARRAY_DATA)) <= V8_MAX_TABLE &&
+	       v8_array_length(v8, v8_word(v8, V8_VIEW_DATA, V8_ARRAY_DATA)) <= V8_MAX_TABLE &&
 	       v8_measure_safepoints(v8) <= V8_MAX_TABLE;
 }
 
@@ -137,12 +137,13 @@ static __always_inline void v8_open_bytes(struct v8_work *v8)
 	}
 	if (!v8_load_bytes(v8, array) && field != V8_BYTECODES && field != V8_EXITS)
 		return;
-	size = v8_integer(v8, V8_VIEW_OTHER, V8_ARRAY_LENGTH);
-	if (field == V8_BYTECODES)
+	size = v8_length(v8, V8_VIEW_OTHER);
+	if (field == V8_BYTECODES) {
 		start = v8->layout.bytecode_data;
+		size = v8_integer(v8, V8_VIEW_OTHER, V8_ARRAY_LENGTH);
+	}
 	if (field == V8_EXITS) {
-		/* The counts of eager and of lazy exits lie between. */
-		start = v8->layout.data_exits + 3 * V8_WORD;
+		start = v8->layout.data_exits + V8_EXITS_HEADER;
 		size = V8_ARRAY_DATA + size * V8_WORD - start;
 	}
 	v8_add_memory(v8, field, array - V8_OBJECT_TAG + start, size);

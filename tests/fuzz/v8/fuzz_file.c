@@ -29,7 +29,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (buffer_append(&contents, data, size) < 0 || elf_file_open_memory(&contents, &file) < 0)
 		return 0;
-	v8_reader.recognize(&file, &info);
+	if (!v8_reader.recognize(&file, &info))
+		v8_reader.find_version(&file, &info);
 	memcpy(&v8, info.data, sizeof(v8));
 	if (info.range_count > 1 || !memchr(info.version, '\0', sizeof(info.version)) ||
 	    info.supported != (info.jit_code_role != 0) ||

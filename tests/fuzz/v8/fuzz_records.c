@@ -40,8 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct v8_store store = {.entries.size = V8_STORE_CAP - 1500,
 				 .info = {.layout = {.safepoints_length = 4,
 						     .maglev_safepoints_header = 16,
-						     .plain_translations = size % 4 == 0,
-						     .breakable_flags = size % 2},
+						     .plain_translations = size % 4 == 0},
 					  .bytecode_sizes = {1, 1, 1, 1, 1, 0x12, 0x23, 0xff},
 					  .opcode_count = 8,
 					  .operand_counts = {6, 4, 3, 3, 3, 1, 0, 1}}};

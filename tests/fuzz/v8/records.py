@@ -20,7 +20,7 @@ def piece(tag, field, data, unit=1, address=0):
 def item(tag, kind, parent, fields):
     for field, data in fields.items():
         piece(tag, field, data)
-    write(struct.pack("Q2IQ3i28x", tag, HEAD, kind, parent, 3, 1, 0))
+    write(struct.pack("Q2IQ4i24x", tag, HEAD, kind, parent, 3, 1, 0, 9))
 
 
 positions = bytes([0, 8, 5, 12, 9, 0x84, 0x80, 0x80, 0x80, 0x10])

@@ -56,7 +56,10 @@ def address_of(path, function):
 
 def offset_of(path, function):
     """The function's offset in the file, which is what a uprobe takes."""
-    address = address_of(path, function)
+    return offset_at(path, address_of(path, function))
+
+
+def offset_at(path, address):
     return next(
         address - start + offset
         for offset, start, size in segments(path)

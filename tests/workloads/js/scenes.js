@@ -4,10 +4,14 @@
 const fs = require("fs");
 const vm = require("vm");
 const threads = require("worker_threads");
+const wasm = require("./wasm.js");
 
 const [addon, rounds, ...chosen] = threads.workerData || process.argv.slice(2);
 const { hide, hit, relay, toggle } = require(addon);
 let number = 1000 * threads.threadId;
+
+// Deno has a script's URL in the text of a trace, but its path in the call sites.
+const ownName = globalThis.Deno ? `file://${__filename}` : __filename;
 
 // Leaves out the add-on's own functions, and the callers that are only awaiting.
 function describe(_, sites) {
@@ -15,8 +19,10 @@ function describe(_, sites) {
     .filter((site) => !site.isAsync() && (site.getFileName() || site.getFunctionName()))
     .map((site) => [
       // A method whose key is a symbol gets its name only at run time.
-      site.getFunctionName()?.replace(/^\[.*\]$/, "") || "<anonymous>",
-      site.getFileName() || null,
+      site.getFunctionName()?.replace(/^\[.*\]$/, "") ||
+        `${site}`.match(/wasm-function\[\d+\]/)?.[0] ||
+        "<anonymous>",
+      (site.getFileName() === __filename ? ownName : site.getFileName()) || null,
       site.getLineNumber() || 0,
     ]);
 }
@@ -98,7 +104,14 @@ function victim(change) {
   return before + inlinedVictim(change) + innermost(2);
 }
 
-let far;
+// Goes through WebAssembly twice: into a module, back into JavaScript, and into another module.
+function throughWasm(options) {
+  const inner = wasm.instantiate(innermost, { ...options, names: "" });
+  const outer = wasm.instantiate((n) => inner(n), options);
+  return (n) => outer(n) + 1;
+}
+
+let far, named, bare, jumping;
 const scenes = {
   calls: (n) => middle(n) + Shape.of(n).area + new Legacy().inferred(n),
   builtins(n) {
@@ -110,6 +123,19 @@ const scenes = {
   arrays(n) {
     [n].forEach((it) => [it].map((each) => middle(each)));
     [n].reduce(innermost, 0);
+  },
+  wasm: (n) => (named ??= throughWasm({ names: "_outer" }))(n),
+  bareWasm: (n) => (bare ??= throughWasm({ names: null }))(n),
+  tailCall: (n) => (jumping ??= throughWasm({ tail: true }))(n),
+  // With --expose-gc. Each has the same machine code as the one before. It stops itself after each.
+  wasmTwins() {
+    for (let i = 0; i < 20; i++) {
+      (() => {
+        const twin = wasm.instantiate(innermost, { names: `${i}` });
+        twin(1), process.kill(process.pid, "SIGSTOP"), (globalThis.kept = twin);
+      })();
+      (globalThis.kept = null), gc();
+    }
   },
   generators: (n) => [...generate(n)],
   names: (n) => compiled[0](n) + compiled[1](n) + compiled[2](n),
@@ -220,4 +246,5 @@ async function main() {
   if (threads.isMainThread) process.kill(process.pid, "SIGSTOP");
 }
 
-main();
+// Deno would run it under the builtin that evaluates modules, which its traces leave out.
+globalThis.Deno ? setTimeout(main) : main();

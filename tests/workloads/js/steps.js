@@ -1,5 +1,6 @@
-// steps.js ADDON: warms a chain of calls up, and then runs it once between two stops, for a test
-// that looks at every instruction. Needs --allow-natives-syntax. Each function calls the one before.
+// steps.js ADDON [wasm]: warms a chain of calls up, and then runs it once between two stops,
+// for a test that looks at every instruction. Needs --allow-natives-syntax. Each function calls the
+// one before.
 "use strict";
 const { pause, relay } = require(process.argv[2]);
 const kept = { last: null };
@@ -17,8 +18,10 @@ function inner(n, missing) {
   return relay(fromNative) + "abc".replace(/b/g, "").length;
 }
 
+const next = process.argv[3] ? require("./wasm.js").instantiate(leaf) : inner;
+
 function outer(n) {
-  return inner(n) + 1;
+  return next(n) + 1;
 }
 
 function drive(stop) {
@@ -29,6 +32,7 @@ function drive(stop) {
 
 const chain = [leaf, fromNative, inner, outer];
 for (const it of chain) %PrepareFunctionForOptimization(it);
+fromNative(), inner(1);
 for (let i = 0; i < 20; i++) drive(() => {});
 for (const it of chain) %OptimizeFunctionOnNextCall(it);
 drive(() => {});

@@ -12,9 +12,9 @@
 #define MAX_FUNCTION 4095
 #define MAX_BYTECODE_OFFSET ((1 << 18) - 1)
 
-/* An exit has three small integers, of which the second is where its translation starts. */
-#define EXIT_SIZE (3ULL * V8_WORD)
+/* An exit's second number is where its translation starts. TurboFan's third is its call's end. */
 #define EXIT_TRANSLATION (V8_WORD + V8_SMALL_INTEGER_SHIFT / 8)
+#define EXIT_RETURN (EXIT_TRANSLATION + V8_WORD)
 
 /* The opcodes for the interpreter's frames start with the only one that has this many operands. */
 #define FRAME_OPERANDS 5
@@ -150,6 +150,23 @@ static struct translation prepare(const struct v8_info *info, const struct bytes
 				    .first_builtin = first + 2 - info->layout.plain_translations};
 }
 
+static void list_call(struct translation *translation, const struct bytes fields[V8_FIELDS],
+		      uint32_t exit_index, uint32_t return_offset, bool is_always_kept,
+		      struct buffer *out)
+{
+	struct cursor exit =
+		cursor_from(fields[V8_EXITS], exit_index * V8_EXIT_SIZE + EXIT_TRANSLATION);
+	uint64_t start = cursor_unsigned(&exit, sizeof(uint32_t));
+	size_t before = out->size;
+
+	if (exit.failed)
+		return;
+	if (!list_frames(translation, begin(translation, fields[V8_TRANSLATIONS], start),
+			 return_offset, out) ||
+	    (!is_always_kept && !translation->has_builtin))
+		out->size = before;
+}
+
 void v8_list_calls(const struct v8_info *info, const struct bytes fields[V8_FIELDS],
 		   enum v8_kind kind, bool maglev, struct buffer *out)
 {
@@ -162,16 +179,16 @@ void v8_list_calls(const struct v8_info *info, const struct bytes fields[V8_FIEL
 		struct cursor entry = cursor_over(cursor_take(&entries, table.entry_size));
 		uint32_t return_offset = cursor_unsigned(&entry, table.pc_size);
 		uint32_t index = cursor_unsigned(&entry, table.index_size);
-		struct cursor exit =
-			cursor_from(fields[V8_EXITS], (index - 1) * EXIT_SIZE + EXIT_TRANSLATION);
-		uint64_t start = cursor_unsigned(&exit, sizeof(uint32_t));
-		size_t before = out->size;
 
-		if (exit.failed)
-			continue;
-		if (!list_frames(&translation, begin(&translation, fields[V8_TRANSLATIONS], start),
-				 return_offset, out) ||
-		    (kind != V8_UNMAPPED && !translation.has_builtin))
-			out->size = before;
+		list_call(&translation, fields, index - 1, return_offset, kind == V8_UNMAPPED, out);
+	}
+	for (uint32_t i = 0;
+	     table.is_packed && i < fields[V8_EXITS].size / V8_EXIT_SIZE && translation.budget;
+	     i++) {
+		uint32_t return_offset = bytes_number(
+			fields[V8_EXITS], i * V8_EXIT_SIZE + EXIT_RETURN, sizeof(return_offset));
+
+		if (return_offset <= INT32_MAX)
+			list_call(&translation, fields, i, return_offset, false, out);
 	}
 }

@@ -1,16 +1,14 @@
 /*
  * A constant's name holds the type of its field, so it changes with that. Every version lacks some.
- * Those are derived from a neighbour, by the order of the fields in V8's source, which is why only
- * the tested versions are accepted.
+ * Those are derived from a neighbour, by the order of the fields in V8's source, and other
+ * constants must confirm that order. The number of the version plays no part.
  */
 #include "daemon/worker/runtimes/v8/metadata.h"
 
 #include "bpf/abi/arch.h"
 #include "daemon/worker/elf/symbol_table.h"
 
-#include ARCH_FILE(versions.h)
-
-static const uint32_t known_versions[] = {V8_KNOWN_VERSIONS};
+#include ARCH_FILE(support.h)
 
 struct constant {
 	const char *name;
@@ -61,6 +59,9 @@ static const struct constant constants[] = {
 	TYPE(code, "Code__CODE"),
 	TYPE(stream, "Code__CODE"),
 	TYPE(stream, "InstructionStream__INSTRUCTION_STREAM"),
+	TYPE(wasm_instance, "WasmInstanceObject__WASM_INSTANCE_OBJECT"),
+	TYPE(wasm_module, "WasmModuleObject__WASM_MODULE_OBJECT"),
+	TYPE(wasm_export, "WasmExportedFunctionData__WASM_EXPORTED_FUNCTION_DATA"),
 
 	FIELD(function_shared, "JSFunction__shared__SharedFunctionInfo", 0),
 	FIELD(shared_name, "SharedFunctionInfo__name_or_scope_info__Object", 0),
@@ -97,6 +98,19 @@ static const struct constant constants[] = {
 	FROM(baseline_kind, "CodeKindBaseline", 0),
 	FROM(builtin_exit, "frametype_BuiltinExitFrame", 0),
 	FROM(api_exit, "frametype_ApiCallbackExitFrame", 0),
+	FROM(wasm_frame, "frametype_WasmFrame", 0),
+};
+
+/* Each that a file has must give its member again, so that what lies between has not moved. */
+static const struct constant confirmations[] = {
+	FIELD(script_number, "Script__eval_from_position__SMI", -2 * V8_WORD),
+	FIELD(script_number, "Script__name__Object", 6 * V8_WORD),
+	FIELD(shared_number, "SharedFunctionInfo__length__uint16_t", 12),
+	FIELD(code_data, "Code__instruction_stream__Tagged_InstructionStream_", -3 * V8_WORD),
+	FIELD(bytecode_positions, "BytecodeArray__length__SMI", 2 * V8_WORD),
+	FROM(data_inlinings, "DeoptimizationDataSharedFunctionInfoIndex", 1),
+	FROM(data_inlinings, "DeoptimizationDataWrappedSharedFunctionInfoIndex", 1),
+	FROM(data_inlinings, "DeoptimizationDataOptimizationIdIndex", 2),
 };
 
 uint64_t v8_number_at(const struct elf_file *file, uint64_t address, size_t size)
@@ -107,13 +121,30 @@ uint64_t v8_number_at(const struct elf_file *file, uint64_t address, size_t size
 	return number;
 }
 
+GElf_Shdr v8_code_section(const struct elf_file *file)
+{
+	const char *name;
+	GElf_Shdr section;
+
+	for (size_t i = 0; (name = elf_file_next_section(file, &i, &section));) {
+		if (!strcmp(name, ".text"))
+			return section;
+	}
+	return (GElf_Shdr){0};
+}
+
 static uint16_t element(uint16_t index)
 {
 	return V8_ARRAY_DATA + index * V8_WORD;
 }
 
-static void derive(struct v8_layout *layout, uint32_t version)
+static void derive(struct v8_layout *layout)
 {
+	/* The count of stack slots moved to the safepoints when the literals became two arrays. */
+	layout->safepoints_length = layout->data_literals > 2 ? 4 : 0;
+	layout->safepoints_header = layout->safepoints_length + 8;
+	layout->maglev_safepoints_header = 16;
+
 	/* A scope has no length before its elements. */
 	layout->scope_local_count = element(layout->scope_local_count) - V8_WORD;
 	layout->scope_locals = element(layout->scope_locals) - V8_WORD;
@@ -125,43 +156,61 @@ static void derive(struct v8_layout *layout, uint32_t version)
 	layout->data_exits = layout->data_inlinings + V8_WORD;
 	layout->code_positions = layout->code_data + V8_WORD;
 	layout->stream_code = layout->stream_type == layout->code_type ? 0 : V8_WORD;
+	layout->length_shift = V8_SMALL_INTEGER_SHIFT;
+	layout->plain_translations = !layout->stream_code;
+}
 
-	/* The count of stack slots has moved here from the Code object. */
-	layout->safepoints_length = version >= V8_VERSION(13, 0) ? 4 : 0;
-	layout->safepoints_header = layout->safepoints_length + 8;
-	layout->maglev_safepoints_header = 16;
-	layout->plain_translations = version < V8_VERSION(11, 0);
-	layout->breakable_flags = version >= V8_VERSION(14, 0);
+static uint16_t member_of(const struct v8_layout *layout, const struct constant *constant)
+{
+	uint16_t value;
+
+	memcpy(&value, (const char *)layout + constant->member, sizeof(value));
+	return value;
 }
 
 static bool is_whole(const struct v8_layout *layout)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(constants); i++) {
-		uint16_t value = 1;
-
-		if (constants[i].member != NO_MEMBER)
-			memcpy(&value, (const char *)layout + constants[i].member, sizeof(value));
-		if (!value)
+		if (constants[i].member != NO_MEMBER && !member_of(layout, &constants[i]))
 			return false;
 	}
 	return true;
 }
 
-static bool is_known(uint32_t version)
+static bool is_confirmed(const struct elf_file *file, const struct v8_layout *layout)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(known_versions); i++) {
-		if (known_versions[i] == version)
-			return true;
+	for (size_t i = 0; i < ARRAY_SIZE(confirmations); i++) {
+		const struct constant *constant = &confirmations[i];
+		Elf64_Sym symbol;
+
+		if (symbols_find(file, &constant->name, 1, &symbol) &&
+		    member_of(layout, constant) !=
+			    (uint16_t)(v8_number_at(file, symbol.st_value, sizeof(uint32_t)) +
+				       constant->value))
+			return false;
 	}
-	return false;
+	return true;
 }
 
-int v8_read_layout(const struct elf_file *file, uint32_t version, struct v8_layout *out)
+/* BPF copies only the start of an object. */
+static bool fits_views(const struct v8_layout *layout)
+{
+	return (layout->shared_name | layout->shared_script | layout->shared_number |
+		layout->scope_local_count | layout->script_source | layout->script_first_line |
+		layout->script_number | layout->bytecode_positions | layout->code_positions |
+		layout->code_flags | layout->code_size | layout->data_exits) < V8_VIEW_SIZE;
+}
+
+int v8_read_layout(const struct elf_file *file, struct v8_layout *out)
 {
 	/* V8 10.2 has no constants for these, and the same indexes as 11.3. */
 	struct v8_layout layout = {.wrapper_type = V8_NO_TYPE,
 				   .trusted_bytes_type = V8_NO_TYPE,
+				   .wasm_instance_type = V8_NO_TYPE,
+				   .wasm_module_type = V8_NO_TYPE,
+				   .wasm_export_type = V8_NO_TYPE,
 				   .api_exit = V8_NO_TYPE,
+				   .wasm_frame = V8_NO_TYPE,
 				   .data_inlined_count = 1,
 				   .data_literals = 2,
 				   .data_number = 5,
@@ -184,9 +233,11 @@ int v8_read_layout(const struct elf_file *file, uint32_t version, struct v8_layo
 		if (constant->member != NO_MEMBER && symbols[i].st_value)
 			memcpy((char *)&layout + constant->member, &member, sizeof(member));
 	}
-	if (!is_known(version) || !is_whole(&layout))
+	if (!is_whole(&layout) || !is_confirmed(file, &layout))
 		return -ENOTSUP;
-	derive(&layout, version);
+	derive(&layout);
+	if (!fits_views(&layout) || !v8_can_unwind(&layout))
+		return -ENOTSUP;
 	*out = layout;
 	return 0;
 }

@@ -7,10 +7,11 @@
 #include "bpf/runtimes/v8/layout.h"
 #include "daemon/worker/elf/elf_file.h"
 
-#define V8_VERSION(major, minor) ((major) * 100 + (minor))
-
 /* Returns -ENOENT for a build without the constants, and -ENOTSUP for an unknown layout. */
-int v8_read_layout(const struct elf_file *file, uint32_t version, struct v8_layout *out);
+int v8_read_layout(const struct elf_file *file, struct v8_layout *out);
 
 /* The number of up to 8 bytes at an address of the file. What is only in memory is 0. */
 uint64_t v8_number_at(const struct elf_file *file, uint64_t address, size_t size);
+
+/* The header of .text, or zeros. */
+GElf_Shdr v8_code_section(const struct elf_file *file);

@@ -11,7 +11,7 @@
 /* The first bytecodes widen the next: Wide, ExtraWide, and the same two with a breakpoint. */
 #define PREFIXES 4
 
-static struct v8_position unpack(uint64_t position)
+struct v8_position v8_unpack_position(uint64_t position)
 {
 	uint64_t character = position >> 1 & ((1U << CHARACTER_BITS) - 1);
 	uint64_t inlining = position >> (1 + CHARACTER_BITS) & ((1U << INLINING_BITS) - 1);
@@ -21,19 +21,59 @@ static struct v8_position unpack(uint64_t position)
 }
 
 /* Each entry has the differences to the one before. Flags are in the low bits of the first. */
-struct v8_position v8_position_at(const struct v8_info *info, struct bytes table, int64_t offset)
+struct v8_position v8_positions_around(const struct v8_info *info, struct bytes table,
+				       int64_t offset, struct v8_position *next)
 {
 	struct cursor entries = cursor_over(table);
-	int64_t start = V8_ENTRY_OFFSET;
+	int64_t start = V8_ENTRY_OFFSET, last = INT64_MIN;
 	uint64_t position = 0;
 
+	*next = V8_NO_POSITION;
 	while (entries.left) {
-		start += (uint32_t)cursor_uleb(&entries) >> (info->layout.breakable_flags ? 2 : 1);
-		if (start > offset)
+		uint64_t following;
+
+		start += (uint32_t)cursor_uleb(&entries) >> (1 + info->more_flags);
+		following = position + unzigzag(cursor_uleb(&entries));
+		if (start > offset) {
+			*next = v8_unpack_position(following);
 			break;
-		position += unzigzag(cursor_uleb(&entries));
+		}
+		position = following;
+		last = start;
 	}
-	return entries.failed ? V8_NO_POSITION : unpack(position);
+	if (last == offset)
+		*next = v8_unpack_position(position);
+	return entries.failed ? V8_NO_POSITION : v8_unpack_position(position);
+}
+
+struct v8_position v8_position_at(const struct v8_info *info, struct bytes table, int64_t offset)
+{
+	struct v8_position next;
+
+	return v8_positions_around(info, table, offset, &next);
+}
+
+static bool positions_fit(struct bytes table, unsigned flags, uint64_t code_size)
+{
+	struct cursor entries = cursor_over(table);
+	uint64_t end = 0;
+
+	while (entries.left) {
+		end += (uint32_t)cursor_uleb(&entries) >> flags;
+		cursor_uleb(&entries);
+	}
+	return !entries.failed && (int64_t)end + V8_ENTRY_OFFSET <= (int64_t)code_size;
+}
+
+/* A flag that is taken for a part of the offsets doubles them, which leads past the code's end. */
+void v8_learn_from_positions(struct v8_info *info, struct bytes table, uint64_t code_size)
+{
+	for (unsigned more = info->more_flags; code_size && more <= V8_MAX_MORE_FLAGS; more++) {
+		if (positions_fit(table, 1 + more, code_size)) {
+			info->more_flags = more;
+			return;
+		}
+	}
 }
 
 /* Returns false for one that is cut short or unknown. */
@@ -71,7 +111,7 @@ bool v8_inlining(struct bytes inlinings, uint32_t index, struct v8_position *cal
 {
 	struct cursor entry = cursor_from(inlinings, (uint64_t)index * INLINING_SIZE);
 
-	*call = unpack(cursor_unsigned(&entry, sizeof(uint64_t)));
+	*call = v8_unpack_position(cursor_unsigned(&entry, sizeof(uint64_t)));
 	*callee = (int32_t)cursor_signed(&entry, sizeof(*callee));
 	return !entry.failed;
 }

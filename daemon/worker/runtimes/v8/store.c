@@ -6,6 +6,7 @@
 #include "daemon/base/cursor.h"
 #include "daemon/base/utf8.h"
 #include "daemon/worker/runtimes/v8/calls.h"
+#include "daemon/worker/runtimes/v8/positions.h"
 #include "daemon/worker/runtimes/v8/text.h"
 
 #define MAX_FIELD (V8_STORE_CAP * 3 / 4) /* as it is kept: 393,216 lines */
@@ -247,6 +248,7 @@ static void add_head(struct v8_store *store, const struct v8_symbol_record *head
 
 	for (size_t i = 0; draft && i < V8_FIELDS; i++)
 		fields[i] = finish_field(store, draft, i);
+	v8_learn_from_positions(&store->info, fields[V8_POSITIONS], head->code_size);
 	v8_list_calls(&store->info, fields, head->kind, head->maglev, &calls);
 	fields[V8_CALLS] = (struct bytes){calls.data, calls.size};
 	add_entry(store, head->tag, make_entry(fixed, fields));

@@ -4,6 +4,7 @@
 #include "bpf/runtimes/v8/heap.h"
 
 #define V8_CODE_ALIGNMENT 32
+#define V8_EXIT_CODE_SIZE 4 /* of a call of the deoptimiser */
 
 /* Where the interpreter keeps its position. It stores the offset in its frame only for a call. */
 #define V8_REG_BYTECODE 20
@@ -18,6 +19,14 @@
 
 #define V8_HAS_LINK true
 #define V8_REG_LINK A64_LR
+
+/* Liftoff's code builds its own frames, in the versions that are supported here. */
+#define V8_FRAME_SETUP_SIZE 0
+
+static __always_inline bool v8_follows_frame_setup(__u64 pc __attribute__((unused)))
+{
+	return false;
+}
 
 #define V8_MAX_LOOK_AHEAD 16
 

@@ -77,3 +77,10 @@ uint64_t v8_address_used(const struct elf_file *file, uint64_t function)
 	}
 	return 0;
 }
+
+/* This serves only versions that are not supported here. */
+void v8_list_named_numbers(const struct elf_file *file __attribute__((unused)),
+			   void (*visit)(void *, const char *, uint32_t) __attribute__((unused)),
+			   void *ctx __attribute__((unused)))
+{
+}

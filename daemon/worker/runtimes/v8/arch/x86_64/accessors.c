@@ -1,9 +1,22 @@
 #include "daemon/worker/runtimes/v8/accessors.h"
 
+#include "daemon/base/cursor.h"
 #include "daemon/worker/runtimes/arch/x86_64/decode.h"
 #include "daemon/worker/runtimes/v8/metadata.h"
 
 #define MAX_INSTRUCTIONS 8
+
+#define PIECE_SIZE (64 * KIB)
+#define MAX_SEARCHED (256 * MIB)
+#define MAX_NAME 64
+
+/* lea NAME(%rip),%rdx; two moves between registers; mov $NUMBER,%ecx; call */
+#define LOAD_NAME "\x48\x8d\x15"
+#define NAME_END 7
+#define MOVES_SIZE 6
+#define LOAD_NUMBER 0xb9
+#define CALL 0xe8
+#define NAMED_CALL_SIZE 19
 
 struct step {
 	uint64_t next;
@@ -80,4 +93,36 @@ uint64_t v8_address_used(const struct elf_file *file, uint64_t function)
 	for (int i = 0; function && !address && i < MAX_INSTRUCTIONS && advance(file, &step); i++)
 		address = source_address(&step, 0);
 	return address;
+}
+
+void v8_list_named_numbers(const struct elf_file *file,
+			   void (*visit)(void *ctx, const char *name, uint32_t number), void *ctx)
+{
+	uint8_t piece[PIECE_SIZE];
+	size_t size = sizeof(piece);
+	GElf_Shdr text = v8_code_section(file);
+
+	for (uint64_t at = 0; size == sizeof(piece) && at < MAX_SEARCHED;
+	     at += size - NAMED_CALL_SIZE) {
+		size = elf_file_read_some(file, elf_section_extent(&text), at, piece,
+					  sizeof(piece));
+		for (const uint8_t *load = piece;
+		     (load = memmem(load, piece + size - load, LOAD_NAME, strlen(LOAD_NAME)));
+		     load++) {
+			struct cursor code = cursor_from((struct bytes){piece, size},
+							 load - piece + strlen(LOAD_NAME));
+			uint64_t address = text.sh_addr + at + (load - piece) + NAME_END +
+					   cursor_signed(&code, sizeof(int32_t));
+			char name[MAX_NAME + 1] = "";
+			uint32_t number;
+
+			cursor_take(&code, MOVES_SIZE);
+			if (!cursor_accept(&code, LOAD_NUMBER))
+				continue;
+			number = cursor_unsigned(&code, sizeof(number));
+			if (cursor_accept(&code, CALL) &&
+			    elf_file_read_at(file, address, name, MAX_NAME))
+				visit(ctx, name, number);
+		}
+	}
 }
