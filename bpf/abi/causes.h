@@ -13,6 +13,10 @@
 	X(interpreter_endless, "The interpreter's chain of frames did not end.")              \
 	X(interpreter_extra_call, "A call of the eval function had no interpreter frames.")   \
 	X(interpreter_missed_call, "The walk passed a call of the eval function unnoticed.")  \
+	X(beam_scheduler, "The BEAM scheduler of the thread could not be read.")              \
+	X(beam_stack, "The stack of an Erlang process was not found, or could not be read.")  \
+	X(beam_code, "The tables of an Erlang module could not be read.")                     \
+	X(beam_root, "The caller of a BEAM scheduler's loop was not found.")                  \
 	X(dotnet_unwind_info, "No unwind rule was found for a .NET method.")                  \
 	X(go_stack_switch, "A switch of stacks did not lead back to the goroutine's stack.")  \
 	X(go_saved_sp, "The goroutine's saved stack pointer was outside its stack.")          \

@@ -25,6 +25,7 @@
 	X(php, PHP, RUNTIME_INTERPRETER) \
 	X(dotnet, DOTNET, RUNTIME_READS_PROCESS | RUNTIME_HAS_IP) \
 	X(v8, JS, RUNTIME_READS_PROCESS) \
+	X(beam, BEAM, RUNTIME_INTERPRETER) \
 	/* end of the list */
 /* clang-format on */
 

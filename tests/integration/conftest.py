@@ -50,6 +50,7 @@ from native_support import EVENT, paused, start_held  # noqa: E402
 ON_EVERY_KERNEL = {
     "test_any_code",
     "test_bpftool",
+    "test_beam",
     "test_call",
     "test_contention",
     "test_first_events",
@@ -65,6 +66,7 @@ ON_EVERY_KERNEL = {
 # counters, its log and the runtimes that it has seen: a test that minds is marked new_daemon.
 SHARE_A_DAEMON = {
     "test_any_code",
+    "test_beam",
     "test_call",
     "test_checked_frames",
     "test_dotnet",

@@ -12,6 +12,7 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+import beam_support
 import dotnet_support
 import go_support
 import hotspot_support
@@ -121,6 +122,10 @@ def check_java(client):
     )
 
 
+def check_beam(client):
+    beam_support.check_scenes(client, beam_support.DEBIAN, ["calls", "nifs"])
+
+
 def check_dotnet(client):
     """Its assemblies are opened with its credentials, so it must live until the daemon looks."""
 
@@ -146,6 +151,7 @@ CHECKS = {
     "node": lambda: check_node,
     "java": lambda: check_java,
     "dotnet": lambda: check_dotnet,
+    "beam": lambda: check_beam,
 }
 MARKS = {"perl": pytest.mark.every_kernel, "dotnet": pytest.mark.installs}
 

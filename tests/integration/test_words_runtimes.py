@@ -6,6 +6,7 @@ own traceback, and the second one's against those.
 
 from pathlib import Path
 
+import beam_support
 import go_support
 import hotspot_support
 import js_support
@@ -54,6 +55,10 @@ def run_java(client, daemon=None):
 def run_node(client):
     flags = ["--no-concurrent-recompilation"]
     js_support.check_scenes(client, workloads.tool("node"), flags, 5000, ["calls", "builtins"])
+
+
+def run_beam(client):
+    beam_support.check_scenes(client, beam_support.DEBIAN, ["calls", "nifs"])
 
 
 def place(frame):
@@ -112,6 +117,7 @@ def check_native(client, other):
         run_php,
         pytest.param(run_java, marks=[pytest.mark.every_kernel]),
         run_node,
+        run_beam,
     ],
 )
 def test_words_and_machine_frames_match_the_traceback(make_client, run):
