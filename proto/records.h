@@ -14,6 +14,7 @@ enum record_type {
 	RECORD_STACK = 1,
 	RECORD_EVENT = 2,
 	RECORD_LOSS = 3,
+	RECORD_THREAD = 4, /* only in the file that GetThreads gives */
 };
 
 struct record_header {
@@ -83,6 +84,19 @@ struct record_event {
 	__u64 cgroup_id;
 	__u64 value;
 	char comm[16];
+};
+
+struct record_thread {
+	struct record_header header;
+	__s32 stack_id; /* or a negative errno */
+	__u32 pid;
+	__u32 tid;
+	__u32 cpu;
+	__u64 time_ns;
+	__u64 cgroup_id;
+	char comm[16];
+	char state;
+	__u8 reserved[7];
 };
 
 struct record_loss {

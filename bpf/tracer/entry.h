@@ -9,6 +9,7 @@
 #include "bpf/runtimes/core/native.h"
 #include "bpf/tracer/caller.h"
 #include "bpf/tracer/fast_path.h"
+#include "bpf/tracer/other_task.h"
 #include "bpf/tracer/snapshot.h"
 #include "bpf/tracer/thread_stacks.h"
 #include "bpf/tracer/thread_state.h"
@@ -293,15 +294,16 @@ static __always_inline bool set_limits(struct walk_limits *limits, const struct 
 	return !((flags & ~KNOWN_FLAGS) | size % sizeof(__u64) | (size - wants_words) >> 31);
 }
 
-/* `ctx` is NULL where there is no kernel stack to take. */
-static __always_inline long serve_slot(void *ctx, struct stackd_slot *slot, __u32 index)
+/* `ctx` is NULL where there is no kernel stack to take. `task` is NULL for the current one. */
+static __always_inline long serve_slot(void *ctx, struct task_struct *task,
+				       struct stackd_slot *slot, __u32 index)
 {
 	__u32 session_index = slot->token % MAX_SESSIONS;
 	const struct session_entry *session = array_at(&sessions, session_index);
 	const struct control *daemon = array_at(&control, 0);
 	struct scratch *work = array_at(&scratch, index);
 	__u64 flags = slot->flags;
-	int result = -EINVAL;
+	int result = -EINVAL, flaw;
 
 	if (slot->version != STACKD_ABI_VERSION)
 		return -EPROTO;
@@ -324,15 +326,21 @@ static __always_inline long serve_slot(void *ctx, struct stackd_slot *slot, __u3
 
 		if (ctx && (!wants_user || (flags & STACKD_F_MIXED)))
 			read_kernel_stack(ctx, &work->walk.start);
+		if (task && (!wants_user || (flags & STACKD_F_MIXED)))
+			read_task_kernel_stack(task, &work->walk.start);
 		result = identify_stack(work, session,
 					wants_user ? prepare_user_walk(work, daemon, wants_labels)
 						   : NO_USER_STACK,
 					wants_labels);
 	}
+	if (task && (flaw = mirror_judge_pass(task)))
+		return flaw;
 	if (result > 0)
 		count(work, ids);
 	else
 		count_failure(work, result);
+	if (task)
+		return result;
 	if (result > 0 && slot->op == STACKD_OP_EMIT)
 		report_event(work, session, result, slot->value);
 	else if (result > 0 && slot->op == STACKD_OP_GET_STACK)
@@ -350,17 +358,26 @@ static __always_inline __u64 find_slot(const struct stackd_slots *slots, __u64 o
 	return index;
 }
 
-static __always_inline void serve(void *ctx, __u64 owner)
+static __always_inline struct stackd_slot *slot_of(__u64 owner, __u64 *index)
 {
 	struct stackd_slots *slots = array_at(&call_slots, 0);
-	__u64 index = slots ? find_slot(slots, owner) : STACKD_SLOTS_PER_CPU;
 	struct stackd_slot *slot;
 
-	if (!slots || index >= STACKD_SLOTS_PER_CPU)
-		return;
-	slot = &ELEMENT(slots->slot, index);
+	*index = slots ? find_slot(slots, owner) : STACKD_SLOTS_PER_CPU;
+	if (!slots || *index >= STACKD_SLOTS_PER_CPU)
+		return NULL;
+	slot = &ELEMENT(slots->slot, *index);
 	make_opaque(slot); /* or its parts each take BPF stack, which the runtimes need */
-	slot->result = serve_slot(ctx, slot, index);
+	return slot;
+}
+
+static __always_inline void serve(void *ctx, __u64 owner)
+{
+	__u64 index;
+	struct stackd_slot *slot = slot_of(owner, &index);
+
+	if (slot)
+		slot->result = serve_slot(ctx, NULL, slot, index);
 }
 
 /* The daemon loads this once for each kind of program, changing its type. */

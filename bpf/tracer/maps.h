@@ -3,6 +3,7 @@
 
 #include "bpf/abi/ids.h"
 #include "bpf/abi/map_values.h"
+#include "bpf/abi/mirror.h"
 #include "bpf/abi/raw.h"
 #include "bpf/tracer/kernel/types.h"
 #include "proto/maps.bpf.h"
@@ -133,6 +134,23 @@ const volatile bool stack_starts_in_program;
 const volatile bool interrupts_uprobes;
 /* The entry is for perf events. */
 const volatile bool takes_samples;
+/* The entry is for task iterators. Its "current" task and user memory are the iterator's task's. */
+const volatile bool walks_other_task;
+
+struct mirror_state mirror_state;
+struct own_call own_call;
+
+/* Whether a read has failed only for want of a copy. Nothing may be sent or cached then. */
+static __always_inline bool pass_is_void(void)
+{
+	return walks_other_task && *(volatile __u64 *)&mirror_state.wanted_count &&
+	       !mirror_state.is_closed;
+}
+
+/* bpf_find_vma() does not take the pointer that the walker has of another task. */
+#define find_current_vma(address, callback, data) \
+	(walks_other_task ? -EBUSY                \
+			  : bpf_find_vma(bpf_get_current_task_btf(), address, callback, data, 0))
 
 #define trace_walk(format, ...)                                       \
 	do {                                                          \

@@ -43,6 +43,8 @@ static __always_inline __u64 raw_wakeup(bool can_wait)
 /* Both return whether there was room. */
 static __always_inline bool raw_output(void *record, __u64 size, __u64 flags)
 {
+	if (pass_is_void())
+		return false;
 #pragma clang loop unroll(disable)
 	for (int i = 0; i < RAW_TRIES; i++) {
 		if (!bpf_ringbuf_output(&raw_ring, record, size, flags))

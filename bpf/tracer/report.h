@@ -80,6 +80,8 @@ static __always_inline int take_id(struct scratch *work, const struct session_en
 
 	if (!ids)
 		return -ENOTCONN;
+	if (pass_is_void())
+		return -EINPROGRESS;
 	if (__sync_fetch_and_add(&ids->held, 1) < session->max_stacks) {
 		id = id_of_turn(work, session, __sync_fetch_and_add(&ids->next_id, 1));
 		if (id) {

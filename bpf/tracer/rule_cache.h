@@ -67,6 +67,8 @@ static __always_inline bool set_get(const struct rule_set *set, __u64 key, __u64
 static __always_inline void set_put(volatile struct rule_set *set, __u64 key, __u64 rule,
 				    __u64 module)
 {
+	if (pass_is_void())
+		return;
 	set->older.rule = set->newer.rule;
 	set->older.module = set->newer.module;
 	set->older.check = set->newer.check;

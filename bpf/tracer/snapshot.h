@@ -327,9 +327,12 @@ GLOBAL_SUBPROG int report_snapshot(struct scratch *work, const struct session_en
 	if (!process || process->snapshot_bytes >= SNAPSHOT_PROCESS_BUDGET ||
 	    !ring_has_room(process->snapshot_bytes))
 		return -EAGAIN;
+	if (pass_is_void())
+		return -EINPROGRESS;
 	snapshot_stacks(work);
 	snapshot_linked_stacks(work);
-	if (work->snapshot.pages == SNAPSHOT_FAILED || !send_mended_contexts(work))
+	if (work->snapshot.pages == SNAPSHOT_FAILED || pass_is_void() ||
+	    !send_mended_contexts(work))
 		return -EAGAIN;
 	work->last_caller.publications = 0;
 	is_published = find_process(bpf_get_current_task_btf(), work->header.pid, &work->process);

@@ -241,7 +241,7 @@ GLOBAL_SUBPROG int find_new_code(struct scratch *work, __u64 address)
 			queue_code(&search->code, address, recent->start, recent->end);
 		return false;
 	}
-	error = bpf_find_vma(bpf_get_current_task_btf(), address, take_vma, &search, 0);
+	error = find_current_vma(address, take_vma, &search);
 	if (error == -EBUSY)
 		error = take_vma_unlocked(search, address);
 	if (error)

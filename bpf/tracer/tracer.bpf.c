@@ -2,5 +2,6 @@
 #include "bpf/tracer/commands.h"
 #include "bpf/tracer/entry.h"
 #include "bpf/tracer/hooks.h"
+#include "bpf/tracer/task_entry.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include "client/lib/remote.h"
 #include "proto/pace.h"
@@ -137,6 +138,10 @@ int counters_fetch(struct stackd *sd, int64_t timeout_ms);
 void counters_add_remote(const struct stackd *sd, struct stackd_counters *sum);
 
 /* watch.c */
+
+/* Both return a descriptor, and need no lock. */
+int watch_open_process(pid_t pid);
+int watch_open_cgroup(const char *path, struct stat *directory);
 
 /* Asks a new daemon for the same watches, without waiting for it to index them. */
 void watches_restore(struct stackd *sd);

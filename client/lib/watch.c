@@ -86,15 +86,12 @@ static int add_watch(struct stackd *sd, struct watch wanted)
 	return err;
 }
 
-int stackd_watch_pid(struct stackd *sd, pid_t pid)
+int watch_open_process(pid_t pid)
 {
-	int fd;
+	int fd = (int)syscall(SYS_pidfd_open, pid, 0);
 
-	if (!sd)
-		return fail_no_session();
-	fd = (int)syscall(SYS_pidfd_open, pid, 0);
 	if (fd >= 0)
-		return add_watch(sd, (struct watch){.number = (uint64_t)pid, .fd = fd});
+		return fd;
 	if (errno == ESRCH)
 		return fail(-ESRCH, "there is no process %d in this pid namespace", pid);
 	if (errno == EINVAL || errno == ENOENT)
@@ -102,27 +99,38 @@ int stackd_watch_pid(struct stackd *sd, pid_t pid)
 	return fail(-errno, "cannot open process %d: %m", pid);
 }
 
-int stackd_watch_cgroup(struct stackd *sd, const char *path)
+int stackd_watch_pid(struct stackd *sd, pid_t pid)
+{
+	int fd = sd ? watch_open_process(pid) : fail_no_session();
+
+	return fd < 0 ? fd : add_watch(sd, (struct watch){.number = (uint64_t)pid, .fd = fd});
+}
+
+int watch_open_cgroup(const char *path, struct stat *directory)
 {
 	CLEANUP(closep) int fd = -1;
 	struct statfs filesystem;
-	struct stat directory;
 
-	if (!sd)
-		return fail_no_session();
 	if (!path)
 		return fail(-EINVAL, "the cgroup's path is NULL");
 	fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0 || fstatfs(fd, &filesystem) || fstat(fd, &directory))
+	if (fd < 0 || fstatfs(fd, &filesystem) || fstat(fd, directory))
 		return fail(-errno, "cannot open the cgroup %s: %m", path);
 	if (filesystem.f_type != CGROUP2_SUPER_MAGIC)
 		return fail(-EINVAL,
 			    "%s is not a cgroup v2 directory: give one under /sys/fs/cgroup", path);
-	return add_watch(sd, (struct watch){
-				     .kind = WATCH_CGROUP,
-				     .number = directory.st_ino,
-				     .fd = TAKE_FD(fd),
-			     });
+	return TAKE_FD(fd);
+}
+
+int stackd_watch_cgroup(struct stackd *sd, const char *path)
+{
+	struct stat directory = {0};
+	int fd = sd ? watch_open_cgroup(path, &directory) : fail_no_session();
+
+	if (fd < 0)
+		return fd;
+	return add_watch(
+		sd, (struct watch){.kind = WATCH_CGROUP, .number = directory.st_ino, .fd = fd});
 }
 
 int stackd_watch_file(struct stackd *sd, const char *path)

@@ -8,6 +8,7 @@
 #include "daemon/base/log.h"
 #include "daemon/bpf/entries.h"
 #include "daemon/bpf/kernel_types.h"
+#include "daemon/bpf/redirect.h"
 #include "diagnosis/load_failure.h"
 
 /* Whoever handles a failure logs it. libbpf's own messages are for --log-level debug. */
@@ -116,6 +117,8 @@ int loader_prepare(const char *kernel_btf)
 	CLEANUP(btf__freep) struct btf *types = NULL;
 
 	libbpf_set_print(forward_libbpf);
+	if (redirect_register() < 0)
+		return -errno;
 	object = tracer_bpf__open();
 	types = object ? read_btf(kernel_btf) : NULL;
 	return types ? kernel_types_extract(types, bpf_object__btf(object->obj)) : -errno;
@@ -136,6 +139,10 @@ int loader_open(const struct kernel *kernel, struct tracer_bpf **out)
 		return -errno;
 	bpf_object__for_each_program(program, object->obj)
 		bpf_program__set_autoload(program, false);
+	/* Each load of the entry for task iterators has its own. */
+	bpf_map__set_autocreate(object->maps.mirror, false);
+	bpf_map__set_autocreate(object->maps.mirror_pointers, false);
+	bpf_map__set_autocreate(object->maps.sample_entry, false);
 	object->rodata->kernel_page_size = getpagesize();
 	object->rodata->trace_walks = kernel->features.trace_walks;
 	leave_out_runtimes(object, kernel->features.runtimes);

@@ -1,6 +1,7 @@
 /* Opens and loads the daemon's BPF object. Only for daemon/bpf. Safe on any thread. */
 #pragma once
 
+#include "bpf/abi/mirror.h"
 #include "daemon/bpf/kernel.h"
 #include "tracer.skel.h"
 

@@ -156,7 +156,7 @@ void process_info_release(struct process_info *info)
 	*info = (struct process_info){0};
 }
 
-static int add_pid(struct pid_list *list, uint32_t pid)
+int pid_list_add(struct pid_list *list, uint32_t pid)
 {
 	int r = array_reserve(&list->pids, &list->capacity, list->count + 1, sizeof(pid));
 
@@ -176,9 +176,35 @@ static int add_listed_pids(int directory, const char *name, int separator, struc
 	while (r == 0 && file && getdelim(&word, &size, separator, file) > 0) {
 		uint32_t pid = strtoul(word, NULL, 10);
 
-		r = pid ? add_pid(list, pid) : 0;
+		r = pid ? pid_list_add(list, pid) : 0;
 	}
 	return r;
+}
+
+static int add_numbered_entries(DIR *directory, struct pid_list *list)
+{
+	int r = 0;
+
+	for (const struct dirent *item; r == 0 && (item = readdir(directory));) {
+		uint32_t pid = strtoul(item->d_name, NULL, 10);
+
+		r = pid ? pid_list_add(list, pid) : 0;
+	}
+	return r;
+}
+
+int procfs_list_all(struct pid_list *list)
+{
+	CLEANUP(closedirp) DIR *all = open_directory(AT_FDCWD, "/proc");
+
+	return all ? add_numbered_entries(all, list) : -errno;
+}
+
+int procfs_list_threads(uint32_t pid, struct pid_list *list)
+{
+	CLEANUP(closedirp) DIR *threads = open_threads(pid);
+
+	return threads ? add_numbered_entries(threads, list) : 0;
 }
 
 int procfs_list_users(const struct watched_file *file, struct pid_list *list)
@@ -195,7 +221,7 @@ int procfs_list_users(const struct watched_file *file, struct pid_list *list)
 			continue;
 		while (i < info.count && !watched_file_is(file, &info.ranges[i]))
 			i++;
-		r = i < info.count ? add_pid(list, pid) : 0;
+		r = i < info.count ? pid_list_add(list, pid) : 0;
 	}
 	return r;
 }
@@ -203,7 +229,7 @@ int procfs_list_users(const struct watched_file *file, struct pid_list *list)
 int procfs_list_family(uint32_t pid, struct pid_list *list)
 {
 	size_t next = list->count;
-	int r = add_pid(list, pid);
+	int r = pid_list_add(list, pid);
 
 	while (r == 0 && next < list->count) {
 		CLEANUP(closedirp) DIR *threads = open_threads(list->pids[next++]);

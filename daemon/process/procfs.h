@@ -28,6 +28,13 @@ struct pid_list {
 	size_t count, capacity;
 };
 
+int pid_list_add(struct pid_list *list, uint32_t pid);
+
+int procfs_list_all(struct pid_list *list);
+
+/* Adds the ids of a process's threads, or none if it has ended. */
+int procfs_list_threads(uint32_t pid, struct pid_list *list);
+
 /* Adds a process and all its descendants. */
 int procfs_list_family(uint32_t pid, struct pid_list *list);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/bpf/entries.h"
+#include "daemon/process/procfs.h"
 #include "daemon/varlink/server.h"
 #include "daemon/service/admission.h"
 #include "daemon/service/service.h"
@@ -22,6 +23,7 @@ struct service {
 
 	struct session *sessions[MAX_SESSIONS];
 	struct entry_request *loading;
+	struct task_walker *idle_walker;
 	size_t clients;		      /* sessions that have not begun to close */
 	struct timer tick;	      /* runs only while there are clients */
 	json_object *closed_counters; /* the sums over the sessions that have ended */
@@ -49,7 +51,8 @@ struct session {
 
 	struct served_entry *entries;
 	size_t entry_count;
-	struct watch *watch; /* the Watch call that waits for its reply */
+	struct watch *watch; /* the call that waits for processes to be indexed */
+	struct thread_listing *threads;
 };
 
 /* In service.c. The first client starts all following and hooks, and the last one ends them. */
@@ -70,10 +73,23 @@ void method_flush(void *ctx, struct connection *connection, json_object *paramet
 void method_get_entry(void *ctx, struct connection *connection, json_object *parameters);
 void session_release_entries(struct session *session);
 
-/* In watch.c. */
+/* The descriptors are the connection's, or -1. With none, all processes are meant. */
+struct process_scope {
+	int pidfd, cgroup, file;
+	bool is_alone; /* without the process's descendants */
+	/* May take the list. If this is set, nothing is watched and no reply is sent. */
+	void (*then)(struct session *session, struct pid_list *indexed);
+};
+
+/* In watch.c. The first answers the call if it fails. */
+void session_index_processes(struct session *session, const struct process_scope *scope);
 void method_watch(void *ctx, struct connection *connection, json_object *parameters);
 void session_check_watch(struct session *session);
 void session_release_watch(struct session *session);
+
+/* In threads.c. */
+void method_get_threads(void *ctx, struct connection *connection, json_object *parameters);
+void session_release_threads(struct session *session);
 
 /* In status.c. */
 void method_get_counters(void *ctx, struct connection *connection, json_object *parameters);

@@ -4,6 +4,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/files/disk.h"
+#include "daemon/bpf/task_walker.h"
 #include "daemon/service/methods.h"
 #include "daemon/service/self_test.h"
 #include "diagnosis/limit.h"
@@ -22,6 +23,7 @@ static const struct server_method methods[] = {
 	{"Open", method_open},
 	{"GetEntry", method_get_entry},
 	{"Watch", method_watch},
+	{"GetThreads", method_get_threads},
 	{"Forget", method_forget},
 	{"Flush", method_flush},
 	{"GetCounters", method_get_counters},
@@ -318,6 +320,7 @@ void service_free(struct service *service)
 	objects_free(service->objects);
 	processes_free(service->processes);
 	table_pool_free(service->table_pool);
+	task_walker_free(service->idle_walker);
 	entries_release(&service->entries);
 	kernel_free(service->kernel);
 	timer_release(&service->tick);

@@ -59,6 +59,7 @@ static void end_session(struct session *session)
 	}
 	session->open = false;
 	session_release_watch(session);
+	session_release_threads(session);
 	session_release_entries(session);
 	id_tracker_release(&session->tracker);
 	service_remove_client(service);

@@ -1,4 +1,7 @@
-/* Watch: lists the processes on a job thread, has them indexed, and replies when they are. */
+/*
+ * Watch: lists the processes on a job thread, has them indexed, and replies when they are.
+ * GetThreads begins in the same way.
+ */
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
@@ -13,9 +16,10 @@
 struct watch {
 	struct job job;
 	struct session *session;
-	int pid; /* 0 to watch a cgroup or a file */
-	int fd;	 /* of that, until it is listed */
-	bool is_file;
+	int pid; /* 0 for a cgroup, a file or all processes */
+	int fd;	 /* of the first two, until it is listed */
+	bool is_file, is_alone;
+	void (*then)(struct session *session, struct pid_list *indexed);
 	struct watched_file file;
 	int error;
 	struct pid_list list;
@@ -46,8 +50,11 @@ void session_check_watch(struct session *session)
 		watch->indexed++;
 	if (watch->indexed < watch->list.count)
 		return;
+	if (watch->then)
+		watch->then(session, &watch->list);
+	else
+		connection_reply(session->connection, NULL, NULL, 0);
 	session_release_watch(session);
-	connection_reply(session->connection, NULL, NULL, 0);
 }
 
 /* The descriptor is the client's and could be of any filesystem, so even this may block. */
@@ -57,8 +64,12 @@ static void list_processes(struct job *job)
 	CLEANUP(closep) int fd = TAKE_FD(watch->fd);
 	struct statfs filesystem;
 
-	if (watch->pid)
+	if (watch->pid && watch->is_alone)
+		watch->error = pid_list_add(&watch->list, watch->pid);
+	else if (watch->pid)
 		watch->error = procfs_list_family(watch->pid, &watch->list);
+	else if (fd < 0)
+		watch->error = procfs_list_all(&watch->list);
 	else if (watch->is_file)
 		watch->error = watched_file_identify(&watch->file, fd)
 				       ?: procfs_list_users(&watch->file, &watch->list);
@@ -81,7 +92,7 @@ static void listed(struct job *job)
 	if (r == 0 && watch->is_file)
 		r = processes_watch_file(processes, &watch->file);
 	for (size_t i = 0; r == 0 && i < watch->list.count; i++)
-		r = watch->is_file
+		r = watch->is_file || watch->then
 			    ? processes_index(processes, watch->list.pids[i])
 			    : processes_watch(processes, watch->list.pids[i], session->index);
 	if (r == 0) {
@@ -128,30 +139,17 @@ static int pid_to_watch(struct connection *connection, int pidfd)
 	return pid;
 }
 
-void method_watch(void *ctx UNUSED, struct connection *connection, json_object *parameters)
+void session_index_processes(struct session *session, const struct process_scope *scope)
 {
-	struct session *session = session_of(connection);
-	CLEANUP(closep) int copy = -1;
-	int pidfd = -1, cgroup = -1, file = -1, pid = 0;
+	int fd = scope->file >= 0 ? scope->file : scope->cgroup;
+	CLEANUP(closep) int copy = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	int pid = scope->pidfd < 0 ? 0 : pid_to_watch(session->connection, scope->pidfd);
 
-	if (!session || connection_get_fd(connection, parameters, "pidfd", &pidfd) < 0 ||
-	    connection_get_fd(connection, parameters, "cgroup", &cgroup) < 0 ||
-	    connection_get_fd(connection, parameters, "file", &file) < 0)
-		return;
-	if ((pidfd >= 0) + (cgroup >= 0) + (file >= 0) != 1) {
-		connection_fail(connection, "BadRequest", -EINVAL,
-				"Watch needs one of \"pidfd\", \"cgroup\" and \"file\"");
-		return;
-	}
-	if (pidfd >= 0)
-		pid = pid_to_watch(connection, pidfd);
-	else
-		copy = fcntl(file >= 0 ? file : cgroup, F_DUPFD_CLOEXEC, 0);
 	if (pid < 0)
 		return;
-	session->watch = pid || copy >= 0 ? malloc(sizeof(*session->watch)) : NULL;
+	session->watch = fd < 0 || copy >= 0 ? malloc(sizeof(*session->watch)) : NULL;
 	if (!session->watch) {
-		connection_fail(connection, "Failed", -errno,
+		connection_fail(session->connection, "Failed", -errno,
 				"the daemon is out of memory or descriptors");
 		return;
 	}
@@ -161,8 +159,26 @@ void method_watch(void *ctx UNUSED, struct connection *connection, json_object *
 		.pid = pid,
 		.until_ns = now_ns() + NEW_CODE_NS,
 		.fd = TAKE_FD(copy),
-		.is_file = file >= 0,
+		.is_file = scope->file >= 0,
+		.is_alone = scope->is_alone,
+		.then = scope->then,
 		.file.session = session->index,
 	};
 	session_submit(session, &session->watch->job);
+}
+
+void method_watch(void *ctx UNUSED, struct connection *connection, json_object *parameters)
+{
+	struct session *session = session_of(connection);
+	struct process_scope scope = {.pidfd = -1, .cgroup = -1, .file = -1};
+
+	if (!session || connection_get_fd(connection, parameters, "pidfd", &scope.pidfd) < 0 ||
+	    connection_get_fd(connection, parameters, "cgroup", &scope.cgroup) < 0 ||
+	    connection_get_fd(connection, parameters, "file", &scope.file) < 0)
+		return;
+	if ((scope.pidfd >= 0) + (scope.cgroup >= 0) + (scope.file >= 0) == 1)
+		session_index_processes(session, &scope);
+	else
+		connection_fail(connection, "BadRequest", -EINVAL,
+				"Watch needs one of \"pidfd\", \"cgroup\" and \"file\"");
 }

@@ -193,6 +193,46 @@ STACKD_API int stackd_watch_cgroup(struct stackd *sd, const char *path);
  */
 STACKD_API int stackd_watch_file(struct stackd *sd, const char *path);
 
+/* Set one of `pid`, `cgroup` and `all`. */
+struct stackd_threads_opts {
+	size_t sz;
+	uint64_t flags;	    /* as for stackd_get_stackid(), so 0 gives only the kernel's frames */
+	const char *cgroup; /* a cgroup v2 directory, with those below it */
+	pid_t pid;	    /* a process of the caller's pid namespace */
+	bool descendants;   /* of that process too */
+	bool all;	    /* every process of the caller's pid namespace */
+	/* Takes no sample of a thread that is on a CPU, which then has the id -ESTALE. */
+	bool only_waiting;
+};
+
+struct stackd_thread {
+	/*
+	 * `stack_id` is an id of this session, or a negative errno as from stackd_get_stackid(). It
+	 * is -EFAULT for a zombie. `time_ns` is a moment at which the thread had that stack and
+	 * state, `cpu` is where it last ran, and `value` is 0.
+	 */
+	struct stackd_event event;
+	const char *name; /* may hold any bytes */
+	char state; /* as in /proc/PID/stat: R (also if it waits for a CPU), S, D, T, t, Z, I */
+};
+
+/* The argument lasts for the call. Returning anything but 0 ends the list with that result. */
+typedef int stackd_thread_fn(void *ctx, const struct stackd_thread *thread);
+
+/*
+ * Takes the stack of every thread of some processes, running or not, and then calls `visit` for
+ * each, process by process. `visit` may use the library. No thread is stopped or signalled, so the
+ * stacks are of different moments, and a thread that ends meanwhile is left out.
+ *
+ * The ids are like any others of the session. So a tool that measures waits can attach its programs
+ * and then call this with their flags and `only_waiting`, for the waits that have begun already.
+ * The processes are indexed first, but not watched. A thread then takes tens of microseconds.
+ *
+ * It needs no bound program, but the privilege to load one: CAP_BPF and CAP_PERFMON.
+ */
+STACKD_API int stackd_threads(struct stackd *sd, const struct stackd_threads_opts *opts,
+			      stackd_thread_fn *visit, void *ctx);
+
 /*
  * Returns a reference to the stack, waiting up to `timeout_ms` (-1: for ever). Fails at once with
  * ENOENT for an id that is invalid, lost or forgotten, and with ETIMEDOUT for one still pending.

@@ -10,6 +10,7 @@
 
 /* As in kernel/locking/rwsem.c. */
 #define RWSEM_WRITER_LOCKED 1
+#define RWSEM_HAS_WAITERS 2
 #define RWSEM_OWNER_FLAGS 7ULL
 
 /*
@@ -84,7 +85,8 @@ GLOBAL_SUBPROG int await_collapse(struct scratch *work)
 	struct collection *collection;
 	struct collapse collapse;
 
-	if (takes_samples || !work || !bpf_core_field_exists(mm->mmap_lock.owner))
+	if (takes_samples || walks_other_task || !work ||
+	    !bpf_core_field_exists(mm->mmap_lock.owner))
 		return false;
 	collapse.mm = mm = (void *)bpf_get_current_task_btf()->mm;
 	if (!(mm->mmap_lock.count.counter & RWSEM_WRITER_LOCKED))

@@ -1,6 +1,7 @@
 /* The commands. Each takes the arguments from its own name on, and returns the exit status. */
 #pragma once
 
+int dump_main(int argc, char **argv);
 int trace_main(int argc, char **argv);
 int profile_main(int argc, char **argv);
 int offcpu_main(int argc, char **argv);

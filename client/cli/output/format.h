@@ -140,5 +140,11 @@ void write_frame_name(FILE *out, const struct stackd_frame *frame, const char *r
 /* " (FILE:LINE)", or as much of it as is known. */
 void write_frame_source(FILE *out, const struct stackd_frame *frame, const char *reserved);
 
+/* Parts of the formats text and json. An event's line stays open, and a NULL stack is a lost one.
+ */
+void write_text_stack(FILE *out, const struct stack *stack);
+void write_json_event(FILE *out, const struct stackd_event *event, int64_t value);
+void write_json_stack(FILE *out, const struct stack *stack, size_t leaf);
+
 /* "KEY=VALUE". */
 void write_label(FILE *out, const struct stackd_label *label, const char *reserved);

@@ -42,7 +42,7 @@ static void write_frame(FILE *out, const struct stackd_frame *frame)
 	fputc('}', out);
 }
 
-static void write_stack(FILE *out, const struct stack *stack, size_t leaf)
+void write_json_stack(FILE *out, const struct stack *stack, size_t leaf)
 {
 	write_number(out, "canonical_id", stack ? stack->canonical_id : 0, stack);
 	write_string(out, "end", stack ? stackd_end_name(stack->end) : "lost");
@@ -65,7 +65,7 @@ static void write_stack(FILE *out, const struct stack *stack, size_t leaf)
 	fputc(']', out);
 }
 
-static void write_event(FILE *out, const struct stackd_event *event, int64_t value)
+void write_json_event(FILE *out, const struct stackd_event *event, int64_t value)
 {
 	struct comm comm = event_comm(event);
 
@@ -96,12 +96,12 @@ static int add(struct writer *writer, const struct sample *sample)
 	FILE *out = writer->out;
 
 	if (sample->event)
-		write_event(out, sample->event, sample->values[writer->measure->main_column]);
+		write_json_event(out, sample->event, sample->values[writer->measure->main_column]);
 	else
 		write_total(writer, sample);
 	if (sample->lost_events)
 		write_number(out, "count", sample->lost_events, true);
-	write_stack(out, sample->stack, sample->leaf);
+	write_json_stack(out, sample->stack, sample->leaf);
 	fputs("}\n", out);
 	return 0;
 }

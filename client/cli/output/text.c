@@ -26,7 +26,7 @@ static void write_frame(FILE *out, const struct stackd_frame *frame)
 	fputc('\n', out);
 }
 
-static void write_stack(FILE *out, const struct stack *stack)
+void write_text_stack(FILE *out, const struct stack *stack)
 {
 	for (size_t i = 0; i < stack->label_count; i++) {
 		fputs("  label ", out);
@@ -53,7 +53,7 @@ static int add(struct writer *writer, const struct sample *sample)
 	fprintf(out, " pid %" PRIu32 " tid %" PRIu32 " value %" PRId64 "\n", event->pid, event->tid,
 		sample->values[writer->measure->main_column]);
 	if (sample->stack)
-		write_stack(out, sample->stack);
+		write_text_stack(out, sample->stack);
 	else if (sample->lost_events)
 		fprintf(out, "    [lost: %" PRIu64 " event%s]\n", sample->lost_events,
 			plural(sample->lost_events));

@@ -31,8 +31,16 @@ def backtraces(argv, probe, limit=100):
     `probe` is a uprobe, a uretprobe, a USDT probe, or any probe with a `syscall`. A backtrace has
     physical frames only, leaf first, down to _start or clone. Children are not followed.
     """
+    return _ask(argv, probe, {"limit": limit})
+
+
+def thread_backtraces(argv, probe):
+    """`thread apply all bt` at the first hit of a probe, by the threads' names."""
+    return {hit[0].module: hit[1:] for hit in _ask(argv, probe, {"limit": 1, "threads": True})}
+
+
+def _ask(argv, probe, request):
     argv = [str(word) for word in argv]
-    request = {"limit": limit}
     if probe.kind == "usdt":
         request["usdt"] = f"{probe.group}:{probe.target}"
     elif probe.path:

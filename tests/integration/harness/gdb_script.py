@@ -63,6 +63,12 @@ def backtrace():
     return frames
 
 
+def named_backtrace(thread):
+    """It begins with a frame that has the thread's name for a module."""
+    thread.switch()
+    return [(thread.name, 0, 0, None), *backtrace()]
+
+
 def break_in_module(module, address):
     execute("set stop-on-solib-events 1")
     while (bias := module_bias(module, mappings())) is None:
@@ -95,6 +101,8 @@ def collect(request):
             continue
         if request.get("returned"):
             execute("finish")
+        if request.get("threads"):
+            return [named_backtrace(thread) for thread in gdb.selected_inferior().threads()]
         hits.append(backtrace())
     return hits
 

@@ -80,7 +80,7 @@ GLOBAL_SUBPROG int probe_call_form(__u64 end)
 		return form;
 
 	/* The trampoline is not resident before its first instruction has run. */
-	bpf_find_vma(bpf_get_current_task_btf(), target, check_trampoline_vma, &found, 0);
+	find_current_vma(target, check_trampoline_vma, &found);
 	if (!found)
 		return PROBE_CALL_NONE;
 	read_user(&before, sizeof(before), end - X86_CALL_SIZE - sizeof(before));

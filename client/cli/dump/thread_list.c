@@ -1,0 +1,154 @@
+#include "client/cli/dump/thread_list.h"
+
+#include "client/cli/base/array.h"
+#include "client/cli/base/message.h"
+
+#define NAMING_TIMEOUT_MS 60000
+
+/* From a call of the library, as opposed to a failure that has been reported. */
+#define OUT_OF_MEMORY 1
+
+static int add_thread(void *context, const struct stackd_thread *thread)
+{
+	struct thread_list *list = context;
+	char *name;
+
+	if (thread->event.pid == (uint32_t)getpid())
+		return 0;
+	if (array_reserve(list->threads, list->capacity, list->count + 1) < 0)
+		return OUT_OF_MEMORY;
+	name = strdup(thread->name);
+	if (!name)
+		return OUT_OF_MEMORY;
+	list->threads[list->count] = (struct listed_thread){
+		{.event = thread->event, .name = name, .state = thread->state},
+		.stack = NO_STACK,
+		.order = list->count,
+	};
+	list->count++;
+	return 0;
+}
+
+static bool has_process(const struct thread_list *list, pid_t pid)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (list->threads[i].thread.event.pid == (uint32_t)pid)
+			return true;
+	return false;
+}
+
+static int ask(struct thread_list *list, struct stackd *session,
+	       const struct stackd_threads_opts *opts)
+{
+	int r = stackd_threads(session, opts, add_thread, list);
+
+	/* One that has ended has no threads, and the others are still wanted. */
+	if (r == 0 || r == -ESRCH)
+		return 0;
+	return r == OUT_OF_MEMORY ? fail_memory() : fail(r, "%s", stackd_last_error());
+}
+
+static int ask_all(struct thread_list *list, struct stackd *session, const struct target *target,
+		   struct stackd_threads_opts opts)
+{
+	const struct pid_list *named = &target->options->pids;
+	int r = 0;
+
+	opts.sz = sizeof(opts);
+	opts.all = target->mode == SELECT_ALL;
+	opts.descendants = !target_is_closed(target);
+	if (opts.all)
+		return ask(list, session, &opts);
+	for (size_t i = 0; r == 0 && i < named->count; i++) {
+		opts.pid = named->pids[i];
+		r = has_process(list, opts.pid) ? 0 : ask(list, session, &opts);
+	}
+	for (size_t i = 0; r == 0 && i < target->cgroup_count; i++) {
+		opts.cgroup = target->cgroups[i].path;
+		r = ask(list, session, &opts);
+	}
+	return r;
+}
+
+static int by_process(const void *first, const void *second)
+{
+	const struct listed_thread *a = first, *b = second;
+
+	if (a->thread.event.pid != b->thread.event.pid)
+		return a->thread.event.pid < b->thread.event.pid ? -1 : 1;
+	return a->order < b->order ? -1 : 1;
+}
+
+static void thread_release(struct listed_thread *thread)
+{
+	free((char *)thread->thread.name);
+}
+
+/* One part of a target may lie within another. A process's threads come in one run each time. */
+static void drop_repeats(struct thread_list *list)
+{
+	size_t kept = 0;
+
+	if (list->count)
+		qsort(list->threads, list->count, sizeof(*list->threads), by_process);
+	for (size_t i = 0, first = 0; i < list->count; i++) {
+		struct listed_thread *thread = &list->threads[i];
+		const struct listed_thread *leader = &list->threads[first];
+
+		if (kept && leader->thread.event.pid != thread->thread.event.pid)
+			first = kept;
+		if (first < kept && (thread->order != leader->order + (kept - first) ||
+				     thread->thread.event.tid == leader->thread.event.tid))
+			thread_release(thread);
+		else
+			list->threads[kept++] = *thread;
+	}
+	list->count = kept;
+}
+
+static int keep_stack(struct thread_list *list, struct stackd *session,
+		      struct listed_thread *thread)
+{
+	const struct stackd_stack *stack = stackd_lookup(session, thread->thread.event.stack_id, 0);
+	uint64_t identity;
+
+	if (!stack)
+		return 0;
+	thread->stack = stack_store_add(&list->store, stack, &identity);
+	thread->canonical_id = stack->canonical_id;
+	refusals_add(&list->refusals, stack);
+	stackd_stack_put(stack);
+	return thread->stack < 0 ? fail_memory() : 0;
+}
+
+int thread_list_take(struct thread_list *list, struct stackd *session, const struct target *target,
+		     struct stackd_threads_opts opts)
+{
+	int r = ask_all(list, session, target, opts);
+
+	if (r < 0)
+		return r;
+	drop_repeats(list);
+	r = stackd_finish(session, NAMING_TIMEOUT_MS);
+	if (r < 0)
+		return fail(r, "%s", stackd_last_error());
+	for (size_t i = 0; r == 0 && i < list->count; i++)
+		r = keep_stack(list, session, &list->threads[i]);
+	return r;
+}
+
+const struct stack *thread_list_stack(struct thread_list *list, const struct listed_thread *thread)
+{
+	return thread->stack < 0
+		       ? NULL
+		       : stack_store_get(&list->store, thread->stack, thread->canonical_id);
+}
+
+void thread_list_free(struct thread_list *list)
+{
+	while (list->count)
+		thread_release(&list->threads[--list->count]);
+	free(list->threads);
+	refusals_free(&list->refusals);
+	stack_store_free(&list->store);
+}
