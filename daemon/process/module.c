@@ -35,7 +35,7 @@ struct module *modules_intern(struct modules *modules, struct object *object, ui
 	if (object)
 		module->info = object_runtime(object_ref(object));
 	give_number(modules, module);
-	if (module->info && module->info->supported)
+	if (module->info && module->info->supported && !module_is_guest(module))
 		known_runtimes_learn(module);
 	HASH_ADD_KEYPTR(by_identity, modules->by_identity, &module->object, identity_size, module);
 	return module;
@@ -47,6 +47,14 @@ struct module *modules_find(const struct modules *modules, uint32_t number)
 
 	HASH_FIND(by_number, modules->by_number, &number, sizeof(number), module);
 	return module;
+}
+
+bool module_is_guest(const struct module *module)
+{
+	static const struct runtime_info empty;
+
+	return module->object && module->info->supported &&
+	       memcmp(module->info->data, empty.data, sizeof(empty.data)) == 0;
 }
 
 const char *module_product(const struct module *module)

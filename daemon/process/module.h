@@ -75,6 +75,9 @@ static inline bool module_is_refused(const struct module *module)
 				module->incomplete_reason == STACKD_END_RUNTIME_UNSUPPORTED);
 }
 
+/* Whether its runtime info has no `data`, so that another file collects for it, as for a plugin. */
+bool module_is_guest(const struct module *module);
+
 /* The name of its runtime for users. That must be one that this build has. */
 const char *module_product(const struct module *module);
 

@@ -78,6 +78,8 @@ void image_withdraw(struct image *image)
  */
 static bool collects(const struct module *module)
 {
+	if (module_is_guest(module))
+		return false;
 	if (!module->info->jit_code_role || !module->info->supported)
 		return true;
 	return module_reads_process(module) == (module->process != NULL);

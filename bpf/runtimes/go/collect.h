@@ -76,7 +76,9 @@ GLOBAL_SUBPROG int go_collect(struct collection *collection, const struct attach
 	goroutine = go_read_thread(collection, info, attachment->bias);
 	labels = goroutine && collection->wants_labels ? read_user_word(goroutine + info->g_labels)
 						       : 0;
-	if (labels)
-		go_collect_labels(collection, labels, info->labels_in_map);
+	if (labels && info->labels_form == GO_LABELS_UNKNOWN)
+		collection->capture.labels_cut = true;
+	else if (labels)
+		go_collect_labels(collection, labels, info->labels_form == GO_LABELS_IN_MAP);
 	return 0;
 }

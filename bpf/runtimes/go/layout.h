@@ -12,13 +12,23 @@
 
 enum go_role {
 	GO_ROLE_NONE,
-	GO_ROLE_SYSTEMSTACK, /* calls on g0, and keeps its own frame on the goroutine's stack */
-	GO_ROLE_LEAVE,	     /* calls on g0 and never returns: mcall, morestack */
-	GO_ROLE_LEAVING,     /* its start, while the return address is in a register */
-	GO_ROLE_SCHEDULE,    /* from here on m.curg is not the goroutine that left */
-	GO_ROLE_CALL_C,	     /* calls on g0, and saves the depth of the goroutine's stack */
-	GO_ROLE_CALLBACK,    /* has a frame of the same size on both stacks */
-	GO_ROLE_INJECTED,    /* a signal handler made it look called from an interrupted pc */
+	GO_ROLE_SYSTEMSTACK,	/* calls on g0, and keeps its own frame on the goroutine's stack */
+	GO_ROLE_LEAVE,		/* calls on g0 and never returns: mcall, morestack */
+	GO_ROLE_LEAVING,	/* its start, while the return address is in a register */
+	GO_ROLE_SCHEDULE,	/* from here on m.curg is not the goroutine that left */
+	GO_ROLE_CALL_C,		/* calls on g0, and saves the depth of the goroutine's stack */
+	GO_ROLE_CALLBACK,	/* has a frame of the same size on both stacks */
+	GO_ROLE_INJECTED,	/* a signal handler made it look called from an interrupted pc */
+	GO_ROLE_UNKNOWN_SWITCH, /* any switch, in a file that is refused */
+};
+
+/* Added to the roles in a file that uses another's runtime, and so that one's capture. */
+#define GO_ROLE_IN_GUEST 0x100
+
+enum go_labels_form {
+	GO_LABELS_IN_SLICE,
+	GO_LABELS_IN_MAP,
+	GO_LABELS_UNKNOWN,
 };
 
 #define GO_SAVED_REST 4
@@ -41,8 +51,8 @@ struct go_info {
 	__u32 g_saved_link;    /* an index of `saved_rest` */
 	__u32 g_labels;
 	__u32 m_g0, m_curg, m_vdso_sp;
-	__u32 labels_in_map; /* else in a slice */
-	__u32 call_c_slot;   /* where GO_ROLE_CALL_C keeps the g, from sp */
+	__u32 labels_form;
+	__u32 call_c_slot; /* where GO_ROLE_CALL_C keeps the g, from sp */
 };
 
 /* The `words` of the capture. All are 0 on a thread that Go doesn't know. */

@@ -98,11 +98,26 @@ WALK_INLINE bool go_step_in_place(struct walk *walk, __u32 role)
 	return true;
 }
 
-WALK_INLINE bool go_step(struct walk *walk, struct capture *capture __attribute__((unused)),
-			 struct capture_part *part, __u32 role)
+/* A process that has several runtimes shares that of its executable, which comes first. */
+WALK_INLINE struct capture_part *go_shared_part(struct capture *capture)
+{
+	for (__u32 i = 0; i < RUNTIMES_PER_PROCESS && i < capture->part_count; i++) {
+		if (capture->parts[i].runtime == RUNTIME_NUMBER_go)
+			return &capture->parts[i];
+	}
+	return 0;
+}
+
+WALK_INLINE bool go_step(struct walk *walk, struct capture *capture, struct capture_part *part,
+			 __u32 role)
 {
 	const struct go_thread *thread;
 
+	if (role == GO_ROLE_UNKNOWN_SWITCH)
+		return go_stop(walk, STACKD_END_RUNTIME_UNSUPPORTED);
+	if (role & GO_ROLE_IN_GUEST)
+		part = go_shared_part(capture);
+	role &= ~GO_ROLE_IN_GUEST;
 	if (role == GO_ROLE_INJECTED || role == GO_ROLE_LEAVING)
 		return go_step_in_place(walk, role);
 	if (role == GO_ROLE_SCHEDULE) {

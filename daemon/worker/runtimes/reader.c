@@ -39,7 +39,7 @@ int readers_recognize(int fd, struct runtime_info *out)
 	if (!*out->product && readers[out->runtime]->product)
 		reader_set_product(out, readers[out->runtime]->product);
 	/* Which of an unknown build's functions run the language's code is unknown too. */
-	if (!out->supported) {
+	if (!out->supported && out->default_role != RUNTIME_ROLE_UNSUPPORTED) {
 		out->range_count = 0;
 		out->default_role = RUNTIME_ROLE_UNSUPPORTED;
 	}

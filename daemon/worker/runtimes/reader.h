@@ -28,6 +28,7 @@ struct runtime_reader {
 	 * Returns whether the file holds this runtime, judging by content, and if so fills the
 	 * zeroed info but for `runtime`. It is asked about every file, so it must say no quickly.
 	 * If it leaves `supported` unset, all of the file's code gets RUNTIME_ROLE_UNSUPPORTED.
+	 * Its ranges then stay only if it has made that the default role itself.
 	 */
 	bool (*recognize)(const struct elf_file *file, struct runtime_info *info);
 

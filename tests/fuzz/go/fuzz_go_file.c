@@ -11,6 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (readers_recognize(fd, &info) < 0)
 		return 0;
 	require(info.range_count <= RUNTIME_MAX_RANGES);
+	require(memchr(info.product, '\0', sizeof(info.product)));
 	require(memchr(info.version, '\0', sizeof(info.version)));
 	readers_compile_table(fd, size % 2, &table, NULL);
 	reader_names_open(&names, fd);

@@ -35,6 +35,9 @@ func probe() {
 	trap()
 }
 
+// Main is the entry of the workload as a plugin.
+func Main() { main() }
+
 func main() {
 	if len(os.Args) < 3 {
 		raise(syscall.SIGSTOP)

@@ -2,25 +2,13 @@
 
 #include <sys/param.h>
 
-#include "daemon/worker/runtimes/go/arch.h"
-
-#define OLDEST_MINOR 19
-#define NEWEST_MINOR 26
+#include "daemon/worker/runtimes/go/version.h"
 
 #define MAX_TABLE_SIZE (512 * MIB)
 #define MAX_SEARCHED (256 * MIB) /* a sparse file can claim any amount of data */
 
-#define BUILD_INFO_MAGIC "\xff Go buildinf:"
-#define BUILD_INFO_ALIGN 16
-#define BUILD_INFO_INLINE 2
-
-struct build_info {
-	char magic[14];
-	uint8_t pointer_size, flags;
-	uint64_t version_string, modules_string; /* before 1.18: the addresses of two strings */
-	uint8_t version_size;
-	char version[GO_VERSION_SIZE - 1];
-};
+/* How many functions' inline trees must make sense at an address. */
+#define CHECKED_TREES 32
 
 /* Words of moduledata. It starts with a pointer to the table, and six slices of it. */
 enum {
@@ -29,14 +17,11 @@ enum {
 	MODULE_FUNCTIONS = 13,
 	MODULE_INDEX = 16,
 	MODULE_SLICES_END = 19,
+	MODULE_FIRST_PC = 20,
 	MODULE_TEXT = 22,
-	MODULE_TYPES = 35,
-	MODULE_TYPES_END = 36,
-	MODULE_FUNCTION_DATA = 38,
+	MODULE_MOVING = 33,
 };
 
-/* Go 1.20 put the bounds of the coverage counters before MODULE_TYPES. */
-#define MODULE_COVERAGE_WORDS 2
 #define SLICE_WORDS 3
 
 /* Words of the table's header. */
@@ -45,108 +30,21 @@ enum {
 	HEADER_NAMES = 4
 };
 
-static struct extent searched_part(const GElf_Phdr *segment)
+struct inlined_call_1_18 {
+	uint16_t parent;
+	uint8_t id, unused;
+	uint32_t file, line, name, call_offset;
+};
+
+struct extent go_searched_part(const GElf_Phdr *segment)
 {
 	return (struct extent){segment->p_offset,
 			       segment->p_flags & PF_W ? MIN(segment->p_filesz, MAX_SEARCHED) : 0};
 }
 
-static int match_build_info(void *found, const void *entry, uint64_t index)
-{
-	*(uint64_t *)found = index * BUILD_INFO_ALIGN;
-	return !memcmp(entry, BUILD_INFO_MAGIC, strlen(BUILD_INFO_MAGIC));
-}
-
-/* Only a file without section headers is searched. */
-static struct extent find_build_info(const struct elf_file *file)
-{
-	GElf_Shdr section;
-	GElf_Phdr segment;
-
-	if (elf_file_section_at(file, 1, &section))
-		return elf_file_section_named(file, ".go.buildinfo");
-	for (size_t i = 0; elf_file_next_segment(file, PT_LOAD, &i, &segment);) {
-		struct extent part = searched_part(&segment);
-		uint64_t skipped = MIN(-part.offset % BUILD_INFO_ALIGN, part.size), at;
-
-		part = (struct extent){part.offset + skipped, part.size - skipped};
-		if (elf_file_scan(file, part, BUILD_INFO_ALIGN, match_build_info, &at) > 0)
-			return (struct extent){part.offset + at, part.size - at};
-	}
-	return (struct extent){0};
-}
-
-/*
- * lld leaves a relocated word as 0, and GNU ld for arm64 leaves out its addend. Both list the
- * relative relocations first, by address.
- */
-static uint64_t relocated(const struct elf_file *file, struct extent list, uint64_t address)
-{
-	uint64_t low = 0, high = list.size / sizeof(Elf64_Rela);
-
-	while (low < high) {
-		uint64_t middle = low + (high - low) / 2;
-		Elf64_Rela entry;
-
-		if (!elf_file_read_entry(file, list, middle, &entry, sizeof(entry)))
-			break;
-		if (ELF64_R_TYPE(entry.r_info) != go_arch_relative || entry.r_offset > address)
-			high = middle;
-		else if (entry.r_offset < address)
-			low = middle + 1;
-		else
-			return entry.r_addend;
-	}
-	return 0;
-}
-
-uint64_t go_binary_pointer(const struct go_binary *binary, uint64_t address)
-{
-	uint64_t word = relocated(binary->file, binary->relocations, address);
-
-	if (!word)
-		elf_file_read_at(binary->file, address, &word, sizeof(word));
-	return word;
-}
-
 static uint64_t word_of(const struct go_binary *binary, uint64_t address, unsigned int index)
 {
-	return go_binary_pointer(binary, address + index * sizeof(uint64_t));
-}
-
-static struct go_binary binary_of(const struct elf_file *file)
-{
-	uint64_t size = elf_file_dynamic_value(file, DT_RELASZ);
-
-	return (struct go_binary){.file = file,
-				  .relocations = elf_file_dynamic_extent(file, DT_RELA, size)};
-}
-
-/* `string` is the address of a pointer and a length. */
-static void read_old_version(const struct elf_file *file, uint64_t string, struct build_info *info)
-{
-	struct go_binary binary = binary_of(file);
-	uint64_t size = MIN(word_of(&binary, string, 1), sizeof(info->version));
-
-	info->version_size =
-		(uint8_t)elf_file_read_at(file, word_of(&binary, string, 0), info->version, size);
-}
-
-bool go_binary_version(const struct elf_file *file, char out[GO_VERSION_SIZE])
-{
-	struct build_info info = {0};
-
-	elf_file_read_some(file, find_build_info(file), 0, &info, sizeof(info));
-	if (memcmp(info.magic, BUILD_INFO_MAGIC, sizeof(info.magic)) != 0)
-		return false;
-	if (!(info.flags & BUILD_INFO_INLINE))
-		read_old_version(file, info.version_string, &info);
-	memset(out, 0, GO_VERSION_SIZE);
-	memcpy(out, info.version, MIN(info.version_size, sizeof(info.version)));
-	if (starts_with(out, "go"))
-		memmove(out, out + strlen("go"), GO_VERSION_SIZE - strlen("go"));
-	out[GO_VERSION_SIZE - 1 - strlen("go")] = '\0';
-	return true;
+	return go_word_of(&binary->pointers, address, index);
 }
 
 struct search {
@@ -196,7 +94,7 @@ static uint64_t find_module(const struct go_binary *binary)
 	for (size_t i = 0; elf_file_next_segment(binary->file, PT_LOAD, &i, &segment);) {
 		struct search search = {.binary = binary, .address = segment.p_vaddr};
 
-		if (elf_file_scan(binary->file, searched_part(&segment), sizeof(uint64_t),
+		if (elf_file_scan(binary->file, go_searched_part(&segment), sizeof(uint64_t),
 				  match_module, &search) > 0)
 			return search.address;
 	}
@@ -220,51 +118,94 @@ static int load_table(struct go_binary *binary, uint64_t module)
 	if (r < 0)
 		return r;
 	bytes->size = size;
-	return pclntab_parse((struct bytes){bytes->data, size},
-			     word_of(binary, module, MODULE_TEXT), &binary->table)
+	if (!pclntab_parse((struct bytes){bytes->data, size}, word_of(binary, module, MODULE_TEXT),
+			   &binary->table))
+		return -ENOEXEC;
+	return pclntab_entry(&binary->table, 0) == word_of(binary, module, MODULE_FIRST_PC)
 		       ? 0
 		       : -ENOEXEC;
 }
 
-/* A build of Go's development branch has "devel" first, and may have any layout. */
-static uint32_t known_minor(const struct elf_file *file)
+bool go_read_call(const struct go_binary *binary, const struct go_function *function,
+		  uint32_t index, struct go_inlined_call *out)
 {
-	static const char prefix[] = "1.";
-	char version[GO_VERSION_SIZE];
-	unsigned long minor;
+	struct extent tree = binary->function_data;
+	struct inlined_call_1_18 old;
 
-	if (!go_binary_version(file, version) || strncmp(version, prefix, strlen(prefix)) != 0)
-		return 0;
-	minor = strtoul(version + strlen(prefix), NULL, 10);
-	return minor >= OLDEST_MINOR && minor <= NEWEST_MINOR ? (uint32_t)minor : 0;
+	if (function->inline_tree == GO_NO_INLINE_TREE || function->inline_tree > tree.size)
+		return false;
+	tree.offset += function->inline_tree;
+	tree.size -= function->inline_tree;
+	if (binary->table.since_1_20)
+		return elf_file_read_entry(binary->file, tree, index, out, sizeof(*out));
+	if (!elf_file_read_entry(binary->file, tree, index, &old, sizeof(old)))
+		return false;
+	*out = (struct go_inlined_call){
+		.id = old.id, .name = old.name, .call_offset = old.call_offset};
+	return true;
+}
+
+/* A tree starts with a call that the function itself makes, of something that has a name. */
+static bool starts_tree(const struct go_binary *binary, const struct go_function *function)
+{
+	const struct pclntab *table = &binary->table;
+	struct go_inlined_call call;
+
+	return go_read_call(binary, function, 0, &call) && (call.name || call.call_offset) &&
+	       pclntab_name(table, call.name) &&
+	       (!call.name || !table->names.data[call.name - 1]) &&
+	       call.call_offset < function->end - function->start &&
+	       pclntab_value(table, function, function->inlines,
+			     function->start + call.call_offset) < 0;
+}
+
+static bool find_function_data(struct go_binary *binary)
+{
+	struct go_function functions[CHECKED_TREES];
+	size_t count = 0;
+
+	for (uint32_t i = 0; i < binary->table.function_count && count < CHECKED_TREES; i++)
+		count += pclntab_function(&binary->table, i, &functions[count]) &&
+			 functions[count].inline_tree != GO_NO_INLINE_TREE;
+	for (size_t word = 0; word < GO_MOVING_WORDS; word++) {
+		size_t passed = 0;
+
+		binary->function_data =
+			elf_file_extent_at(binary->file, binary->moving_words[word]);
+		while (passed < count && starts_tree(binary, &functions[passed]))
+			passed++;
+		if (passed == count)
+			return true;
+	}
+	binary->function_data = (struct extent){0};
+	return false;
 }
 
 int go_binary_open(const struct elf_file *file, struct go_binary *out)
 {
-	struct go_binary binary = binary_of(file);
+	struct go_binary binary = {.file = file};
+	char version[GO_VERSION_SIZE];
 	uint64_t module;
-	unsigned int shift;
 	int r;
 
-	binary.minor = known_minor(file);
-	if (!binary.minor)
+	if (!go_find_version(file, version))
 		return -ENOEXEC;
+	binary.pointers = go_pointers_of(file);
 	module = find_module(&binary);
 	r = module ? load_table(&binary, module) : -ENOEXEC;
 	if (r < 0) {
 		go_binary_close(&binary);
 		return r;
 	}
-	shift = binary.table.since_1_20 ? MODULE_COVERAGE_WORDS : 0;
-	binary.types = word_of(&binary, module, MODULE_TYPES + shift);
-	binary.types_end = word_of(&binary, module, MODULE_TYPES_END + shift);
-	binary.function_data =
-		elf_file_extent_at(file, word_of(&binary, module, MODULE_FUNCTION_DATA + shift));
+	for (unsigned int i = 0; i < GO_MOVING_WORDS; i++)
+		binary.moving_words[i] = word_of(&binary, module, MODULE_MOVING + i);
+	binary.knows_inlines = find_function_data(&binary);
 	*out = binary;
 	return 0;
 }
 
 void go_binary_close(struct go_binary *binary)
 {
+	go_pointers_close(&binary->pointers);
 	buffer_release(&binary->table_bytes);
 }

@@ -1,31 +1,41 @@
 /*
- * Finds Go's metadata in an ELF file, with no help from symbols. The build information has the
- * version. The runtime's `moduledata`, which is recognised by its shape, points to all the rest.
- * See src/debug/buildinfo/buildinfo.go and src/runtime/symtab.go in Go.
+ * Finds Go's metadata in an ELF file, with no help from symbols or from the version. The runtime's
+ * `moduledata`, which is recognised by its shape, points to all of it. See src/runtime/symtab.go in
+ * Go.
  */
 #pragma once
 
 #include "daemon/worker/runtimes/go/pclntab.h"
-#include "daemon/worker/elf/elf_file.h"
+#include "daemon/worker/runtimes/go/pointers.h"
 
-#define GO_VERSION_SIZE 28
+/*
+ * The words of moduledata that come after the bounds of the data have moved between versions. So
+ * each use tries all of these, and checks what it finds.
+ */
+#define GO_MOVING_WORDS 24
 
 struct go_binary {
 	const struct elf_file *file;
-	uint32_t minor; /* of the version */
+	struct go_pointers pointers;
 	struct buffer table_bytes;
 	struct pclntab table;
-	uint64_t types, types_end;
+	uint64_t moving_words[GO_MOVING_WORDS];
 	struct extent function_data;
-	struct extent relocations;
+	bool knows_inlines; /* whether that was found, if any function needs it */
 };
 
-/* Returns whether Go built the file. The text is like "1.21.3", or empty if unknown. */
-bool go_binary_version(const struct elf_file *file, char out[GO_VERSION_SIZE]);
+/* An entry of a function's inline tree. */
+struct go_inlined_call {
+	uint8_t id, unused[3];
+	uint32_t name, call_offset, first_line;
+};
 
-/* Returns -ENOEXEC for anything but a sound file of a known version. `file` is borrowed. */
+/* What is searched of a segment for Go's variables. */
+struct extent go_searched_part(const GElf_Phdr *segment);
+
+/* Returns -ENOEXEC for anything but a file with a sound table of functions. `file` is borrowed. */
 int go_binary_open(const struct elf_file *file, struct go_binary *out);
 void go_binary_close(struct go_binary *binary);
 
-/* The word at an address, as it will be after relocation with no bias. 0 if there is none. */
-uint64_t go_binary_pointer(const struct go_binary *binary, uint64_t address);
+bool go_read_call(const struct go_binary *binary, const struct go_function *function,
+		  uint32_t index, struct go_inlined_call *out);

@@ -6,18 +6,10 @@
 /* Deeper than this, an inline tree has a cycle. */
 #define MAX_INLINE_DEPTH 1024
 
-struct inlined_call {
-	uint8_t id, unused[3];
-	uint32_t name, call_offset, first_line;
-};
-
-struct inlined_call_1_18 {
-	uint16_t parent;
-	uint8_t id, unused;
-	uint32_t file, line, name, call_offset;
-};
-
-/* The ids of special functions change with the version, but that of wrappers is always the last. */
+/*
+ * The ids of special functions change with the version, but that of wrappers is always the last. A
+ * file without the runtime has no other.
+ */
 void go_names_prepare(struct go_names *names)
 {
 	const struct pclntab *table = &names->binary.table;
@@ -27,25 +19,6 @@ void go_names_prepare(struct go_names *names)
 	for (uint32_t i = 0; i < table->function_count; i++)
 		if (pclntab_function(table, i, &function))
 			names->wrapper_id = MAX(names->wrapper_id, function.id);
-}
-
-static bool read_call(const struct go_binary *binary, const struct go_function *function,
-		      uint32_t index, struct inlined_call *out)
-{
-	struct extent tree = binary->function_data;
-	struct inlined_call_1_18 old;
-
-	if (function->inline_tree == GO_NO_INLINE_TREE || function->inline_tree > tree.size)
-		return false;
-	tree.offset += function->inline_tree;
-	tree.size -= function->inline_tree;
-	if (binary->table.since_1_20)
-		return elf_file_read_entry(binary->file, tree, index, out, sizeof(*out));
-	if (!elf_file_read_entry(binary->file, tree, index, &old, sizeof(old)))
-		return false;
-	*out = (struct inlined_call){
-		.id = old.id, .name = old.name, .call_offset = old.call_offset};
-	return true;
 }
 
 /* Type arguments are the compiler's shapes, which Go leaves out as well. */
@@ -86,13 +59,13 @@ static bool add_inlined(struct go_names *names, const struct go_function *functi
 
 	for (int depth = 0; depth < MAX_INLINE_DEPTH; depth++) {
 		int32_t index = pclntab_value(table, function, function->inlines, *address);
-		struct inlined_call call;
+		struct go_inlined_call call;
 
 		if (index < 0)
 			return true;
-		if (!read_call(&names->binary, function, index, &call))
+		if (!go_read_call(&names->binary, function, index, &call))
 			break;
-		if (call.id != names->wrapper_id)
+		if (call.id < names->wrapper_id)
 			add_symbol(names, function, pclntab_name(table, call.name), *address, lines,
 				   out);
 		*address = function->start + call.call_offset;

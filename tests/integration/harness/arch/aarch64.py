@@ -12,6 +12,7 @@ RETURN_BELOW_LOCALS = True
 GCC_SPLITS_FUNCTIONS = False
 FLAGS_FOR_GUESSES = ["-fno-omit-frame-pointer"]
 GO_CLOCK = "nanotime1"
+RETURN = bytes.fromhex("c0035fd6")
 JAVA_GUESSES_PUSHES = False
 LINK_SIZE, LINK_RETURN = 28, 20
 

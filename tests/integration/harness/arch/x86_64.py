@@ -13,6 +13,7 @@ RETURN_BELOW_LOCALS = False  # where gcc saves the return address
 GCC_SPLITS_FUNCTIONS = True  # into a hot and a cold part
 FLAGS_FOR_GUESSES = []  # what a caller needs for a guess by frame pointer to come back to it
 GO_CLOCK = "time.now"  # the function that leaves the goroutine's stack for time.Now()
+RETURN = bytes.fromhex("c3")  # the machine code of `ret`
 JAVA_GUESSES_PUSHES = True  # the caller of compiled code that has pushed registers
 LINK_SIZE, LINK_RETURN = 15, 13  # of LINK_CODE in workloads/arch/, and where its call returns
 # The first stub's jump, push and jump, then the push and jump of the PLT's head.
