@@ -8,7 +8,7 @@
 #include "bpf/abi/runtime_list.h"
 
 #define RUNTIME_MAX_RANGES 32
-#define RUNTIME_DATA_SIZE 512
+#define RUNTIME_DATA_SIZE 640
 
 /*
  * A role is a number that tells a runtime's step what kind of code a frame is in. This one is for a

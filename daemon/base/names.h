@@ -19,9 +19,10 @@ struct object_names {
 	uint32_t count;		 /* at least 1 */
 	const struct object_symbol *symbols;
 	uint16_t kind; /* the enum stackd_frame_kind of a runtime whose file names its code, or 0 */
-	bool is_wrapper;    /* shown only as the leaf, or where it was interrupted */
-	const char *module; /* the file that a runtime has made the code from, or NULL */
-	bool lacks_cfi;	    /* it is code of a file that says nothing of how to unwind it */
+	bool is_wrapper;      /* shown only as the leaf, or where it was interrupted */
+	const char *module;   /* the file that a runtime has made the code from, or NULL */
+	bool lacks_cfi;	      /* it is code of a file that says nothing of how to unwind it */
+	bool guesses_inlines; /* the compiler has no record of them at this address */
 };
 
 /* Both copy the strings, and return NULL if out of memory. */

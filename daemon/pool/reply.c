@@ -164,9 +164,9 @@ int reply_take_names(struct bytes *payload, const struct object_names **out)
 	    header.kind == KIND_GAP || !take_string(payload, header.module_size, &module) ||
 	    !take_symbols(payload, header.count, symbols))
 		return -EBADMSG;
-	*out = object_names_copy(&(struct object_names){header.function_start, header.count,
-							symbols, header.kind, header.is_wrapper,
-							module, header.lacks_cfi});
+	*out = object_names_copy(&(struct object_names){
+		header.function_start, header.count, symbols, header.kind, header.is_wrapper,
+		module, header.lacks_cfi, header.guesses_inlines});
 	return *out ? 0 : -ENOMEM;
 }
 

@@ -167,6 +167,7 @@ static void add_user_frame(struct resolver *resolver, const struct unnamed_frame
 		plain.file = names->symbols[i].file;
 		plain.line = names->symbols[i].line;
 		plain.flags = flags | word_flags(frame, i) | (inlined ? RECORD_FRAME_INLINED : 0);
+		plain.flags |= inlined && names->guesses_inlines ? RECORD_FRAME_GUESSED : 0;
 		plain.offset = plain.function && has_ip && !inlined
 				       ? frame->ip - module->bias - names->function_start
 				       : 0;

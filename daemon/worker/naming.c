@@ -145,9 +145,13 @@ static int append_name(struct buffer *out, const char *name, uint16_t size)
 
 int naming_append(struct buffer *out, const struct object_names *names)
 {
-	const struct worker_names header = {names->function_start,    names->count,
-					    name_size(names->module), names->kind,
-					    names->is_wrapper,	      names->lacks_cfi};
+	const struct worker_names header = {.function_start = names->function_start,
+					    .count = names->count,
+					    .module_size = name_size(names->module),
+					    .kind = names->kind,
+					    .is_wrapper = names->is_wrapper,
+					    .lacks_cfi = names->lacks_cfi,
+					    .guesses_inlines = names->guesses_inlines};
 	int r = buffer_append(out, &header, sizeof(header))
 			?: append_name(out, names->module, header.module_size);
 
@@ -196,11 +200,11 @@ static int name_addresses(struct kept *kept, const struct worker_request *reques
 			}
 		}
 		if (r == 0)
-			r = naming_append(out,
-					  &(struct object_names){name.result.function_start,
-								 name.result.count,
-								 name.result.symbols, name.kind,
-								 name.is_wrapper, NULL, lacks_cfi});
+			r = naming_append(out, &(struct object_names){name.result.function_start,
+								      name.result.count,
+								      name.result.symbols,
+								      name.kind, name.is_wrapper,
+								      NULL, lacks_cfi, false});
 	}
 	return r;
 }

@@ -11,7 +11,7 @@ import rig
 from harness.cgroups import Cgroup
 from harness.client import Client
 from harness.probes import perf_event
-from hotspot_support import check_javac, check_server, conda_forges
+from hotspot_support import check_javac, check_server, jdk
 
 MOST_MIB = 10
 
@@ -53,7 +53,7 @@ def measure(title, check):
 
 
 def measure_version(version):
-    java = conda_forges(version)
+    java = jdk(version)
     with tempfile.TemporaryDirectory() as folder:
         javac = measure(
             f"javac {version}", lambda *rest: check_javac(*rest, java, Path(folder), "java/util")

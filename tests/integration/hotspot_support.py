@@ -26,6 +26,8 @@ SHOW_HIDDEN = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+ShowHiddenFrames"]
 COMPILE_AT_ONCE = ["-Xbatch"]
 SERIAL = "-XX:+UseSerialGC"
 
+NEWEST_OF_CONDA_FORGE, NEWEST = 25, 27
+
 CARRIER = "jdk.internal.vm.Continuation.enterSpecial"
 
 
@@ -35,7 +37,13 @@ def debians(tool):
     return Path(workloads.tool(tool)).resolve()
 
 
-def conda_forges(version):
+def jdk(version):
+    """The `java` of a major version, or the one that is "installed"."""
+    if version == "installed":
+        return debians("java")
+    if version > NEWEST_OF_CONDA_FORGE:
+        root = runtimes.unpack("unstable", f"openjdk-{version}-jdk-headless")
+        return next(root.glob(f"usr/lib/jvm/java-{version}-*/bin/java"))
     return runtimes.install(f"openjdk={version}") / "lib" / "jvm" / "bin" / "java"
 
 
@@ -58,6 +66,11 @@ def started(java, *arguments, cgroup=None):
     with Process(argv, held=False, cgroup=cgroup, **PIPES) as process:
         assert process.stdout.readline() == "ready\n"
         yield process
+
+
+def guesses_a_caller(stack):
+    """That is another matter than a guess at what was inlined."""
+    return any(it.guessed and not it.inlined for it in stack.frames)
 
 
 def java_frames(stack):
@@ -167,13 +180,13 @@ def sample(client, cgroup, process, count, until=lambda: True):
     return client.samples()
 
 
-def assert_complete_and_named(stacks, function):
+def assert_complete_and_named(stacks, function, share=0.99):
     ends = collections.Counter(stack.end for stack in stacks)
     names = [name for stack in stacks for name, _, _ in java_frames(stack)]
-    guessed = sum(any(it.guessed for it in stack.frames) for stack in stacks)
+    guessed = sum(map(guesses_a_caller, stacks))
     print(f"{dict(ends)}, {guessed} with a guess; {names.count(None)} of {len(names)} unnamed")
     broken = "\n".join([str(stack) for stack in stacks if stack.end != "complete"][:5])
-    assert ends["complete"] >= 0.99 * len(stacks), broken
+    assert ends["complete"] >= share * len(stacks), broken
     unnamed = [it for it in stacks if None in (name for name, _, _ in java_frames(it))]
     assert not unnamed, "\n".join(map(str, unnamed[:5]))
     assert function in names

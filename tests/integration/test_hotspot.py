@@ -1,7 +1,6 @@
 """Debian's HotSpot."""
 
 import re
-from pathlib import Path
 
 import pytest
 from harness import machine
@@ -111,25 +110,6 @@ def test_unseen_runtime_is_not_ready_at_first(make_client, make_daemon, java):
     client = make_client(make_daemon())
     [first] = run_scenes(client, java, ["names"], rounds=0, prepare=lambda process: None)
     assert (first.stack.end, java_frames(first.stack)) == ("runtime_not_ready", [])
-
-
-def test_unknown_version_gives_native_frames(client, java):
-    libjvm = java.parents[1] / "lib" / "server" / "libjvm.so"
-    symbols = machine.run(["nm", "--no-sort", libjvm]).stdout
-    address = int(
-        re.search(r"(\w+) . _ZN19Abstract_VM_Version17_vm_major_versionE", symbols)[1], 16
-    )
-
-    def claim_version_99(process):
-        maps = Path(f"/proc/{process.pid}/maps").read_text()
-        with open(f"/proc/{process.pid}/mem", "r+b", buffering=0) as memory:
-            memory.seek(int(re.search(r"^(\w+)-.*libjvm.so$", maps, re.M)[1], 16) + address)
-            memory.write(bytes([99]))
-        client.watch(process.pid)
-
-    [probed] = run_scenes(client, java, ["names"], rounds=0, prepare=claim_version_99)
-    assert (probed.stack.end, java_frames(probed.stack)) == ("runtime_unsupported", [])
-    assert probed.stack.functions[:2] == ["java_probe", "Java_Scenes_probe"]
 
 
 def test_scribbling_hurts_only_its_own_stacks(client, java, monkeypatch):

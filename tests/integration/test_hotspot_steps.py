@@ -3,19 +3,17 @@
 Samples would miss rare instructions, and under emulation all that follow no branch.
 """
 
-import ctypes
 import itertools
-import os
-import signal
 
 import pytest
 from harness import machine
-from harness.probes import tracepoint
 from harness.runtimes import NOT_IN_CI
+from hotspot_stepping import NO_SAFEPOINTS, step_between_marks
 from hotspot_support import (
     COMPILE_AT_ONCE,
+    NEWEST,
     SERIAL,
-    debians,
+    jdk,
     java_frames,
     library,
     started,
@@ -36,48 +34,11 @@ CHAIN = [
     "Steps.interpreted8",
 ]
 COMPILERS = {"c1": "-XX:TieredStopAtLevel=1", "c2": "-XX:-TieredCompilation"}
-NO_SAFEPOINTS = ["-XX:+UnlockDiagnosticVMOptions", "-XX:GuaranteedSafepointInterval=0"]
-MAX_STEPS = 20_000
-
-PTRACE_SINGLESTEP, PTRACE_DETACH, PTRACE_SEIZE = 9, 17, 0x4206
-WAIT_FOR_THREADS = 0x40000000
-LIBC = ctypes.CDLL(None, use_errno=True)
 
 
-@pytest.fixture
-def java():
-    return debians("java")
-
-
-def ptrace(request, thread):
-    assert LIBC.ptrace(request, thread, None, None) == 0, os.strerror(ctypes.get_errno())
-
-
-def next_signal(thread):
-    return os.WSTOPSIG(os.waitpid(thread, WAIT_FOR_THREADS)[1])
-
-
-def step_between_marks(client, process):
-    """Returns the stack after each instruction, by the signal that reports the step."""
-    thread = int(process.stdout.readline())
-    client.follow(process.pid)
-    client.watch(process.pid)
-    ptrace(PTRACE_SEIZE, thread)
-    try:
-        print(file=process.stdin, flush=True)
-        assert next_signal(thread) == signal.SIGURG
-        client.attach(tracepoint("signal", "signal_generate"))
-        for count in range(MAX_STEPS):
-            ptrace(PTRACE_SINGLESTEP, thread)
-            if (stop := next_signal(thread)) != signal.SIGTRAP:
-                break
-            if count % 200 == 0:
-                client.drain()
-        assert stop == signal.SIGURG
-        client.detach()
-        return [next(same) for _, same in itertools.groupby(client.stacks(), lambda it: it.id)]
-    finally:
-        LIBC.ptrace(PTRACE_DETACH, thread, None, None)
+@pytest.fixture(params=["installed"] if machine.GUEST else ["installed", 21, 25, NEWEST])
+def java(request):
+    return jdk(request.param)
 
 
 def run_steps(client, java, compiler, throws):
@@ -86,7 +47,8 @@ def run_steps(client, java, compiler, throws):
     flags = [f"-XX:CompileCommand={it}" for it in commands]
     flags += [COMPILERS[compiler], *COMPILE_AT_ONCE, SERIAL, *NO_SAFEPOINTS]
     with started(java, *flags, "Steps", library("steps"), throws) as process:
-        return step_between_marks(client, process)
+        step_between_marks(client, process)
+        return [next(same) for _, same in itertools.groupby(client.stacks(), lambda it: it.id)]
 
 
 def assert_down_and_up(stacks):

@@ -1,13 +1,15 @@
-"""HotSpot's versions from conda-forge."""
+"""HotSpot's versions from conda-forge and Debian unstable."""
 
 import pytest
 from harness import machine, runtimes
 from harness.probes import syscall
 from hotspot_support import (
     COMPILE_AT_ONCE,
+    NEWEST,
     SCENES,
     SHOW_HIDDEN,
     SOURCES,
+    assert_complete_and_named,
     assert_equal_to_trace,
     check_churn,
     check_edges,
@@ -16,8 +18,8 @@ from hotspot_support import (
     check_scenes,
     check_server,
     classes,
-    conda_forges,
     java_frames,
+    jdk,
     run_scenes,
     sample,
     started,
@@ -26,7 +28,7 @@ from hotspot_support import (
 pytestmark = pytest.mark.runtimes
 
 RUNTIMES = ["java"]
-VERSIONS = [11, 17, 21, 25]
+VERSIONS = [11, 17, 21, 25, 26, NEWEST]
 FIRST_WITH_VIRTUAL_THREADS = 21
 
 
@@ -37,7 +39,7 @@ def version(request):
 
 @pytest.fixture
 def java(version):
-    return conda_forges(version)
+    return jdk(version)
 
 
 @pytest.mark.parametrize("flags", [[], ["-XX:TieredStopAtLevel=1"]], ids=["c2", "c1"])
@@ -68,8 +70,22 @@ def test_samples_of_a_server_are_complete(client, cgroup, java):
     check_server(client, cgroup, java, 6000)
 
 
+@pytest.mark.parametrize("version", [11, 17, 21, 25])  # these come with their sources
 def test_samples_of_javac_are_complete(client, cgroup, java, scratch):
     check_javac(client, cgroup, java, scratch)
+
+
+def test_samples_of_a_database_are_complete(client, cgroup, scratch):
+    jar = runtimes.unpack("unstable", "libh2-java") / "usr/share/java/h2.jar"
+    arguments = ["-cp", f"{classes()}:{jar}", "Database", f"jdbc:h2:{scratch}/sales"]
+    with started(jdk(NEWEST), *arguments, cgroup=cgroup) as process:
+        stacks = sample(client, cgroup, process, 10_000)
+        assert process.poll() is None
+    assert_complete_and_named(stacks, "org.h2.command.Command.executeQuery", 0.995)
+    for stack in stacks:
+        names = [name for name, _, _ in java_frames(stack)]
+        if stack.end == "complete" and any(name.startswith("org.h2.") for name in names):
+            assert names[-1].endswith(".run"), str(stack)
 
 
 def test_churn_gives_no_impossible_calls(client, cgroup, java, scratch):
@@ -78,29 +94,45 @@ def test_churn_gives_no_impossible_calls(client, cgroup, java, scratch):
 
 @pytest.mark.parametrize(
     "flag",
-    ["-UseCompressedOops", "+UseCompactObjectHeaders", "+PreserveFramePointer", "+UseShenandoahGC"],
+    ["-UseCompressedOops", "+UseCompactObjectHeaders", "+PreserveFramePointer"],
 )
 def test_other_layouts(client, flag):
-    check_scenes(client, conda_forges(25), f"-XX:{flag}", scenes=["calls", "virtual"])
+    check_scenes(client, jdk(25), f"-XX:{flag}", scenes=["calls", "virtual"])
 
 
 def test_foreign_calls_in_both_directions(client, scratch):
     """Java's own trace goes on past an upcall too."""
-    java, path = conda_forges(25), ["-cp", f"{classes()}:{scratch}"]
+    java, path = jdk(25), ["-cp", f"{classes()}:{scratch}"]
     source = SOURCES / "since_22" / "Foreign.java"
     machine.run([java.with_name("javac"), *path, "-d", scratch, source])
     check_scenes(client, java, *path, scenes=["Foreign"])
 
 
 def test_jdk_23_has_its_own_place_for_metadata(client):
-    check_scenes(client, conda_forges(23), scenes=["calls", "deoptimised", "virtual"])
+    check_scenes(client, jdk(23), scenes=["calls", "deoptimised", "virtual"])
 
 
-def test_zgc_hides_the_frames_that_a_virtual_thread_has_on_the_heap(client):
-    before, *after = run_scenes(client, conda_forges(25), ["virtual"], "-XX:+UseZGC", rounds=0)
-    assert before.stack.end == "complete"
-    assert after[0].stack.end == "runtime_unreadable"
-    assert java_frames(after[0].stack)[:3] == after[0].expected[:3]
+COLLECTORS = {
+    **{name: [f"+Use{name}GC"] for name in ("Serial", "Parallel", "G1")},
+    # These move as many objects as they can.
+    "Shenandoah": ["+UseShenandoahGC", "ShenandoahGCHeuristics=aggressive"],
+    "Z": ["+UseZGC", "ZFragmentationLimit=0"],
+    "generational Z": ["+UseZGC", "ZFragmentationLimit=0", "+ZGenerational"],
+}
+
+
+@pytest.mark.parametrize(
+    "version, collector",
+    [(21, "Z"), (21, "generational Z"), (25, "Z"), (26, "Z"), (21, "Shenandoah")]
+    + [(NEWEST, name) for name in COLLECTORS if name != "generational Z"],
+)
+@pytest.mark.parametrize("moves", [False, True], ids=["still", "moved"])
+def test_virtual_thread_under_each_collector(client, java, collector, moves, monkeypatch):
+    """In JDK 21, ZGC has no generations by default."""
+    if moves:
+        monkeypatch.setenv("PROBE_COLLECTS", "1")
+    flags = ["-Xmx64m", *(f"-XX:{it}" for it in COLLECTORS[collector])]
+    check_scenes(client, java, *flags, scenes=["virtual"])
 
 
 @pytest.mark.parametrize("version", [21, 25])

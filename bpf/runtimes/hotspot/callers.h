@@ -66,6 +66,11 @@ GLOBAL_SUBPROG int hotspot_unwind_grown(struct scratch *work, struct hotspot_ste
 	if (!work || !step || !vm || !step->blob.frame_size)
 		return false;
 	step->guessed = FRAME_GUESSED;
+	/* String.indexOf() copies text to the stack, and pushes the sp from before. */
+	cfa = hotspot_stack_word(work, work->walk.sp);
+	if (cfa - work->walk.sp <= HOTSPOT_MAX_PUSHES * HOTSPOT_WORD &&
+	    hotspot_try(work, step, vm, cfa + step->blob.frame_size, true))
+		return true;
 	/* Compiled frames are aligned. */
 	cfa = (work->walk.sp + step->blob.frame_size) & -ARCH_CFA_ALIGN;
 	for (__u64 i = 1; i <= HOTSPOT_MAX_PUSHES * HOTSPOT_WORD / ARCH_CFA_ALIGN; i++)

@@ -9,13 +9,16 @@
 #pragma once
 
 #include "bpf/runtimes/hotspot/interpreted.h"
+#include "bpf/runtimes/hotspot/references.h"
 
-/* The VM's tables don't describe a ContinuationEntry. */
-#define HOTSPOT_ENTRY_CONTINUATION 16
-#define HOTSPOT_ENTRY_IS_VIRTUAL 32
+/* The VM's tables describe at most the first field of a ContinuationEntry. */
+#define HOTSPOT_ENTRY_CONTINUATION (HOTSPOT_ENTRY_PARENT + 8)
+#define HOTSPOT_ENTRY_IS_VIRTUAL (HOTSPOT_ENTRY_PARENT + 24)
 
 /* Arguments of the outermost frame on the stack lie between it and the entry. */
 #define HOTSPOT_MAX_ENTRY_DISTANCE 32
+
+#define HOTSPOT_USUAL_FRAME 256 /* bytes that few frames exceed */
 
 /* The words of the capture's part, which hold while its `state` is the sp of the barrier. */
 enum {
@@ -24,17 +27,8 @@ enum {
 	HOTSPOT_WORD_SP,	    /* just above the return address into the next frame */
 	HOTSPOT_WORD_UNEXTENDED_SP, /* where that frame starts, if it is a compiled one */
 	HOTSPOT_WORD_END,
+	HOTSPOT_WORD_HAS_FRAMES, /* the chunks so far had some */
 };
-
-static __always_inline __u64 hotspot_read_oop(const struct hotspot_chunk_layout *layout,
-					      __u64 address)
-{
-	__u64 oop = read_user_word(address);
-
-	if (layout->oop_size == sizeof(oop))
-		return oop;
-	return (__u32)oop ? layout->oop_base + ((__u64)(__u32)oop << (layout->oop_shift & 63)) : 0;
-}
 
 /* `blob` is that of the entry's frame. Returns the entry's address, or 0. */
 GLOBAL_SUBPROG __u64 hotspot_find_entry(struct scratch *work, const struct hotspot_step *step,
@@ -57,12 +51,16 @@ GLOBAL_SUBPROG __u64 hotspot_find_entry(struct scratch *work, const struct hotsp
 GLOBAL_SUBPROG int hotspot_frozen_frame(struct scratch *work, struct hotspot_step *step,
 					const struct hotspot_vm *vm, struct capture_part *part)
 {
-	__u64 *words, link, pc, fp;
+	__u64 *words, link, moved, pc, fp;
 
 	if (!work || !step || !vm || !part)
 		return false;
 	words = part->words;
 	link = words[HOTSPOT_WORD_SP] - HOTSPOT_RECORD;
+	moved = hotspot_readable(vm, link, HOTSPOT_USUAL_FRAME) - link;
+	link += moved;
+	words[HOTSPOT_WORD_UNEXTENDED_SP] += moved;
+	words[HOTSPOT_WORD_END] += moved;
 	fp = link + hotspot_stack_word(work, link) * HOTSPOT_WORD;
 	pc = hotspot_return_address(work, link + HOTSPOT_WORD);
 	if (!hotspot_holds(&vm->interpreter, pc)) {
@@ -86,17 +84,19 @@ GLOBAL_SUBPROG int hotspot_frozen_frame(struct scratch *work, struct hotspot_ste
 	return true;
 }
 
-static __always_inline void hotspot_open_chunk(const struct hotspot_chunk_layout *layout,
+static __always_inline void hotspot_open_chunk(const struct hotspot_vm *vm,
 					       struct capture_part *part)
 {
-	__u64 chunk = part->words[HOTSPOT_WORD_NEXT_CHUNK], stack = chunk + layout->stack;
+	const struct hotspot_chunk_layout *layout = &vm->chunk;
+	__u64 chunk = hotspot_readable(vm, part->words[HOTSPOT_WORD_NEXT_CHUNK], layout->stack);
+	__u64 stack = chunk + layout->stack;
 
 	part->words[HOTSPOT_WORD_SP] =
 		stack + (__u32)read_user_word(chunk + layout->sp) * HOTSPOT_WORD;
 	part->words[HOTSPOT_WORD_UNEXTENDED_SP] = part->words[HOTSPOT_WORD_SP];
 	part->words[HOTSPOT_WORD_END] =
 		stack + (__u32)read_user_word(chunk + layout->bottom) * HOTSPOT_WORD;
-	part->words[HOTSPOT_WORD_NEXT_CHUNK] = hotspot_read_oop(layout, chunk + layout->parent);
+	part->words[HOTSPOT_WORD_NEXT_CHUNK] = hotspot_read_reference(vm, chunk + layout->parent);
 }
 
 /* Returns whether the entry was found. */
@@ -113,13 +113,11 @@ GLOBAL_SUBPROG int hotspot_open_continuation(struct scratch *work, struct hotspo
 		return false;
 	continuation = hotspot_stack_word(work, entry + HOTSPOT_ENTRY_CONTINUATION);
 	part->state = work->walk.sp;
+	part->words[HOTSPOT_WORD_HAS_FRAMES] = false;
 	part->words[HOTSPOT_WORD_ENTRY] = entry;
 	part->words[HOTSPOT_WORD_SP] = part->words[HOTSPOT_WORD_END] = 0;
-	part->words[HOTSPOT_WORD_NEXT_CHUNK] =
-		vm->chunk.oop_size ? hotspot_read_oop(&vm->chunk, continuation + vm->chunk.tail)
-				   : 0;
-	if (!part->words[HOTSPOT_WORD_NEXT_CHUNK])
-		walk_mark_incomplete(&work->walk, UNREADABLE_hotspot_continuation);
+	part->words[HOTSPOT_WORD_NEXT_CHUNK] = hotspot_read_reference(
+		vm, hotspot_readable(vm, continuation + vm->chunk.tail, HOTSPOT_WORD));
 	return true;
 }
 
@@ -133,12 +131,15 @@ static __always_inline bool hotspot_barrier_step(struct scratch *work, struct ho
 	if (part->state != work->walk.sp)
 		return hotspot_open_continuation(work, step, vm, part);
 	if (words[HOTSPOT_WORD_SP] + HOTSPOT_RECORD < words[HOTSPOT_WORD_END]) {
+		words[HOTSPOT_WORD_HAS_FRAMES] = true;
 		if (hotspot_frozen_frame(work, step, vm, part))
 			return true;
 		walk_mark_incomplete(&work->walk, UNREADABLE_hotspot_chunk_frame);
 	} else if (words[HOTSPOT_WORD_NEXT_CHUNK]) {
-		hotspot_open_chunk(&vm->chunk, part);
+		hotspot_open_chunk(vm, part);
 		return true;
+	} else if (!words[HOTSPOT_WORD_HAS_FRAMES]) {
+		walk_mark_incomplete(&work->walk, UNREADABLE_hotspot_continuation);
 	}
 	part->state = 0;
 	walk_advance(&work->walk, read_user_word(vm->chunk.entry_return), words[HOTSPOT_WORD_ENTRY],

@@ -19,10 +19,17 @@
 #define HOTSPOT_ROLE_CODE 1
 
 #define HOTSPOT_MAX_HEAPS 4
-#define HOTSPOT_METHOD_ENTRIES 4 /* plain and native, and each of them synchronized */
+#define HOTSPOT_USUAL_ENTRIES 4 /* of methods: plain and native, and each of them synchronized */
+#define HOTSPOT_METHOD_ENTRIES 6
 
 /* Every field of a blob lies within this many bytes of the start of its heap block. */
 #define HOTSPOT_BLOCK_VIEW 384
+
+/* What the code takes for granted. The worker refuses a VM whose tables say otherwise. */
+#define HOTSPOT_SENDER_SP_INDEX 1 /* in words below an interpreted frame's pointer */
+#define HOTSPOT_LAST_SP_INDEX 2
+#define HOTSPOT_HAS_LINES 1    /* in the flags of a ConstMethod */
+#define HOTSPOT_ENTRY_PARENT 8 /* the first field of a ContinuationEntry */
 
 /* A field of a structure. One that this version lacks has no size. */
 struct hotspot_field {
@@ -63,7 +70,24 @@ struct hotspot_scope_layout {
 	struct hotspot_field tables, pcs, pcs_end,
 		scopes;			    /* the last three may count from the first */
 	__u16 pc_size, pc_offset, pc_scope; /* of a PcDesc */
-	__u16 excluded_bytes; /* 1 where no byte of a compressed number is zero, else 0 */
+	__u16 excluded_bytes;	  /* 1 where no byte of a compressed number is zero, else 0 */
+	__u16 describes_all_code; /* and not only calls and safepoints */
+};
+
+/* The garbage collectors that move objects while Java code runs. See references.h. */
+enum hotspot_collector {
+	HOTSPOT_STOPS_THE_WORLD,
+	HOTSPOT_SHENANDOAH,
+	HOTSPOT_ZGC,
+	HOTSPOT_OLDER_ZGC, /* without generations */
+};
+
+/* The first fields are as in struct hotspot_roots. Those with an `x_` are for the older ZGC. */
+struct hotspot_zgc_layout {
+	__u32 young, old, young_mask, old_mask, offset_mask, offset_limit;
+	__u32 x_heap, x_stale_mask, x_offset_mask;
+	__u16 x_forwardings;			 /* in its heap */
+	__u16 shift, length, entries, x_entries; /* in a page's table of moved objects */
 };
 
 /* Where a virtual thread keeps the frames that it has not needed since it last ran. */
@@ -72,6 +96,7 @@ struct hotspot_chunk_layout {
 	__u64 entry_return; /* where the return address into the carrier's frames is kept */
 	__u64 oop_base;
 	__u16 oop_shift, oop_size; /* no size if references can't be followed */
+	__u16 collector;
 	__u16 tail, parent, sp, bottom, stack;
 };
 
@@ -81,7 +106,8 @@ struct hotspot_chunk_layout {
  */
 struct hotspot_roots {
 	__u32 heaps, cache_low, cache_high, interpreter, call_stub_return;
-	__u32 barrier, entry_return, oop_base, oop_shift, compressed_oops, zgc;
+	__u32 stubs, describes_all_code;
+	__u32 barrier, entry_return, oop_base, oop_shift, compressed_oops, zgc, shenandoah;
 	__u32 tail, parent, sp, bottom, stack; /* these hold the offsets of a chunk's fields */
 	__u16 array_length, array_data, queue_buffer, queue_end;
 	__u16 heap_memory, heap_map, heap_shift, space_low, space_high;
@@ -98,6 +124,7 @@ struct hotspot_vm {
 	struct hotspot_chunk_layout chunk;
 	struct hotspot_scope_layout scope;
 	struct hotspot_roots roots;
+	struct hotspot_zgc_layout zgc;
 };
 
 _Static_assert(sizeof(struct hotspot_vm) <= RUNTIME_DATA_SIZE, "the info fits");
@@ -109,7 +136,7 @@ _Static_assert(sizeof(struct hotspot_vm) <= RUNTIME_DATA_SIZE, "the info fits");
 enum hotspot_kind {
 	HOTSPOT_INTERPRETED, /* `ip` is the bytecode's index above the Method; see method.h */
 	HOTSPOT_COMPILED,    /* the blob's offset in the cache, above the pc's in its code */
-	HOTSPOT_STUB,	     /* the address of the blob's name */
+	HOTSPOT_STUB,	     /* the address of its name, or its blob's */
 };
 
 #define HOTSPOT_KIND_BITS 2
@@ -157,7 +184,9 @@ struct hotspot_method_head {
 
 /* A place in a method, as the `ip` and the tag of an interpreted frame. */
 struct hotspot_scope {
-	__u64 position, tag;
+	__u64 position;
+	__u32 tag;
+	__u32 is_guessed; /* see scopes.h */
 };
 
 WALK_INLINE __u64 hotspot_position(__u64 method, __u64 index)
@@ -239,88 +268,4 @@ WALK_INLINE __u32 hotspot_tag(__u64 hash)
 WALK_INLINE __u32 hotspot_stub_tag(__u64 name)
 {
 	return hotspot_tag(tag_mix(0, name));
-}
-
-/* Reads an unsigned number from the process. A failure gives 0. */
-struct hotspot_memory {
-	__u64 (*number)(const void *ctx, __u64 address, __u32 size);
-	const void *ctx;
-};
-
-WALK_INLINE __u64 hotspot_word(struct hotspot_memory reader, __u64 address)
-{
-	return reader.number(reader.ctx, address, sizeof(__u64));
-}
-
-WALK_INLINE __u32 hotspot_int(struct hotspot_memory reader, __u64 address)
-{
-	return (__u32)reader.number(reader.ctx, address, sizeof(__u32));
-}
-
-/* Sets the ranges of the interpreter and the code cache. Returns whether those can be used. */
-WALK_INLINE bool hotspot_locate_code(struct hotspot_vm *vm, struct hotspot_memory reader)
-{
-	const struct hotspot_roots *roots = &vm->roots;
-	__u64 base = vm->library.start, queue = hotspot_word(reader, base + roots->interpreter);
-	__u64 array = hotspot_word(reader, base + roots->heaps);
-	__u32 count = hotspot_int(reader, array + roots->array_length);
-
-	vm->call_stub_return = hotspot_word(reader, base + roots->call_stub_return);
-	vm->interpreter.start = hotspot_word(reader, queue + roots->queue_buffer);
-	vm->interpreter.size = hotspot_int(reader, queue + roots->queue_end);
-	vm->code_cache.start = hotspot_word(reader, base + roots->cache_low);
-	vm->code_cache.size = hotspot_word(reader, base + roots->cache_high) - vm->code_cache.start;
-	array = hotspot_word(reader, array + roots->array_data);
-	for (__u32 i = 0; i < HOTSPOT_MAX_HEAPS; i++) {
-		struct hotspot_heap *heap = &vm->heaps[i];
-		__u64 at, space;
-
-		*heap = (struct hotspot_heap){0};
-		if (i >= count)
-			continue;
-		at = hotspot_word(reader, array + i * sizeof(__u64));
-		space = at + roots->heap_memory;
-		heap->range.start = hotspot_word(reader, space + roots->space_low);
-		heap->range.size =
-			hotspot_word(reader, space + roots->space_high) - heap->range.start;
-		heap->segment_map = hotspot_word(reader, at + roots->heap_map + roots->space_low);
-		vm->blob.segment_shift = (__u16)hotspot_int(reader, at + roots->heap_shift);
-	}
-	return count && count <= HOTSPOT_MAX_HEAPS && !(vm->code_cache.size >> 32);
-}
-
-WALK_INLINE __u64 hotspot_variable(const struct hotspot_vm *vm, struct hotspot_memory reader,
-				   __u32 root, __u32 size)
-{
-	/* A missing one is read at address 0. A branch for each would be much for the verifier. */
-	__u64 present = ((__u64)root + 0xffffffff) >> 32;
-
-	make_opaque(present);
-	return reader.number(reader.ctx, (vm->library.start + root) & -present, size);
-}
-
-/* Sets `chunk`. Returns false while the VM has yet to work out the offsets. */
-WALK_INLINE bool hotspot_locate_chunks(struct hotspot_vm *vm, struct hotspot_memory reader)
-{
-	const struct hotspot_roots *roots = &vm->roots;
-	struct hotspot_chunk_layout *chunk = &vm->chunk;
-
-	chunk->barrier = hotspot_variable(vm, reader, roots->barrier, sizeof(__u64));
-	chunk->entry_return = roots->entry_return ? vm->library.start + roots->entry_return : 0;
-	chunk->oop_base = hotspot_variable(vm, reader, roots->oop_base, sizeof(__u64));
-	chunk->oop_shift = hotspot_variable(vm, reader, roots->oop_shift, sizeof(int));
-	chunk->oop_size = hotspot_variable(vm, reader, roots->compressed_oops, 1) ? 4 : 8;
-	chunk->tail = hotspot_variable(vm, reader, roots->tail, sizeof(int));
-	chunk->parent = hotspot_variable(vm, reader, roots->parent, sizeof(int));
-	chunk->sp = hotspot_variable(vm, reader, roots->sp, sizeof(int));
-	chunk->bottom = hotspot_variable(vm, reader, roots->bottom, sizeof(int));
-	chunk->stack = hotspot_variable(vm, reader, roots->stack, sizeof(int));
-	/* ZGC's references mean something only after a barrier has run. */
-	if (hotspot_variable(vm, reader, roots->zgc, 1))
-		chunk->oop_size = 0;
-	if (roots->tail && roots->parent && roots->sp && roots->bottom && roots->stack)
-		return !chunk->barrier ||
-		       (chunk->tail && chunk->parent && chunk->sp && chunk->bottom && chunk->stack);
-	chunk->oop_size = 0;
-	return true;
 }

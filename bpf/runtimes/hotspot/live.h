@@ -7,6 +7,7 @@
 #pragma once
 
 #include "bpf/runtimes/hotspot/chunks.h"
+#include "bpf/runtimes/hotspot/routines.h"
 #include "bpf/runtimes/hotspot/symbol_records.h"
 
 #include ARCH_FILE(compiled.h)
@@ -17,7 +18,7 @@
 static __always_inline bool hotspot_unwind(struct scratch *work, struct hotspot_step *step,
 					   const struct hotspot_vm *vm)
 {
-	__u64 name;
+	__u64 name, shown;
 
 	if (hotspot_holds(&vm->interpreter, work->walk.pc))
 		return hotspot_unwind_interpreter(work, step, vm);
@@ -30,9 +31,15 @@ static __always_inline bool hotspot_unwind(struct scratch *work, struct hotspot_
 		       (step->is_whole && hotspot_unwind_grown(work, step, vm));
 	/* Java's own traces have no stubs, so one is shown only where it was interrupted. */
 	name = read_user_word(step->blob.name);
-	if (step->interrupted)
-		hotspot_push(work, step, step->blob.name,
-			     hotspot_flags(HOTSPOT_STUB, hotspot_stub_tag(name)));
+	if (step->interrupted) {
+		shown = step->blob.name;
+		if (name == HOTSPOT_NAME_ROUTINES) {
+			hotspot_find_routine(step, vm, work->walk.pc);
+			shown = step->search.routine.name;
+		}
+		hotspot_push(work, step, shown,
+			     hotspot_flags(HOTSPOT_STUB, hotspot_stub_tag(read_user_word(shown))));
+	}
 	/*
 	 * Only a virtual thread's return barrier is returned to without having made a call. It
 	 * comes here if libjvm's symbols are missing, and then its frames on the heap are too.

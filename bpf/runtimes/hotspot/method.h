@@ -9,7 +9,6 @@
 
 #define HOTSPOT_PIECE_WORDS 8
 #define HOTSPOT_MAX_PIECES 64
-#define HOTSPOT_HAS_LINES 1 /* in the flags of a ConstMethod */
 
 struct hotspot_method {
 	__u64 const_method, pool, holder;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/runtimes/core/collection.h"
-#include "bpf/runtimes/hotspot/layout.h"
+#include "bpf/runtimes/hotspot/locate.h"
 
 static __always_inline __u64 hotspot_read_number(const void *ctx __attribute__((unused)),
 						 __u64 address, __u32 size)

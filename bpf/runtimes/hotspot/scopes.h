@@ -4,6 +4,11 @@
  * An nmethod has a sorted table of PcDescs, each with the offset of a scope. A scope is its
  * caller's offset, an index into the nmethod's metadata, and a bytecode index plus one. This
  * follows pcDesc.hpp, scopeDesc.hpp and nmethod.hpp in OpenJDK's src/hotspot/share/code/.
+ *
+ * By default only safepoints and calls that may reach one have a PcDesc. At any other pc, only the
+ * nmethod's own method is known. The next PcDesc is a guess at what was inlined there.
+ * With DebugNonSafepoints each PcDesc stands for the code since the one before, though calls of
+ * intrinsics are still often left out. See NonSafepointEmitter in opto/output.cpp.
  */
 #pragma once
 
@@ -16,6 +21,7 @@ struct hotspot_scopes {
 	__u64 data, metadata;
 	__u64 next;	/* the offset of the next scope, or 0 */
 	__u64 position; /* as the `ip` of an interpreted frame */
+	__u32 is_guess; /* the PcDesc is another pc's, and `position` is in an inlined method */
 };
 
 /* Gives 0 for a field that this version lacks. */
@@ -33,9 +39,9 @@ WALK_INLINE __u64 hotspot_peek_address(const void *memory, __u64 nmethod,
 	return hotspot_peek_field(memory, nmethod, field) + hotspot_base_of(field, base);
 }
 
-/* The scope of the first PcDesc at or after `offset`, or 0. Each describes the code before it. */
-WALK_INLINE __u32 hotspot_find_scope(const void *memory, const struct hotspot_scope_layout *layout,
-				     __u64 first, __u64 end, __s64 offset)
+/* The address of the first PcDesc at or after `offset`, or 0. Each describes the code before it. */
+WALK_INLINE __u64 hotspot_find_pc(const void *memory, const struct hotspot_scope_layout *layout,
+				  __u64 first, __u64 end, __s64 offset)
 {
 	__u64 size = layout->pc_size, count = size ? (__u32)(end - first) / size : 0;
 
@@ -47,7 +53,7 @@ WALK_INLINE __u32 hotspot_find_scope(const void *memory, const struct hotspot_sc
 		first += is_before * (count / 2 + 1) * size;
 		count = (count - is_before) / 2;
 	}
-	return !count && first < end ? (__u32)hotspot_peek(memory, first + layout->pc_scope) : 0;
+	return !count && first < end ? first : 0;
 }
 
 /* Takes the `ip` of a compiled frame. Without a `next` scope, `position` is the only one. */
@@ -55,10 +61,11 @@ WALK_INLINE void hotspot_open_scopes(const void *memory, const struct hotspot_vm
 				     bool is_return, struct hotspot_scopes *out)
 {
 	const struct hotspot_scope_layout *layout = &vm->scope;
-	__u64 nmethod = hotspot_nmethod_of(vm, ip), tables;
-	__u32 offset = (__u32)ip;
+	__u64 nmethod = hotspot_nmethod_of(vm, ip), tables, found;
+	__u32 offset = (__u32)ip, by_range = layout->describes_all_code & !is_return;
 
 	out->next = 0;
+	out->is_guess = false;
 	out->position = hotspot_position(hotspot_peek_field(memory, nmethod, layout->method),
 					 offset == HOTSPOT_PROLOGUE ? 0 : HOTSPOT_NO_INDEX);
 	if (offset == HOTSPOT_PROLOGUE || offset == HOTSPOT_EPILOGUE)
@@ -67,10 +74,13 @@ WALK_INLINE void hotspot_open_scopes(const void *memory, const struct hotspot_vm
 	out->data = hotspot_peek_address(memory, nmethod, layout->scopes, tables);
 	out->metadata = hotspot_peek_address(memory, nmethod, layout->metadata, nmethod) +
 			hotspot_peek_field(memory, nmethod, layout->metadata_offset);
-	out->next = hotspot_find_scope(
-		memory, layout, tables + hotspot_peek_field(memory, nmethod, layout->pcs),
-		tables + hotspot_peek_field(memory, nmethod, layout->pcs_end),
-		(__s64)offset + !is_return);
+	found = hotspot_find_pc(memory, layout,
+				tables + hotspot_peek_field(memory, nmethod, layout->pcs),
+				tables + hotspot_peek_field(memory, nmethod, layout->pcs_end),
+				(__s64)offset + by_range);
+	out->next = (__u32)hotspot_peek(memory, found + layout->pc_scope);
+	out->is_guess = out->next && !by_range &&
+			(__u32)hotspot_peek(memory, found + layout->pc_offset) != offset;
 }
 
 /* Moves `position` to the next scope, if there is one. Returns false if the tables are bad. */
@@ -87,6 +97,10 @@ WALK_INLINE bool hotspot_next_scope(const void *memory, const struct hotspot_sco
 	index = hotspot_decode_number(layout, hotspot_peek(memory, at), &at);
 	/* 0 is the method's entry, and negative numbers stand for its ways out. */
 	index -= index != 0;
+	if (scopes->is_guess && !scopes->next) {
+		scopes->is_guess = false;
+		index = HOTSPOT_NO_INDEX;
+	}
 	scopes->position = hotspot_position(
 		hotspot_peek(memory, scopes->metadata + (method - 1) * sizeof(__u64)),
 		index < HOTSPOT_NO_INDEX ? index : HOTSPOT_NO_INDEX);

@@ -36,6 +36,16 @@ struct hotspot_blob {
 	__u32 is_nmethod;
 };
 
+/* The start of a StubCodeDesc. */
+struct hotspot_routine {
+	__u64 next, group, name, start, end;
+};
+
+struct hotspot_routine_search {
+	__u64 pc, entry;
+	struct hotspot_routine routine;
+};
+
 /* It lives in the collection's `memory`, for one step. */
 struct hotspot_step {
 	struct {
@@ -52,6 +62,7 @@ struct hotspot_step {
 	__u64 attachment_key;	 /* the module and its generation */
 	struct walk_frame frame; /* the one that the step has recorded; without flags if none */
 	struct hotspot_blob blob;
+	struct hotspot_routine_search search;
 	struct hotspot_method method;
 	__u8 block[HOTSPOT_BLOCK_VIEW + sizeof(__u64)];
 	struct hotspot_machine machine;
@@ -75,6 +86,12 @@ GLOBAL_SUBPROG __u64 hotspot_stack_word(struct scratch *work, __u64 address)
 	if (!work)
 		return 0;
 	return window_read(work, address, &word) ? word : read_user_word(address);
+}
+
+/* A word in the library. Gives 0 if it has no such variable. */
+static __always_inline __u64 hotspot_root(const struct hotspot_vm *vm, __u32 root)
+{
+	return root ? read_user_word(vm->library.start + root) : 0;
 }
 
 static __always_inline __u32 hotspot_flags(enum hotspot_kind kind, __u32 tag)

@@ -137,8 +137,8 @@ GLOBAL_SUBPROG int hotspot_read_scope(struct hotspot_step *step, const struct ho
 				 &step->method))
 		return false;
 	count = step->site_count++;
-	ELEMENT(step->site, count) =
-		(struct hotspot_scope){step->scopes.position, step->method.tag};
+	ELEMENT(step->site, count) = (struct hotspot_scope){step->scopes.position, step->method.tag,
+							    step->scopes.is_guess};
 	return true;
 }
 

@@ -109,6 +109,8 @@ struct worker_names {
 	uint16_t kind;	    /* the enum stackd_frame_kind of a runtime that gave the names, or 0 */
 	uint8_t is_wrapper; /* see struct reader_name */
 	uint8_t lacks_cfi;
+	uint8_t guesses_inlines;
+	uint8_t unused[7];
 };
 
 /* Follows the last answer if the next address needs a split unit's file. */

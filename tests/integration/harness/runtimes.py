@@ -37,6 +37,15 @@ def _create(prefix, specs):
     machine.run([micromamba, "create", *options, *places, *specs], timeout=INSTALL_TIMEOUT)
 
 
+def unpack(suite, package):
+    """The root of a package of another release of Debian, whose programs run from there."""
+    root = FOLDER / f"{suite}-{package}"
+    machine.run(
+        [machine.ROOT / "tests/vm/fetch-tools", suite, root, package], timeout=INSTALL_TIMEOUT
+    )
+    return root
+
+
 def install(*specs):
     """The prefix that holds these packages, given as micromamba takes them."""
     prefix = FOLDER / re.sub(r"[^\w.]+", "-", " ".join(specs))

@@ -35,6 +35,14 @@ static void probe_scribbled(volatile unsigned long *frames)
 	}
 }
 
+static void collect_garbage(JNIEnv *env)
+{
+	jclass system = (*env)->FindClass(env, "java/lang/System");
+
+	(*env)->CallStaticVoidMethod(env, system,
+				     (*env)->GetStaticMethodID(env, system, "gc", "()V"));
+}
+
 /* The switch is here, so that Java code takes the same paths while it warms up. */
 JNIEXPORT void Java_Scenes_probe(JNIEnv *env, jclass scenes)
 {
@@ -44,6 +52,9 @@ JNIEXPORT void Java_Scenes_probe(JNIEnv *env, jclass scenes)
 
 		if (getenv("PROBE_SCRIBBLES"))
 			probe_scribbled(__builtin_frame_address(0));
+		/* The report has corrected references to objects that moved before. */
+		if (getenv("PROBE_COLLECTS"))
+			collect_garbage(env);
 		/* New code defers the walk. */
 		if (getenv("PROBE_MAPS_CODE"))
 			mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

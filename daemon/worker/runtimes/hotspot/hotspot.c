@@ -14,6 +14,29 @@
 static const char *const exports[] = {HOTSPOT_EXPORTS(NAME)};
 static const char *const privates[] = {HOTSPOT_PRIVATES(NAME)};
 
+static struct hotspot_range find_constants(const struct elf_file *file)
+{
+	const char *name;
+	GElf_Shdr section;
+
+	for (size_t i = 0; (name = elf_file_next_section(file, &i, &section));)
+		if (!strcmp(name, ".rodata"))
+			return (struct hotspot_range){section.sh_addr, section.sh_size};
+	return (struct hotspot_range){0};
+}
+
+/* From the line that -Xinternalversion prints, which the VM need not have started for. */
+static void find_version(const struct elf_file *file, struct runtime_info *info)
+{
+	static const char lead[] = " JRE (";
+	struct extent found =
+		elf_file_search(file, elf_file_section_named(file, ".rodata"), lead, strlen(lead));
+	char text[sizeof(info->version)] = "";
+
+	elf_file_read_some(file, found, strlen(lead), text, sizeof(text) - 1);
+	memcpy(info->version, text, strspn(text, "0123456789._"));
+}
+
 static bool recognize(const struct elf_file *file, struct runtime_info *info)
 {
 	static const char *const since_11[] = {"JVM_GetNestHost"};
@@ -22,15 +45,14 @@ static bool recognize(const struct elf_file *file, struct runtime_info *info)
 
 	if (!symbols_find(file, exports, ARRAY_SIZE(exports), found))
 		return false;
+	find_version(file, info);
 	/* An older VM's generated code is left to its perf map, if it writes one. */
-	if (!symbols_find(file, since_11, 1, &(Elf64_Sym){0})) {
-		(void)snprintf(info->version, sizeof(info->version), "before 11");
-		info->default_role = RUNTIME_ROLE_UNSUPPORTED;
+	if (!symbols_find(file, since_11, 1, &(Elf64_Sym){0}))
 		return true;
-	}
 	symbols_find(file, privates, ARRAY_SIZE(privates), found + ARRAY_SIZE(exports));
 	for (size_t i = 0; i < HOTSPOT_SYMBOLS; i++)
 		symbols.at[i] = found[i].st_value;
+	symbols.constants = find_constants(file);
 	memcpy(info->data, &symbols, sizeof(symbols));
 	info->supported = true;
 	info->jit_code_role = HOTSPOT_ROLE_CODE;
@@ -51,10 +73,11 @@ static void *open_jvm(const struct inspected_process *process)
 	return jvm;
 }
 
-static int give_names(const struct object_symbol *symbols, size_t count,
+static int give_names(const struct object_symbol *symbols, size_t count, bool is_guess,
 		      const struct object_names **out)
 {
-	*out = object_names_copy(&(struct object_names){.count = count, .symbols = symbols});
+	*out = object_names_copy(&(struct object_names){
+		.count = count, .symbols = symbols, .guesses_inlines = is_guess});
 	return *out ? 0 : -ENOMEM;
 }
 
@@ -76,14 +99,16 @@ static int name_scopes(const struct jvm *jvm, struct bytes site, const struct ob
 	struct object_symbol symbols[HOTSPOT_MAX_SCOPES];
 	struct hotspot_scope scope;
 	size_t count = site.size / sizeof(scope), done = 0;
+	bool is_guess = false;
 	int r;
 
 	for (; done < MIN(count, HOTSPOT_MAX_SCOPES); done++) {
 		memcpy(&scope, site.data + done * sizeof(scope), sizeof(scope));
 		if (!describe_scope(jvm, scope, &symbols[done]))
 			break;
+		is_guess |= scope.is_guessed != 0;
 	}
-	r = count && done == count ? give_names(symbols, count, out) : -ENOENT;
+	r = count && done == count ? give_names(symbols, count, is_guess, out) : -ENOENT;
 	while (done)
 		method_release(&symbols[--done]);
 	return r;
@@ -91,15 +116,22 @@ static int name_scopes(const struct jvm *jvm, struct bytes site, const struct ob
 
 static int name_stub(struct bytes text, const struct object_names **out)
 {
-	if (!text.size || text.size > HOTSPOT_MAX_STUB_NAME || text.data[text.size - 1])
+	char function[HOTSPOT_MAX_STUB_NAME], *suffix;
+
+	if (!text.size || text.size > sizeof(function) || text.data[text.size - 1])
 		return -ENOENT;
-	return give_names(&(struct object_symbol){.function = (const char *)text.data}, 1, out);
+	memcpy(function, text.data, text.size);
+	/* From JDK 26 on, every intrinsic's name ends so. */
+	suffix = strstr(function, "_stub (stub gen)");
+	if (suffix)
+		*suffix = '\0';
+	return give_names(&(struct object_symbol){.function = function}, 1, false, out);
 }
 
 static int name_by_kind(const struct jvm *jvm, const struct runtime_frame *frame,
 			const struct object_names **out)
 {
-	struct hotspot_scope scope = {frame->ip, hotspot_tag_of(frame->flags)};
+	struct hotspot_scope scope = {.position = frame->ip, .tag = hotspot_tag_of(frame->flags)};
 	bool is_stub = hotspot_kind_of(frame->flags) == HOTSPOT_STUB;
 	CLEANUP(buffer_release) struct buffer copy = {0};
 	struct bytes content;
@@ -162,5 +194,10 @@ const struct inspector hotspot_inspector = {
 	.close = close_jvm,
 };
 
-const struct runtime_reader hotspot_reader = {.recognize = recognize,
-					      .inspector = &hotspot_inspector};
+const struct runtime_reader hotspot_reader = {
+	.product = "Java",
+	.recognize = recognize,
+	.signature = "# An error report file with more information is saved as:", /* vmError.cpp */
+	.find_version = find_version,
+	.inspector = &hotspot_inspector,
+};

@@ -80,8 +80,10 @@ bool jvm_copy_site(const struct jvm *jvm, uint64_t ip, uint32_t flags, struct bu
 		if (count++ == HOTSPOT_MAX_SCOPES ||
 		    !hotspot_next_scope(jvm->memory, &jvm->info.scope, &scopes) ||
 		    !read_method(jvm, scopes.position, &method) ||
-		    buffer_append(out, &(struct hotspot_scope){scopes.position, method.tag},
-				  sizeof(struct hotspot_scope)) < 0)
+		    buffer_append(
+			    out,
+			    &(struct hotspot_scope){scopes.position, method.tag, scopes.is_guess},
+			    sizeof(struct hotspot_scope)) < 0)
 			return false;
 	} while (scopes.next);
 	/* The VM retires an nmethod before it frees any of its methods. */

@@ -1,5 +1,7 @@
 #include "daemon/worker/runtimes/hotspot/tables.h"
 
+#include <sys/param.h>
+
 #include "daemon/base/util.h"
 
 #define MAX_ROWS 4096
@@ -12,6 +14,7 @@ static const char *const field_names[] = {HOTSPOT_FIELDS(FIELD_NAMES)};
 static const char all_field_names[] = HOTSPOT_FIELDS(FIELD_WORDS); /* most rows are in none */
 #define TYPE_NAME(name) #name,
 static const char *const type_names[] = {HOTSPOT_TYPES(TYPE_NAME)};
+static const char *const flag_names[] = {HOTSPOT_FLAGS(TYPE_NAME)};
 
 /* A cursor over the rows of a table. */
 struct rows {
@@ -98,14 +101,95 @@ static void take_type(const struct rows *rows, struct vm_tables *tables)
 			tables->sizes[id] = (uint16_t)cell(rows, SYMBOL_TYPE_SIZE);
 }
 
-bool vm_tables_are_complete(const struct vm_tables *tables)
+/* Not every release lists each of them. */
+static void check_constant(const struct rows *rows, struct vm_tables *tables)
+{
+	static const struct {
+		const char *name;
+		int32_t value;
+	} assumed[] = {
+		{"frame::interpreter_frame_sender_sp_offset", -HOTSPOT_SENDER_SP_INDEX},
+		{"frame::interpreter_frame_last_sp_offset", -HOTSPOT_LAST_SP_INDEX},
+		{"ConstMethod::_has_linenumber_table", HOTSPOT_HAS_LINES},
+		{"ConstMethodFlags::_misc_has_linenumber_table", HOTSPOT_HAS_LINES},
+		{"InvocationEntryBci", -1},
+	};
+	char name[MAX_NAME];
+
+	if (!cell_text(rows, SYMBOL_CONSTANT_NAME, name))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(assumed); i++)
+		if (!strcmp(name, assumed[i].name) &&
+		    (int32_t)cell(rows, SYMBOL_CONSTANT_VALUE) != assumed[i].value)
+			tables->has_odd_constant = true;
+}
+
+static void find_flags(const struct memory *memory, struct vm_tables *tables)
+{
+	const struct vm_field *fields = tables->fields;
+	uint64_t flag = memory_word(memory, fields[VM_FLAGS].offset);
+	uint64_t count = MIN(memory_word(memory, fields[VM_FLAG_COUNT].offset), MAX_ROWS);
+	char name[MAX_NAME];
+
+	for (; count; count--, flag += tables->sizes[VM_TYPE_JVMFlag]) {
+		if (!memory_string(memory, memory_word(memory, flag + fields[VM_FLAG_NAME].offset),
+				   name, sizeof(name)))
+			continue;
+		for (size_t id = 0; id < VM_FLAG_IDS; id++)
+			if (!strcmp(name, flag_names[id]))
+				tables->flags[id] =
+					memory_word(memory, flag + fields[VM_FLAG_ADDRESS].offset);
+	}
+}
+
+/* A number whose type is new counts as a word, and so fails here too. */
+static bool numbers_fit(const struct vm_tables *tables)
+{
+	static const struct {
+		enum vm_field_id id;
+		uint32_t sizes; /* a bit for each that can be read */
+	} numbers[] = {
+		{VM_ARRAY_LENGTH, 4},
+		{VM_HEAP_SHIFT, 4},
+		{VM_QUEUE_END, 4},
+		{VM_PC_OFFSET, 4},
+		{VM_PC_SCOPE, 4},
+		{VM_METHOD_WORDS, 4},
+		{VM_POOL_LENGTH, 4},
+		{VM_COMPILE_ID, 4},
+		{VM_CODE_SIZE, 2},
+		{VM_NAME_INDEX, 2},
+		{VM_SYMBOL_LENGTH, 2},
+		{VM_POOL_FILE, 2},
+		{VM_CLASS_FILE, 2},
+		{VM_BLOCK_USED, 1},
+		{VM_CODELET_SIZE, 2 | 4},
+		{VM_BLOB_SIZE, 2 | 4},
+		{VM_BLOB_HEADER_SIZE, 2 | 4},
+		{VM_BLOB_FRAME_SIZE, 2 | 4},
+		{VM_BLOB_FRAME_COMPLETE, 2 | 4},
+		{VM_ORIGINAL_PC, 2 | 4},
+		{VM_STUBS, 2 | 4},
+		{VM_PCS, 2 | 4},
+		{VM_RELOCATION_SIZE, 2 | 4},
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (tables->fields[numbers[i].id].size & ~numbers[i].sizes)
+			return false;
+	return true;
+}
+
+bool vm_tables_are_usable(const struct vm_tables *tables)
 {
 	for (int id = 0; id < VM_FIRST_OPTIONAL; id++)
 		if (!vm_has(tables, id))
 			return false;
-	for (int id = 0; id < VM_TYPES; id++)
+	for (int id = 0; id < VM_FIRST_OPTIONAL_TYPE; id++)
 		if (!tables->sizes[id])
 			return false;
+	if (tables->has_odd_constant || !numbers_fit(tables))
+		return false;
 	return (vm_has(tables, VM_POOL_FILE) || vm_has(tables, VM_CLASS_FILE)) &&
 	       (vm_has(tables, VM_DEPENDENCIES) || vm_has(tables, VM_IMMUTABLE_DATA)) &&
 	       (vm_has(tables, VM_METADATA) || vm_has(tables, VM_MUTABLE_DATA));
@@ -117,7 +201,7 @@ void vm_tables_read(const struct memory *memory, const struct hotspot_symbols *s
 	struct rows rows = {.memory = memory};
 
 	*out = (struct vm_tables){0};
-	for (int i = 0; i <= SYMBOL_TYPE_SIZE; i++)
+	for (int i = 0; i <= SYMBOL_CONSTANT_VALUE; i++)
 		rows.columns[i] = memory_word(memory, symbols->at[i]);
 	start_table(&rows, SYMBOL_FIELDS, SYMBOL_FIELD_STRIDE);
 	while (next_row(&rows, SYMBOL_FIELD_OWNER))
@@ -125,4 +209,8 @@ void vm_tables_read(const struct memory *memory, const struct hotspot_symbols *s
 	start_table(&rows, SYMBOL_TYPES, SYMBOL_TYPE_STRIDE);
 	while (next_row(&rows, SYMBOL_TYPE_NAME))
 		take_type(&rows, out);
+	start_table(&rows, SYMBOL_CONSTANTS, SYMBOL_CONSTANT_STRIDE);
+	while (next_row(&rows, SYMBOL_CONSTANT_NAME))
+		check_constant(&rows, out);
+	find_flags(memory, out);
 }

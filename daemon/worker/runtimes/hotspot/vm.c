@@ -2,16 +2,12 @@
 
 #include <sys/param.h>
 
+#include "bpf/runtimes/hotspot/locate.h"
+
 #include ARCH_FILE(entries.h)
 
-/* The tables don't describe frames or machine code, so a later release needs a look first. */
-#define OLDEST_MAJOR 11
-#define NEWEST_MAJOR 25
-
-#define FIRST_WITHOUT_ZERO_BYTES 20
-
 #define SMALLEST_PAGE (4 * KIB)
-#define MAX_ARCHIVE (256 * MIB)
+#define MAX_TOUCHED (256 * MIB)
 
 #define MAX_CODELETS 1024
 #define ENTRY_VIEW 1024
@@ -55,7 +51,7 @@ static int find_interpreter(struct jvm *jvm)
 	}
 	if (strcmp(name, LAST_CODELET) != 0 || !jvm->info.call_stub_return)
 		return -EAGAIN;
-	return entries == HOTSPOT_METHOD_ENTRIES ? 0 : -ENOTSUP;
+	return entries >= HOTSPOT_USUAL_ENTRIES && entries <= HOTSPOT_METHOD_ENTRIES ? 0 : -ENOTSUP;
 }
 
 static bool describe_blobs(struct jvm *jvm)
@@ -81,6 +77,9 @@ static bool describe_blobs(struct jvm *jvm)
 		{&blob->original_pc, VM_ORIGINAL_PC},
 	};
 
+	/* From JDK 26 on, calls of method handles have no handler of their own. */
+	if (!vm_has(&jvm->tables, VM_DEOPT_MH))
+		jvm->tables.fields[VM_DEOPT_MH] = jvm->tables.fields[VM_DEOPT];
 	blob->block_size = jvm->tables.sizes[VM_TYPE_HeapBlock];
 	blob->plain_size = blob->block_size + jvm->tables.sizes[VM_TYPE_CodeBlob];
 	blob->nmethod_size = jvm->tables.sizes[VM_TYPE_nmethod];
@@ -131,6 +130,15 @@ static struct hotspot_field field_of(const struct jvm *jvm, enum vm_field_id id)
 	return (struct hotspot_field){jvm_offset(jvm, id), jvm->tables.fields[id].size};
 }
 
+/*
+ * The tables show it only from JDK 21 on, which also keeps a class's fields as such numbers. See
+ * src/hotspot/share/utilities/unsigned5.hpp.
+ */
+static bool numbers_exclude_zero(const struct jvm *jvm)
+{
+	return !vm_has(&jvm->tables, VM_PLAIN_FIELDS) || jvm_read(jvm, 0, VM_MAJOR) == 20;
+}
+
 /* JDK 23 moved the tables out of the code cache, and JDK 25 the metadata. */
 static void describe_scopes(struct jvm *jvm)
 {
@@ -146,7 +154,7 @@ static void describe_scopes(struct jvm *jvm)
 		.pc_size = jvm->tables.sizes[VM_TYPE_PcDesc],
 		.pc_offset = jvm_offset(jvm, VM_PC_OFFSET),
 		.pc_scope = jvm_offset(jvm, VM_PC_SCOPE),
-		.excluded_bytes = jvm->major >= FIRST_WITHOUT_ZERO_BYTES,
+		.excluded_bytes = numbers_exclude_zero(jvm),
 	};
 	if (vm_has(&jvm->tables, VM_IMMUTABLE_DATA)) {
 		scope->pcs_end = scope->scopes;
@@ -158,17 +166,23 @@ static void describe_scopes(struct jvm *jvm)
 	}
 }
 
-/*
- * The names and lines of the JDK's own classes are in a mapped archive, of which the VM touches
- * only parts. BPF can't read the other pages until a read from here has mapped them.
- */
-static void touch_archive(const struct jvm *jvm)
+static void touch(const struct jvm *jvm, uint64_t start, uint64_t size)
 {
-	uint64_t start = jvm_read(jvm, 0, VM_ARCHIVE_START);
-	uint64_t size = MIN(jvm_read(jvm, 0, VM_ARCHIVE_END) - start, MAX_ARCHIVE);
-
-	for (uint64_t at = 0; at < size; at += SMALLEST_PAGE)
+	for (uint64_t at = 0; at < MIN(size, MAX_TOUCHED); at += SMALLEST_PAGE)
 		memory_number(jvm->memory, start + at, 1);
+}
+
+/*
+ * The names and lines of the JDK's own classes are in a mapped archive, and the names of stubs are
+ * among the library's constants. The VM touches only parts of both. BPF can't read the other pages
+ * until a read from here has mapped them.
+ */
+static void touch_names(const struct jvm *jvm)
+{
+	uint64_t archive = jvm_read(jvm, 0, VM_ARCHIVE_START);
+
+	touch(jvm, jvm->bias + jvm->symbols.constants.start, jvm->symbols.constants.size);
+	touch(jvm, archive, jvm_read(jvm, 0, VM_ARCHIVE_END) - archive);
 }
 
 static uint32_t root_at(const struct jvm *jvm, uint64_t address)
@@ -178,7 +192,7 @@ static uint32_t root_at(const struct jvm *jvm, uint64_t address)
 
 static void describe_roots(struct jvm *jvm)
 {
-	const uint64_t *symbols = jvm->symbols.at;
+	const uint64_t *symbols = jvm->symbols.at, *flags = jvm->tables.flags;
 
 	jvm->info.roots = (struct hotspot_roots){
 		.heaps = root_at(jvm, jvm_offset(jvm, VM_HEAPS)),
@@ -186,12 +200,16 @@ static void describe_roots(struct jvm *jvm)
 		.cache_high = root_at(jvm, jvm_offset(jvm, VM_CACHE_HIGH)),
 		.interpreter = root_at(jvm, jvm_offset(jvm, VM_INTERPRETER)),
 		.call_stub_return = root_at(jvm, jvm_offset(jvm, VM_CALL_STUB_RETURN)),
-		.barrier = root_at(jvm, symbols[SYMBOL_BARRIER]),
-		.entry_return = root_at(jvm, symbols[SYMBOL_ENTRY_RETURN]),
+		.barrier = root_at(jvm, jvm_offset(jvm, VM_BARRIER) ?: symbols[SYMBOL_BARRIER]),
+		.entry_return = root_at(jvm, jvm_offset(jvm, VM_ENTRY_RETURN)
+						     ?: symbols[SYMBOL_ENTRY_RETURN]),
 		.oop_base = root_at(jvm, jvm_offset(jvm, VM_OOP_BASE)),
 		.oop_shift = root_at(jvm, jvm_offset(jvm, VM_OOP_SHIFT)),
-		.compressed_oops = root_at(jvm, symbols[SYMBOL_COMPRESSED_OOPS]),
-		.zgc = root_at(jvm, symbols[SYMBOL_ZGC]),
+		.compressed_oops = root_at(jvm, flags[VM_FLAG_UseCompressedOops]),
+		.zgc = root_at(jvm, flags[VM_FLAG_UseZGC]),
+		.shenandoah = root_at(jvm, flags[VM_FLAG_UseShenandoahGC]),
+		.describes_all_code = root_at(jvm, flags[VM_FLAG_DebugNonSafepoints]),
+		.stubs = root_at(jvm, symbols[SYMBOL_STUB_LIST]),
 		.tail = root_at(jvm, symbols[SYMBOL_CHUNK_TAIL]),
 		.parent = root_at(jvm, symbols[SYMBOL_CHUNK_PARENT]),
 		.sp = root_at(jvm, symbols[SYMBOL_CHUNK_SP]),
@@ -209,6 +227,32 @@ static void describe_roots(struct jvm *jvm)
 	};
 }
 
+/* JDK 21 to 23 have both kinds of ZGC, and the names of the older one start with an X. */
+static void describe_zgc(struct jvm *jvm)
+{
+	const uint64_t *symbols = jvm->symbols.at;
+	const struct vm_tables *tables = &jvm->tables;
+
+	if (!vm_has(tables, VM_FORWARDING_SHIFT) || !vm_has(tables, VM_FORWARDING_LENGTH))
+		return;
+	jvm->info.zgc = (struct hotspot_zgc_layout){
+		.young = root_at(jvm, symbols[SYMBOL_Z_YOUNG]),
+		.old = root_at(jvm, symbols[SYMBOL_Z_OLD]),
+		.young_mask = root_at(jvm, symbols[SYMBOL_Z_YOUNG_MASK]),
+		.old_mask = root_at(jvm, symbols[SYMBOL_Z_OLD_MASK]),
+		.offset_mask = root_at(jvm, symbols[SYMBOL_Z_OFFSET_MASK]),
+		.offset_limit = root_at(jvm, symbols[SYMBOL_Z_OFFSET_LIMIT]),
+		.x_heap = root_at(jvm, symbols[SYMBOL_X_HEAP]),
+		.x_stale_mask = root_at(jvm, symbols[SYMBOL_X_STALE_MASK]),
+		.x_offset_mask = root_at(jvm, symbols[SYMBOL_X_OFFSET_MASK]),
+		.x_forwardings = jvm_offset(jvm, VM_X_FORWARDINGS),
+		.shift = jvm_offset(jvm, VM_FORWARDING_SHIFT),
+		.length = jvm_offset(jvm, VM_FORWARDING_LENGTH),
+		.entries = tables->sizes[VM_TYPE_ZForwarding],
+		.x_entries = tables->sizes[VM_TYPE_XForwarding],
+	};
+}
+
 static __u64 read_number(const void *memory, __u64 address, __u32 size)
 {
 	return memory_number(memory, address, size);
@@ -221,47 +265,72 @@ static void read_tables(struct jvm *jvm)
 	vm_tables_read(memory_cache_open(&cache, jvm->memory), &jvm->symbols, &jvm->tables);
 }
 
-/* The VM sets its version well after the library has filled the tables, so they are final then. */
+/*
+ * The VM sets its version well after the library has filled the tables, so they are final then. It
+ * counts its first thread later still.
+ */
 static bool has_started(struct jvm *jvm)
 {
-	if (jvm->major)
+	if (jvm->has_started)
 		return true;
-	if (!jvm_offset(jvm, VM_MAJOR))
+	if (!vm_has(&jvm->tables, VM_MAJOR))
 		read_tables(jvm);
-	jvm->major = (uint32_t)jvm_read(jvm, 0, VM_MAJOR);
-	if (jvm->major)
+	jvm->has_started = jvm_read(jvm, 0, VM_MAJOR) || jvm_read(jvm, 0, VM_THREADS);
+	if (jvm->has_started)
 		read_tables(jvm);
-	return jvm->major;
+	return jvm->has_started;
 }
 
-int jvm_prepare(void *state, const struct memory *memory, struct runtime_info *info)
+static int describe(struct jvm *jvm)
 {
-	const struct hotspot_memory reader = {read_number, memory};
-	struct jvm *jvm = state;
+	const struct hotspot_memory reader = {read_number, jvm->memory};
 	bool has_code;
 	int r;
 
-	jvm->memory = memory;
-	if (!has_started(jvm))
-		return -EAGAIN;
-	(void)snprintf(info->version, sizeof(info->version), "%u", jvm->major);
-	if (jvm->major < OLDEST_MAJOR || jvm->major > NEWEST_MAJOR ||
-	    !vm_tables_are_complete(&jvm->tables))
-		return -ENOTSUP;
 	/* The library's data comes after its code. */
 	jvm->info = (struct hotspot_vm){
 		.library = {jvm->bias, jvm->symbols.at[SYMBOL_FIELDS] - jvm->bias}};
 	describe_roots(jvm);
+	describe_zgc(jvm);
+	describe_scopes(jvm);
 	has_code = hotspot_locate_code(&jvm->info, reader);
 	r = find_interpreter(jvm);
 	if (r < 0)
 		return r;
 	if (!hotspot_locate_chunks(&jvm->info, reader))
 		return -EAGAIN;
-	if (!has_code || !describe_blobs(jvm) || !describe_methods(jvm))
-		return -ENOTSUP;
-	describe_scopes(jvm);
-	touch_archive(jvm);
+	return has_code && describe_blobs(jvm) && describe_methods(jvm) ? 0 : -ENOTSUP;
+}
+
+/* A VM that ends while it is being read is not refused for that. */
+static bool is_alive(const struct jvm *jvm)
+{
+	return memory_word(jvm->memory, jvm->symbols.at[SYMBOL_FIELDS]);
+}
+
+static bool entry_has_moved(const struct jvm *jvm)
+{
+	return vm_has(&jvm->tables, VM_ENTRY_PARENT) &&
+	       jvm_offset(jvm, VM_ENTRY_PARENT) != HOTSPOT_ENTRY_PARENT;
+}
+
+int jvm_prepare(void *state, const struct memory *memory, struct runtime_info *info)
+{
+	struct jvm *jvm = state;
+	bool runs_java;
+	int r;
+
+	jvm->memory = memory;
+	if (!has_started(jvm))
+		return -EAGAIN;
+	if (!vm_tables_are_usable(&jvm->tables) || entry_has_moved(jvm))
+		return is_alive(jvm) ? -ENOTSUP : -EAGAIN;
+	/* Java code starts the second thread. What is missing by then will never come. */
+	runs_java = jvm_read(jvm, 0, VM_THREADS) > 1;
+	r = describe(jvm);
+	if (r < 0)
+		return (r == -ENOTSUP || runs_java) && is_alive(jvm) ? -ENOTSUP : -EAGAIN;
+	touch_names(jvm);
 	memcpy(info->data, &jvm->info, sizeof(jvm->info));
 	return 0;
 }

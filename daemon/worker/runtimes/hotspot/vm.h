@@ -8,7 +8,7 @@ struct jvm {
 	struct hotspot_symbols symbols; /* in the process */
 	uint64_t bias;
 	struct vm_tables tables;
-	uint32_t major; /* 0 until the VM has started */
+	bool has_started;
 	struct hotspot_vm info;
 	struct generations store;
 	bool has_dropped;

@@ -50,10 +50,20 @@ GLOBAL_SUBPROG __u64 hotspot_poll_length(__u64 code)
 static __always_inline enum hotspot_shape hotspot_epilogue_shape(struct hotspot_step *step,
 								 __u64 pc)
 {
-	__u64 at = 0;
+	const __u64 test_poll = 0x47f641, jump_after_test = 0x7401;
+	__u64 at = 0, start = pc, code = read_user_word(pc - 1);
 
+	/* From JDK 25 on, a native method polls by `testb $1, N(%r15); je`. The jump is followed.
+	 */
+	if (HOTSPOT_STARTS(code >> 8, test_poll, 3) &&
+	    HOTSPOT_STARTS(code >> 40, jump_after_test, 2))
+		pc += 7 + (__s8)(code >> 56);
+	else if (HOTSPOT_STARTS(code, jump_after_test, 2))
+		pc += 2 + (__s8)(code >> 16);
+	if (pc != start)
+		code = read_user_word(pc - 1);
 	/* In two halves, since the second may be beyond the last page. */
-	*(__u64 *)step->machine.code = read_user_word(pc - 1);
+	*(__u64 *)step->machine.code = code;
 	read_user(step->machine.code + 8, sizeof(step->machine.code) - 8, pc + 7);
 	if (step->machine.code[1] == X86_POP_RBP)
 		return HOTSPOT_FP_PUSHED;
@@ -144,5 +154,8 @@ GLOBAL_SUBPROG int hotspot_unwind_nmethod(struct scratch *work, struct hotspot_s
 		hotspot_push_nmethod(work, step, vm, step->edge, 0);
 	}
 	step->is_whole = shape == HOTSPOT_WHOLE;
+	/* Frames are aligned, so something has been pushed. */
+	if (step->is_whole && (work->walk.sp + step->blob.frame_size) % ARCH_CFA_ALIGN)
+		return false;
 	return hotspot_unwind_shape(work, step, vm, shape);
 }

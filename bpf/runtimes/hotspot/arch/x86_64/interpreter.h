@@ -42,30 +42,40 @@ GLOBAL_SUBPROG int hotspot_unwind_entry(struct scratch *work, struct hotspot_ste
 	       hotspot_push_method(work, step, vm, step->method_register, 0);
 }
 
-/* Returns whether the pc is after a `leave`, and if so sets `caller`. */
+/*
+ * Returns whether the pc is after a `leave`, and if so sets `caller`. A Java method ends so:
+ *
+ *	[movb $0, N(%r15)]					from JDK 25, for the flight recorder
+ *	pop %r13; mov %rbx, %rsp
+ *	[cmp N(%r15), %rsp; jb 1f; movq $0, N(%r15); 1:]	from JDK 19, for virtual threads
+ *	jmp *%r13
+ */
 GLOBAL_SUBPROG int hotspot_unwind_exit(struct scratch *work, struct hotspot_step *step)
 {
-	/* pop %r13; mov %rbx, %rsp; jmp *%r13 */
-	const __u64 java = 0xe5ff41e38b485d41ULL;
+	const __u64 store_byte = 0x87c641, pop_r13 = 0x5d41, restore_sp = 0xe38b48;
+	const __u64 compare = 0xa73b49, below = 0x0b72, store = 0x87c749, jump_r13 = 0xe5ff41;
 	/* For a native method: pop %rdi; mov %r11, %rsp; jmp *%rdi */
 	const __u64 native = 0xe7ffe38b495fULL;
 	/* And for an intrinsic, after the same pop: mov %r13, %rsp; jmp *%rdi */
 	const __u64 intrinsic = 0xe7ffe58b49ULL;
 	struct walk *walk = walk_of(work);
-	__u64 code;
+	__u64 pc, code, rest;
 
 	if (!work || !step)
 		return false;
-	code = read_user_word(walk->pc);
-	hotspot_set_caller(step, step->bytecode, step->method_register, walk->fp);
-	if (code == java) {
+	pc = walk->pc;
+	code = read_user_word(pc);
+	hotspot_skip(&pc, &code, store_byte, 3, 8);
+	rest = code;
+	hotspot_set_caller(step, step->bytecode, walk->sp, walk->fp);
+	if (hotspot_skip(&pc, &rest, pop_r13, 2, 2))
 		step->caller.pc = hotspot_stack_word(work, walk->sp);
-		return true;
-	}
-	if (HOTSPOT_STARTS(code, java >> 16, 6))
-		return true;
-	step->caller.sp = walk->sp;
-	if (HOTSPOT_STARTS(code, java >> 40, 3))
+	if (hotspot_skip(&pc, &rest, restore_sp, 3, 3))
+		step->caller.sp = step->method_register;
+	hotspot_skip(&pc, &rest, compare, 3, 7);
+	hotspot_skip(&pc, &rest, below, 2, 2);
+	hotspot_skip(&pc, &rest, store, 3, 11);
+	if (HOTSPOT_STARTS(rest, jump_r13, 3))
 		return true;
 	if (HOTSPOT_STARTS(code, native, 6)) {
 		step->caller.pc = hotspot_stack_word(work, walk->sp);

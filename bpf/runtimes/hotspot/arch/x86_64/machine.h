@@ -21,11 +21,37 @@
 struct hotspot_machine {
 	__u64 result; /* rax, in an interrupted frame */
 	__u8 code[32];
+	/* See routines.h. */
+	__u64 scan_start, saved_fp, return_slot;
+	__u32 is_at_edge; /* the first return address is the right one */
 };
+
+/* Moves `pc` and its `code` past an instruction of some length, if that starts with these bytes. */
+static __always_inline bool hotspot_skip(__u64 *pc, __u64 *code, __u64 bytes, int count, int length)
+{
+	if (!HOTSPOT_STARTS(*code, bytes, count))
+		return false;
+	*pc += length;
+	*code = read_user_word(*pc);
+	return true;
+}
 
 static __always_inline bool hotspot_follows_call(__u64 pc)
 {
 	__u64 before = read_user_word(pc - sizeof(before));
 
 	return (__u8)(before >> 24) == X86_CALL || (before >> 48 & 0xf8ff) == 0xd0ff;
+}
+
+/* ZGC sets one of these bits in a reference. The address starts right above it. */
+static __always_inline __u64 hotspot_z_remap_bits(__u64 reference)
+{
+	return reference & 0xf000;
+}
+
+static __always_inline __u64 hotspot_z_address(__u64 reference)
+{
+	__u64 bit = hotspot_z_remap_bits(reference);
+
+	return bit ? reference / bit / 2 : 0;
 }

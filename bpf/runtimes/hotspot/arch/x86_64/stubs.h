@@ -7,6 +7,7 @@
 #include "bpf/runtimes/hotspot/arch/x86_64/adapters.h"
 #include "bpf/runtimes/hotspot/interpreted.h"
 #include "bpf/runtimes/hotspot/arch/x86_64/compiled.h"
+#include "bpf/runtimes/hotspot/arch/x86_64/routines.h"
 
 #define HOTSPOT_MAX_STUB_PUSHES 16 /* by a stub that has no frame pointer */
 
@@ -87,6 +88,9 @@ static __always_inline bool hotspot_unwind_stub(struct scratch *work, struct hot
 {
 	if (name == HOTSPOT_NAME_ADAPTERS || name == HOTSPOT_NAME_METHOD_HANDLES)
 		return hotspot_unwind_adapter(work, step, vm);
+	if (name == HOTSPOT_NAME_ROUTINES && step->interrupted &&
+	    hotspot_unwind_routine(work, step, vm))
+		return true;
 	if (hotspot_unwind_by_sp(work, step, vm) || hotspot_unwind_by_fp(work, step, vm, name))
 		return true;
 	/* The VM calls some stubs itself, to flush the instruction cache for instance. */
