@@ -47,7 +47,7 @@ struct python_layout {
 
 /* The `data` of the runtime info. */
 struct python_info {
-	__u64 runtime, code_type; /* ELF virtual addresses of _PyRuntime and PyCode_Type */
+	__u64 runtime, code_type;	 /* ELF virtual addresses of _PyRuntime and PyCode_Type */
 	struct interpreter_tls variable; /* that has the thread's state */
 	__u32 has_variable, uses_glibc;
 	struct python_layout layout;

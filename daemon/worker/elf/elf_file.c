@@ -249,38 +249,45 @@ struct extent elf_file_dynamic_extent(const struct elf_file *file, int64_t tag, 
 	return extent;
 }
 
-static int match_slot(void *ctx, const void *entry, uint64_t index)
+static bool is_relative(const Elf64_Rela *relocation)
 {
-	const Elf64_Rela *relocation = entry;
-	Elf64_Rela *wanted = ctx;
+	uint32_t type = ELF64_R_TYPE(relocation->r_info);
 
-	(void)index;
-	if (relocation->r_offset != wanted->r_offset)
-		return 0;
-	*wanted = *relocation;
-	return 1;
+	return type == R_X86_64_RELATIVE || type == R_AARCH64_RELATIVE;
 }
 
-bool elf_file_find_relocation(const struct elf_file *file, struct extent table, uint64_t address,
-			      Elf64_Rela *out)
+/*
+ * lld leaves a relocated word as 0, and GNU ld for arm64 leaves out its addend. Both list the
+ * relative relocations first, by address.
+ */
+uint64_t elf_file_relocated_word(const struct elf_file *file, struct extent relocations,
+				 uint64_t address)
 {
-	*out = (Elf64_Rela){.r_offset = address};
-	return elf_file_scan(file, table, sizeof(*out), match_slot, out) > 0;
+	uint64_t low = 0, high = relocations.size / sizeof(Elf64_Rela), word = 0;
+
+	while (low < high) {
+		uint64_t middle = low + (high - low) / 2;
+		Elf64_Rela entry;
+
+		if (!elf_file_read_entry(file, relocations, middle, &entry, sizeof(entry)))
+			break;
+		if (!is_relative(&entry) || entry.r_offset > address)
+			high = middle;
+		else if (entry.r_offset < address)
+			low = middle + 1;
+		else
+			return entry.r_addend;
+	}
+	elf_file_read_at(file, address, &word, sizeof(word));
+	return word;
 }
 
-/* GNU ld writes a relative relocation's addend to its place as well, and lld does not. */
+struct extent elf_file_relocations(const struct elf_file *file)
+{
+	return elf_file_dynamic_extent(file, DT_RELA, elf_file_dynamic_value(file, DT_RELASZ));
+}
+
 uint64_t elf_file_pointer_at(const struct elf_file *file, uint64_t address)
 {
-	struct extent table;
-	Elf64_Rela relocation;
-	uint64_t pointer;
-
-	if (elf_file_read_at(file, address, &pointer, sizeof(pointer)) != sizeof(pointer))
-		return 0;
-	if (pointer)
-		return pointer;
-	table = elf_file_dynamic_extent(file, DT_RELA, elf_file_dynamic_value(file, DT_RELASZ));
-	if (!elf_file_find_relocation(file, table, address, &relocation))
-		return 0;
-	return ELF64_R_SYM(relocation.r_info) ? 0 : relocation.r_addend;
+	return elf_file_relocated_word(file, elf_file_relocations(file), address);
 }

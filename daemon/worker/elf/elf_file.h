@@ -78,9 +78,10 @@ size_t elf_file_read_at(const struct elf_file *file, uint64_t address, void *out
  */
 uint64_t elf_file_pointer_at(const struct elf_file *file, uint64_t address);
 
-/* Finds the relocation of an address in a table of them. */
-bool elf_file_find_relocation(const struct elf_file *file, struct extent table, uint64_t address,
-			      Elf64_Rela *out);
+/* The same for many pointers, with the table of relocations looked up once. */
+struct extent elf_file_relocations(const struct elf_file *file);
+uint64_t elf_file_relocated_word(const struct elf_file *file, struct extent relocations,
+				 uint64_t address);
 
 /* The value of a tag in PT_DYNAMIC, or 0 if it is absent. */
 uint64_t elf_file_dynamic_value(const struct elf_file *file, int64_t tag);

@@ -42,11 +42,24 @@ static bool find_stub(const struct elf_file *file, uint64_t address, struct plt_
 	return arch_find_plt_stub((struct bytes){code, size}, section.sh_addr + at, address, out);
 }
 
+static int match_slot(void *ctx, const void *entry, uint64_t index)
+{
+	const Elf64_Rela *relocation = entry;
+	Elf64_Rela *wanted = ctx;
+
+	(void)index;
+	if (relocation->r_offset != wanted->r_offset)
+		return 0;
+	*wanted = *relocation;
+	return 1;
+}
+
 static bool find_relocation(const struct elf_file *file, uint64_t slot, Elf64_Rela *out)
 {
+	*out = (Elf64_Rela){.r_offset = slot};
 	for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
-		if (elf_file_find_relocation(file, elf_file_section_named(file, sections[i]), slot,
-					     out))
+		if (elf_file_scan(file, elf_file_section_named(file, sections[i]), sizeof(*out),
+				  match_slot, out) > 0)
 			return true;
 	return false;
 }

@@ -42,7 +42,8 @@ bool python_read_code_type(const struct elf_file *file, uint64_t type, struct py
 		char name[sizeof("co_firstlineno") + 1] = "";
 		uint32_t *offset;
 
-		if (!name_at || elf_file_read_at(file, at, &member, sizeof(member)) != sizeof(member))
+		if (!name_at ||
+		    elf_file_read_at(file, at, &member, sizeof(member)) != sizeof(member))
 			break;
 		elf_file_read_at(file, name_at, name, sizeof(name) - 1);
 		offset = member_named(layout, name);

@@ -7,7 +7,7 @@
 #include "bpf/runtimes/python/layout.h"
 #include "daemon/worker/elf/elf_file.h"
 
-/* Both take the type's address, and a layout that has its `object_type`. This gives 0 on failure. */
+/* Both take the type's address, and a layout that has its `object_type`. Gives 0 on failure. */
 uint64_t python_code_size(const struct elf_file *file, uint64_t type,
 			  const struct python_layout *layout);
 

@@ -109,8 +109,7 @@ static bool take_thread(struct python_layout *layout, const void *numbers)
 	layout->thread_frame = thread->frame;
 	return !thread->previous && thread->next == WORD && thread->interpreter == 2 * WORD &&
 	       thread->frame > thread->interpreter && thread->frame < thread->later &&
-	       thread->later < thread->size &&
-	       is_in_reach(thread->frame);
+	       thread->later < thread->size && is_in_reach(thread->frame);
 }
 
 static bool take_thread_ids(struct python_layout *layout, const void *numbers)
@@ -190,7 +189,8 @@ static bool take_texts(struct python_layout *layout, const void *numbers)
 static bool check_static_string(struct description *it)
 {
 	struct extent runtime = elf_file_extent_at(it->file, it->info->runtime);
-	struct extent text = elf_file_search(it->file, runtime, STATIC_STRING, sizeof(STATIC_STRING));
+	struct extent text =
+		elf_file_search(it->file, runtime, STATIC_STRING, sizeof(STATIC_STRING));
 	struct python_layout *layout = &it->layout;
 	uint64_t start = text.offset - layout->string_ascii_data, length;
 	uint32_t state;

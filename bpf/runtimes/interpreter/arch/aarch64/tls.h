@@ -1,6 +1,7 @@
 /* Finds a thread-local variable as its descriptor's function does, but allocates nothing. */
 #pragma once
 
+#include "bpf/runtimes/interpreter/blocks.h"
 #include "bpf/runtimes/interpreter/pthread.h"
 
 /* The thread pointer has two words, and then the first block, as far on as that is aligned. */

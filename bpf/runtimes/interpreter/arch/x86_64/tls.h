@@ -1,6 +1,7 @@
 /* Finds a thread-local variable as __tls_get_addr() does, but allocates nothing. */
 #pragma once
 
+#include "bpf/runtimes/interpreter/blocks.h"
 #include "bpf/tracer/arch/x86_64/thread.h"
 
 /* In glibc and musl the second word at the thread pointer leads to the vector of blocks. */
