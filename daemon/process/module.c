@@ -93,7 +93,7 @@ int module_attach(struct module *module)
 		known_runtimes_lend_data(owner, &attachment);
 	r = kernel_attach_runtime(module->modules->kernel, &attachment);
 	module->attached = r == 0;
-	if (r == 0 && !module->info->supported && module->object)
+	if (r == 0 && module_is_refused(module) && module->object)
 		log_refused(module);
 	return r;
 }

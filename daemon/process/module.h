@@ -68,10 +68,11 @@ static inline const struct module *module_owner(const struct module *module)
 	return module->process && module->process->owner ? module->process->owner : module;
 }
 
-/* Whether its recogniser or its inspector has refused its runtime. */
+/* Whether its recogniser or its inspector has refused a runtime in it. */
 static inline bool module_is_refused(const struct module *module)
 {
 	return module->info && (!module->info->supported ||
+				module->info->default_role == RUNTIME_ROLE_UNSUPPORTED ||
 				module->incomplete_reason == STACKD_END_RUNTIME_UNSUPPORTED);
 }
 

@@ -100,6 +100,16 @@ def test_stripped_static_perl_is_suspected(daemon, scratch, sections):
     )
 
 
+def test_second_runtime_in_a_file_is_refused(daemon):
+    flags = [*compiler_flags(PERL), "-Wl,-E,--defsym=mono_jit_init=main", "-l:libperl.a"]
+    program = workloads.build("perl_main.c", flags=[*flags, "-lm", "-lcrypt"])
+    arguments = ["--socket", daemon.socket, "-f", "json", "--", program, "-e", "sub f {getppid} f"]
+    result = stackctl.run("trace", PROBE, *arguments)
+    [event] = stackctl.parse(result.stdout)
+    assert event.end == "runtime_unsupported" and "main::f" in stackctl.functions(event)
+    assert f"stackctl: {program} runs Mono (version unknown), {UNREAD}\n" in result.stderr
+
+
 @pytest.mark.parametrize(
     "symbol, words",
     [(b"zend_vm_kind", "seems to run PHP"), (b"executor_globals", "runs thread-safe PHP")],

@@ -11,20 +11,45 @@ const struct runtime_reader *readers_find(uint32_t number)
 	return number < ARRAY_SIZE(readers) ? readers[number] : NULL;
 }
 
-static uint32_t identify(const struct elf_file *file, struct runtime_info *info)
+/* Asks the recognisers that come after a runtime's. Leaves zeros if none takes the file. */
+static void recognize_after(uint32_t last, const struct elf_file *file, struct runtime_info *info)
 {
-	uint32_t number;
-
-	for (number = 1; number < ARRAY_SIZE(readers); number++) {
-		if (readers[number]->recognize && readers[number]->recognize(file, info))
-			return number;
+	for (uint32_t number = last + 1; number < ARRAY_SIZE(readers); number++) {
 		*info = (struct runtime_info){0};
+		if (readers[number]->recognize && readers[number]->recognize(file, info)) {
+			info->runtime = number;
+			return;
+		}
 	}
-	number = readers_suspect(file);
-	info->is_suspected = number != RUNTIME_NONE;
-	if (number && readers[number]->find_version)
-		readers[number]->find_version(file, info);
-	return number;
+	*info = (struct runtime_info){0};
+}
+
+static void suspect(const struct elf_file *file, struct runtime_info *info)
+{
+	info->runtime = readers_suspect(file);
+	info->is_suspected = info->runtime != RUNTIME_NONE;
+	if (info->runtime && readers[info->runtime]->find_version)
+		readers[info->runtime]->find_version(file, info);
+}
+
+static void set_usual_product(struct runtime_info *info)
+{
+	if (!*info->product && readers[info->runtime]->product)
+		reader_set_product(info, readers[info->runtime]->product);
+}
+
+/* A file gets the frames of one runtime. A second, such as PHP linked into Go, is refused. */
+static void refuse_second(const struct elf_file *file, struct runtime_info *info)
+{
+	struct runtime_info second;
+
+	recognize_after(info->runtime, file, &second);
+	if (!second.runtime || second.is_suspected)
+		return;
+	set_usual_product(&second);
+	memcpy(info->product, second.product, sizeof(info->product));
+	memcpy(info->version, second.version, sizeof(info->version));
+	info->default_role = RUNTIME_ROLE_UNSUPPORTED;
 }
 
 int readers_recognize(int fd, struct runtime_info *out)
@@ -33,11 +58,16 @@ int readers_recognize(int fd, struct runtime_info *out)
 	int r = elf_file_open(fd, &file);
 
 	*out = (struct runtime_info){0};
-	out->runtime = r == 0 ? identify(&file, out) : RUNTIME_NONE;
-	if (!out->runtime)
+	if (r < 0)
 		return r;
-	if (!*out->product && readers[out->runtime]->product)
-		reader_set_product(out, readers[out->runtime]->product);
+	recognize_after(RUNTIME_NONE, &file, out);
+	if (!out->runtime)
+		suspect(&file, out);
+	if (!out->runtime)
+		return 0;
+	set_usual_product(out);
+	if (out->supported && !out->default_role)
+		refuse_second(&file, out);
 	/* Which of an unknown build's functions run the language's code is unknown too. */
 	if (!out->supported && out->default_role != RUNTIME_ROLE_UNSUPPORTED) {
 		out->range_count = 0;
