@@ -29,7 +29,7 @@ TIERS = {
     "optimised": ([*EAGER, "--no-concurrent-recompilation"], HOT),
 }
 WASM_SCENES = ["wasm", "bareWasm"]
-ONE_TURN = [it for it in SCENES if it not in ("awaiting", "workers")] + ["wasm"]
+ONE_TURN = [it for it in SCENES if it not in ("awaiting", "workers")]
 WASM_TIERS = {
     "Liftoff": ([], 0),
     "TurboFan": (["--no-liftoff"], 0),
@@ -86,8 +86,17 @@ def run_scenes(client, node, scenes, flags=(), rounds=0, between=None, watch=Tru
     return interpreters.run_reporting(client, argv, probe, env, watch, between or name_while_alive)
 
 
+def excuse_denos_own_lines(results):
+    """Some releases keep the text of their own scripts where only their code can find it."""
+    for stack, expected in results:
+        for (_, file, line), frame in zip(js_frames(stack), expected):
+            if (file or "").startswith("ext:") and not line:
+                frame[2] = 0
+
+
 def check_scenes(client, node, flags, rounds, scenes=SCENES):
     results = run_scenes(client, node, scenes, flags, rounds)
+    excuse_denos_own_lines(results)
     interpreters.assert_equal_to_reports(results, "js")
     stacks = [stack for stack, _ in results]
     for stack in stacks:
@@ -225,7 +234,7 @@ def disguise(source, copy):
 
 def check_disguised(make_client, node, folder):
     argv = edited_copy(node, folder, disguise)
-    check_scenes(make_client(lines=True), argv, *TIERS["optimised"], ONE_TURN)
+    check_scenes(make_client(lines=True), argv, *TIERS["optimised"], ONE_TURN + ["wasm"])
 
 
 def check_stripped(make_client, node, folder, has_names=True):

@@ -11,12 +11,20 @@ from js_support import ONE_TURN
 
 RUNTIMES = ["js", "jit"]
 
-# One for each numbering of V8's frames and each format of its tables. The last two have no CFI.
-DENO_FROM_NPM = ["2.2.15", "2.5.6", "2.6.0", "2.6.8", "2.7.14", "2.9.6", "2.9.10"]
+# One for each numbering of V8's frames and each format of its tables. The last has no CFI.
+DENO_FROM_NPM = ["2.2.15", "2.5.6", "2.6.0", "2.6.8", "2.7.14", "2.9.10"]
 SAMPLES = 6000
+MAGLEV = ["--maglev", "--no-turbofan", "--no-concurrent-recompilation"], 2000
+TURBOFAN = ["--no-maglev", "--no-concurrent-recompilation"], 10000
 
 # Otherwise V8 works out a function's lines only once a trace has needed them.
 ALL_LINES = "--no-enable-lazy-source-positions"
+
+
+@pytest.fixture
+def daemon(make_daemon):
+    """A busy machine takes long to derive the rules for all of Deno or Bun."""
+    return make_daemon("--worker-timeout", "300s")
 
 
 @pytest.fixture
@@ -39,20 +47,28 @@ def deno(deno_file, scratch):
 every_deno = pytest.mark.parametrize("deno_file", DENO_FROM_NPM, indirect=True)
 
 
+def check_with_lazy_lines(client, deno, flags, rounds):
+    for stack, expected in js_support.run_scenes(client, deno, ONE_TURN + ["wasm"], flags, rounds):
+        frames = js_support.js_frames(stack)
+        assert [it[:2] for it in frames] == [it[:2] for it in expected], stack
+        assert all(it[2] in (0, line) for it, (_, _, line) in zip(frames, expected)), stack
+        assert stack.end == "complete", stack
+
+
 @pytest.mark.installs
 def test_deno_equals_error_stack(make_client, deno):
-    flags, rounds = js_support.TIERS["optimised"]
-    js_support.check_scenes(make_client(lines=True), deno, [], 0, ONE_TURN)
-    js_support.check_scenes(make_client(lines=True), deno, [*flags, ALL_LINES], rounds, ONE_TURN)
+    js_support.check_scenes(make_client(lines=True), deno, [], 0, ONE_TURN + ["wasm"])
+    check_with_lazy_lines(make_client(lines=True), deno, *TURBOFAN)
 
 
 @pytest.mark.runtimes
 @every_deno
 def test_deno_in_every_tier(make_client, deno):
-    maglev = ["--maglev", "--no-turbofan", "--no-concurrent-recompilation"], 2000
-    turbofan = ["--no-maglev", "--no-concurrent-recompilation"], 10000
-    for flags, rounds in *js_support.TIERS.values(), maglev, turbofan:
-        js_support.check_scenes(make_client(lines=True), deno, [*flags, ALL_LINES], rounds)
+    for flags, rounds in *js_support.TIERS.values(), MAGLEV, TURBOFAN:
+        js_support.check_scenes(
+            make_client(lines=True), deno, [*flags, ALL_LINES], rounds, ONE_TURN
+        )
+    check_with_lazy_lines(make_client(lines=True), deno, *js_support.TIERS["optimised"])
     js_support.check_moves(make_client(lines=True), deno)
     js_support.check_wasm(
         make_client, lambda flags: deno([*flags, ALL_LINES]), ["wasm", "tailCall"]

@@ -79,6 +79,7 @@ struct v8_layout {
 	__u16 wasm_frame;	  /* the type of WebAssembly's frames, or V8_NO_TYPE */
 	__u16 plain_translations; /* opcodes are signed numbers, and nothing is repeated */
 	__u16 length_shift;	  /* 0 where an array's length is no small integer */
+	__u16 few_positions;	  /* the embedder does not ask for those of optimised code */
 } __attribute__((aligned(8)));
 
 struct v8_info {
@@ -129,7 +130,7 @@ enum v8_kind {
 	V8_BYTECODE,
 	V8_BASELINE,
 	V8_OPTIMISED,
-	V8_UNMAPPED, /* Maglev's code up to V8 13, which has no source positions */
+	V8_UNMAPPED, /* optimised code without source positions, as Maglev's up to V8 13 */
 };
 
 enum v8_field {

@@ -96,9 +96,9 @@ static __always_inline enum v8_kind v8_optimised_kind(struct walk *walk, struct 
 		v8_undo_exit(v8);
 	if (v8_is_in_exits(v8, v8->offset))
 		return V8_FUNCTION;
-	if (!v8_is_maglev_code(v8) ||
-	    (v8_load_bytes(v8, v8_word(v8, V8_VIEW_CODE, v8->layout.code_positions)) &&
-	     v8_length(v8, V8_VIEW_OTHER)))
+	if (!v8->layout.few_positions &&
+	    v8_load_bytes(v8, v8_word(v8, V8_VIEW_CODE, v8->layout.code_positions)) &&
+	    v8_length(v8, V8_VIEW_OTHER))
 		return V8_OPTIMISED;
 	return interrupted ? V8_FUNCTION : V8_UNMAPPED;
 }

@@ -189,6 +189,6 @@ void v8_list_calls(const struct v8_info *info, const struct bytes fields[V8_FIEL
 			fields[V8_EXITS], i * V8_EXIT_SIZE + EXIT_RETURN, sizeof(return_offset));
 
 		if (return_offset <= INT32_MAX)
-			list_call(&translation, fields, i, return_offset, false, out);
+			list_call(&translation, fields, i, return_offset, kind == V8_UNMAPPED, out);
 	}
 }

@@ -20,7 +20,7 @@ static const struct {
 	{VERSION(14, 9), VERSION(15, 8), 17, 24, 0},
 };
 
-/* These are the same in all of those, and as the constants of Node.js 24 to 26 give them. */
+/* These are the same in all of those, with the offsets that Node.js 24 to 26 have. */
 static const struct v8_layout offsets = {
 	.function_shared = 32,
 	.shared_name = 24,
@@ -49,6 +49,7 @@ static const struct v8_layout offsets = {
 	.safepoints_length = 4,
 	.safepoints_header = 12,
 	.maglev_safepoints_header = 16,
+	.few_positions = true,
 };
 
 #define TYPE(member, name) {name "_TYPE", offsetof(struct v8_layout, member##_type)}
