@@ -176,8 +176,7 @@ static __always_inline void python_pick_chain(struct python_work *work)
 
 /*
  * Up to 3.10 a chain is read whole, so all of the next must lie further up. It doesn't if the
- * thread has entered a state again. And the outermost is the thread's first state, which the key
- * has.
+ * thread has entered a state again. And no chain follows that of the key, the thread's first.
  */
 static __always_inline void python_check_order(struct python_work *work,
 					       const struct python_info *info)
@@ -203,20 +202,19 @@ static __always_inline void python_switch_chain(struct python_work *work,
 		python_check_order(work, info);
 }
 
-/* Sets `chain` and `chains`, and returns whether there is one. */
+/* Sets `chain` and `chains`, and returns whether the thread may have frames. */
 static __always_inline bool python_find_chains(struct python_loop *loop)
 {
 	struct python_work *work = loop->work;
 
-	if (!python_find_stack(loop))
-		return false;
+	work->chains[0].frame = 0;
 	work->keyed = python_read_key(work, loop) ? work->thread : 0;
 	work->locate_steps = 0;
 	work->thread = 0;
 	if (bpf_loop(PYTHON_MAX_THREADS, python_chains_step, loop, 0) == PYTHON_MAX_THREADS)
 		work->is_unsure = true;
 	python_pick_chain(work);
-	return work->chain_count;
+	return work->chain_count || work->is_unsure;
 }
 
 /*
@@ -233,8 +231,8 @@ static __always_inline bool python_find_frames(struct python_loop *loop)
 	read_user(&work->interpreters, sizeof(work->interpreters),
 		  python_runtime(loop) + loop->info->layout.runtime_interpreters);
 	if (work->interpreters.next != work->interpreters.main) {
-		if (python_find_chains(loop))
-			return true;
+		if (python_find_stack(loop))
+			return python_find_chains(loop);
 		work->is_unsure = true;
 	}
 	if (!python_find_thread(loop))
