@@ -8,6 +8,7 @@ from harness.probes import uprobe
 from harness.runtimes import NOT_IN_CI
 from hotspot_support import (
     COMMON,
+    NEWEST,
     PIPES,
     SCENES,
     SHOW_HIDDEN,
@@ -20,6 +21,7 @@ from hotspot_support import (
     classes,
     debians,
     java_frames,
+    jdk,
     library,
     parse_report,
     run_scenes,
@@ -28,6 +30,9 @@ from hotspot_support import (
 pytestmark = [pytest.mark.arm64, pytest.mark.slow]
 
 RUNTIMES = ["java"]
+STARTS = [("installed", [])]
+if not machine.GUEST:  # this one has a second thread before it has an interpreter
+    STARTS.append(pytest.param(NEWEST, ["-XX:+UseZGC"], marks=pytest.mark.runtimes))
 
 
 @pytest.fixture
@@ -89,10 +94,11 @@ def test_deferred_stacks_have_java_frames(daemon, client, java, monkeypatch):
 
 
 @pytest.mark.new_daemon
-def test_vm_that_is_watched_from_its_exec_gets_attached(client, spawn, java):
+@pytest.mark.parametrize("version, flags", STARTS)
+def test_vm_that_is_watched_from_its_exec_gets_attached(client, spawn, version, flags):
     """The daemon first looks while libjvm is being loaded, and its tables are not filled."""
-    probe = uprobe(library(), "java_probe")
-    process = spawn([java, *COMMON, "-cp", classes(), "Scenes", library(), 0, "names"], **PIPES)
+    probe, scene = uprobe(library(), "java_probe"), ["Scenes", library(), 0, "names"]
+    process = spawn([jdk(version), *COMMON, *flags, "-cp", classes(), *scene], **PIPES)
     client.follow(process.pid)
     client.watch(process.pid)
     client.attach(probe)

@@ -64,6 +64,7 @@ def run_parts(client, scratch, java, tier, parts, *flags):
 
     def routine_at(ip):
         start, end, name = routines[bisect.bisect(routines, (ip + 1,)) - 1]
+        name = re.sub(r"^Stub Generator (.*)_stub$", r"\1", name)
         return name.removesuffix("_stub (stub gen)") if start <= ip < end else None
 
     return [(stack, routine_at(call.ip)) for call, stack in steps]

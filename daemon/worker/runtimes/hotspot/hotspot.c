@@ -114,18 +114,29 @@ static int name_scopes(const struct jvm *jvm, struct bytes site, const struct ob
 	return r;
 }
 
+/* From JDK 26 on, the names of all intrinsics have the same words around them. */
+static char *shorten(char *name)
+{
+	static const char lead[] = "Stub Generator ";
+	char *suffix = strstr(name, "_stub (stub gen)");
+
+	if (!strncmp(name, lead, strlen(lead))) {
+		name += strlen(lead);
+		suffix = strrchr(name, '_');
+	}
+	if (suffix && !strncmp(suffix, "_stub", strlen("_stub")))
+		*suffix = '\0';
+	return name;
+}
+
 static int name_stub(struct bytes text, const struct object_names **out)
 {
-	char function[HOTSPOT_MAX_STUB_NAME], *suffix;
+	char copy[HOTSPOT_MAX_STUB_NAME];
 
-	if (!text.size || text.size > sizeof(function) || text.data[text.size - 1])
+	if (!text.size || text.size > sizeof(copy) || text.data[text.size - 1])
 		return -ENOENT;
-	memcpy(function, text.data, text.size);
-	/* From JDK 26 on, every intrinsic's name ends so. */
-	suffix = strstr(function, "_stub (stub gen)");
-	if (suffix)
-		*suffix = '\0';
-	return give_names(&(struct object_symbol){.function = function}, 1, false, out);
+	memcpy(copy, text.data, text.size);
+	return give_names(&(struct object_symbol){.function = shorten(copy)}, 1, false, out);
 }
 
 static int name_by_kind(const struct jvm *jvm, const struct runtime_frame *frame,

@@ -9,6 +9,10 @@
 #define SMALLEST_PAGE (4 * KIB)
 #define MAX_TOUCHED (256 * MIB)
 
+/* Before Java code runs, there may be one that loads the archive. Afterwards there are over five.
+ */
+#define MAX_EARLY_THREADS 3
+
 #define MAX_CODELETS 1024
 #define ENTRY_VIEW 1024
 #define METHOD_ENTRY "method entry point"
@@ -266,16 +270,16 @@ static void read_tables(struct jvm *jvm)
 }
 
 /*
- * The VM sets its version well after the library has filled the tables, so they are final then. It
- * counts its first thread later still.
+ * The VM counts its first thread well after the library has filled the tables, so they are final
+ * then. Tables that have the version but not that count will never have it, since it comes earlier.
  */
 static bool has_started(struct jvm *jvm)
 {
 	if (jvm->has_started)
 		return true;
-	if (!vm_has(&jvm->tables, VM_MAJOR))
+	if (!jvm_offset(jvm, VM_THREADS))
 		read_tables(jvm);
-	jvm->has_started = jvm_read(jvm, 0, VM_MAJOR) || jvm_read(jvm, 0, VM_THREADS);
+	jvm->has_started = jvm_read(jvm, 0, jvm_offset(jvm, VM_THREADS) ? VM_THREADS : VM_MAJOR);
 	if (jvm->has_started)
 		read_tables(jvm);
 	return jvm->has_started;
@@ -325,8 +329,8 @@ int jvm_prepare(void *state, const struct memory *memory, struct runtime_info *i
 		return -EAGAIN;
 	if (!vm_tables_are_usable(&jvm->tables) || entry_has_moved(jvm))
 		return is_alive(jvm) ? -ENOTSUP : -EAGAIN;
-	/* Java code starts the second thread. What is missing by then will never come. */
-	runs_java = jvm_read(jvm, 0, VM_THREADS) > 1;
+	/* What is missing once Java code has started its threads will never come. */
+	runs_java = jvm_read(jvm, 0, VM_THREADS) > MAX_EARLY_THREADS;
 	r = describe(jvm);
 	if (r < 0)
 		return (r == -ENOTSUP || runs_java) && is_alive(jvm) ? -ENOTSUP : -EAGAIN;
