@@ -95,22 +95,26 @@ struct search {
 	struct types types;
 	const char *name; /* a type shares its name with the pointer to it */
 	uint64_t min_size, max_size;
+	uint64_t recent[2];
 	uint64_t address;
 };
 
+/* Takes the last of a type's first three words, which have its size and its kind. */
 static int match_type(void *ctx, const void *entry, uint64_t index)
 {
 	struct search *search = ctx;
-	uint64_t size;
-	struct type type;
+	uint64_t size = search->recent[index % 2];
+	uint8_t kind =
+		((const uint8_t *)entry)[offsetof(struct type, kind) % sizeof(size)] & KIND_MASK;
 
-	memcpy(&size, entry, sizeof(size));
-	if (size < search->min_size || size > search->max_size)
+	memcpy(&search->recent[index % 2], entry, sizeof(size));
+	if (size < search->min_size || size > search->max_size ||
+	    (kind != KIND_STRUCT && kind != KIND_MAP))
 		return 0;
-	search->address = search->types.start + index * sizeof(uint64_t);
-	type = type_at(search->binary, search->address);
-	return (type.kind == KIND_STRUCT || type.kind == KIND_MAP) &&
-	       name_is(search->binary, search->types.start + type.name, search->name);
+	search->address = search->types.start + (index - 2) * sizeof(size);
+	return name_is(search->binary,
+		       search->types.start + type_at(search->binary, search->address).name,
+		       search->name);
 }
 
 static uint64_t find_type(struct search search)
@@ -137,8 +141,8 @@ static uint64_t find_g(const struct go_binary *binary, struct types *types)
 			if (words[end] - words[0] <= room)
 				types->size = MAX(types->size, words[end] - words[0]);
 		allowance -= types->size;
-		g = find_type(
-			(struct search){binary, *types, "*runtime.g", MIN_G_SIZE, MAX_G_SIZE, 0});
+		g = find_type((struct search){
+			binary, *types, "*runtime.g", MIN_G_SIZE, MAX_G_SIZE, {0}, 0});
 	}
 	return g;
 }
@@ -160,11 +164,10 @@ static bool is_list_of_labels(const struct go_binary *binary, uint64_t type)
 static enum go_labels_form find_labels_form(const struct go_binary *binary, struct types types,
 					    uint64_t g)
 {
-	uint64_t type = find_type(
-		(struct search){binary, types, "*pprof.labelMap", sizeof(uint64_t), SLICE_SIZE, 0});
+	uint64_t type = find_type((struct search){
+		binary, types, "*pprof.labelMap", sizeof(uint64_t), SLICE_SIZE, {0}, 0});
 
-	/* A plugin may link runtime/pprof where this file does not. The field came with the slice.
-	 */
+	/* Another file may link runtime/pprof. This field came with the slice, in 1.24. */
 	if (!type)
 		return find_field(binary, g, "fipsIndicator").type ? GO_LABELS_IN_SLICE
 								   : GO_LABELS_IN_MAP;
