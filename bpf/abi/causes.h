@@ -23,6 +23,8 @@
 	X(hotspot_caller, "The caller of a frame in HotSpot's code cache was not found.")     \
 	X(hotspot_continuation, "A virtual thread's frames on the Java heap were not found.") \
 	X(hotspot_chunk_frame, "A virtual thread's frame on the Java heap was not valid.")    \
+	X(luajit_frame, "A Lua frame or its coroutine could not be read.")                    \
+	X(luajit_group, "Some Lua frames had no entry into the VM.")                          \
 	X(perl_context, "Perl's stack of contexts could not be read.")                        \
 	X(perl_other_interpreter, "The current Perl interpreter was not perl_run()'s.")       \
 	X(perl_loop, "A run loop had no Perl frames, so another may have had its.")           \

@@ -26,6 +26,7 @@
 	X(dotnet, DOTNET, RUNTIME_READS_PROCESS | RUNTIME_HAS_IP) \
 	X(v8, JS, RUNTIME_READS_PROCESS) \
 	X(beam, BEAM, RUNTIME_INTERPRETER) \
+	X(luajit, LUA, RUNTIME_INTERPRETER) \
 	/* end of the list */
 /* clang-format on */
 

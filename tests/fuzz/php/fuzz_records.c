@@ -1,25 +1,9 @@
-/* The input is records, each after its 16-bit size. After each, a frame with its tag is named. */
-#include "daemon/base/cursor.h"
-#include "daemon/worker/runtimes/interpreter/interpreter.h"
+/* Has PHP's frames named from the input's records. */
+#include "tests/fuzz/records.h"
 
 extern const struct runtime_reader php_reader;
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	void *state =
-		interpreter_inspector.open(&(struct inspected_process){.reader = &php_reader});
-	struct cursor input = cursor_over((struct bytes){data, size});
-
-	while (input.left) {
-		struct bytes record = cursor_take(&input, cursor_unsigned(&input, 2));
-		struct cursor header = cursor_over(record);
-		struct runtime_frame frame = {.ip = cursor_unsigned(&header, sizeof(uint64_t))};
-		const struct object_names *names;
-
-		interpreter_inspector.take_record(state, NULL, record);
-		if (interpreter_inspector.name(state, NULL, &frame, &names) == 0)
-			object_names_unref(names);
-	}
-	interpreter_inspector.close(state);
-	return 0;
+	return fuzz_records(&php_reader, data, size);
 }
