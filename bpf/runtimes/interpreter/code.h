@@ -121,10 +121,8 @@ static __always_inline bool interpreter_send_unread(struct collection *collectio
 }
 
 /* Has the daemon read at an address, so that later events find its page resident. */
-GLOBAL_SUBPROG int interpreter_ask_for_page(struct collection *collection, __u64 address)
+static __always_inline bool interpreter_ask_for_page(struct collection *collection, __u64 address)
 {
-	if (!collection)
-		return false;
 	*(struct interpreter_symbol_record *)collection->record.data =
 		(struct interpreter_symbol_record){.field = INTERPRETER_FIELDS};
 	return interpreter_send_unread(collection, address, 0);

@@ -3,9 +3,8 @@
 
 #include "bpf/runtimes/jit/rules.h"
 
-GLOBAL_SUBPROG int jit_collect(struct collection *collection, const struct attachment *attachment)
+static __always_inline void jit_collect(struct collection *collection,
+					const struct attachment *attachment)
 {
-	if (collection && attachment)
-		collect_part(collection)->words[JIT_WORD_GENERATION] = attachment->generation;
-	return 0;
+	collect_part(collection)->words[JIT_WORD_GENERATION] = attachment->generation;
 }
