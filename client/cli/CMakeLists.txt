@@ -1,4 +1,4 @@
-foreach(command alloc doctor offcpu profile run trace)
+foreach(command alloc doctor profile run trace waits)
 	stackd_bpf_object(stackctl_${command} bpf/${command}.bpf.c)
 	list(APPEND skeletons stackctl_${command}_skel)
 endforeach()
@@ -10,7 +10,7 @@ target_include_directories(stackctl_parts PRIVATE ${UTHASH_INCLUDE_DIR} ${XXHASH
 # The static library, so that stackctl runs from any prefix with no search path.
 target_link_libraries(stackctl_parts PUBLIC
 	stackd_static stackd_diagnosis stackd_sandbox ${skeletons}
-	PkgConfig::dw PkgConfig::elf PkgConfig::json PkgConfig::seccomp PkgConfig::zlib iberty ${DECODER_LIBRARY})
+	PkgConfig::dw PkgConfig::elf PkgConfig::json PkgConfig::ncurses PkgConfig::seccomp PkgConfig::zlib iberty ${DECODER_LIBRARY})
 include(output/output.cmake)
 
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}

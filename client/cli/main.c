@@ -13,6 +13,8 @@ static const struct command {
 	{"profile", "sample the stacks that use CPU time", profile_main},
 	{"offcpu", "add up the time that stacks are blocked", offcpu_main},
 	{"dump", "show where every thread is now, running or not", dump_main},
+	{"wall", "add up all the time of threads, running or blocked", wall_main},
+	{"top", "show the hottest processes and functions, live", top_main},
 	{"alloc", "add up the memory that stacks allocate, or leak", alloc_main},
 	{"trace", "write the stack at each hit of a probe", trace_main},
 	{"run", "give another eBPF tool, such as bpftrace, whole stacks", run_main},

@@ -8,12 +8,13 @@ _stackctl_offer() {
 _stackctl_value() {
 	case $prev in
 	-p | --pid) _pids ;;
-	--cgroup) _filedir -d ;;
+	-e | --event) _stackctl_offer "$("${words[0]}" profile --event= 2>&1 | grep -oP '[a-z-]+(?=,| or)')" ;;
+	--cgroup | --debug-dir) _filedir -d ;;
 	-o | --output | --socket) _filedir ;;
 	--value) _stackctl_offer "arg0 arg1 arg2 arg3 arg4 arg5 retval" ;;
 	--unit) _stackctl_offer "$(systemctl list-units --plain --no-legend 2>/dev/null | cut -d' ' -f1)" ;;
 	--container | -d | --duration | --label | --max-depth | --max-stacks) ;;
-	-F | --frequency | -m | --min-duration | --probability | -i | --interval) ;;
+	-F | --frequency | -c | --period | -m | --min-duration | --probability | -i | --interval) ;;
 	-f | --format)
 		case ${words[1]} in
 		status) _stackctl_offer "text json prometheus" ;;

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import stackctl_support as stackctl
 from binaries import AS_NOBODY, GETPGID, assert_whole, install, metric, stack_of, start
 from harness import elf, machine, probes, workloads
 from native_support import paused
@@ -249,3 +250,22 @@ def test_a_silent_server_is_given_up(trace, scratch):
         flags += ["--worker-timeout", "3s"]
         assert_unnamed(trace(program, flags=flags, env={"CACHE_DIRECTORY": str(scratch / "cache")}))
     assert trace.daemon.log.count("not using debuginfod for a minute") == 1
+
+
+@pytest.mark.host_only
+def test_stackctl_says_what_lacks_names_and_finds_them(spawn, scratch, offline):
+    program = install(scratch / "program")
+    _, url = serve(spawn, offline, program)
+
+    def trace(*options, **env):
+        arguments = ["tracepoint:syscalls:sys_enter_getpgid", "-f", "folded", *options]
+        env["CACHE_DIRECTORY"] = str(scratch / "cache")
+        result = stackctl.run("trace", *arguments, "--", *command, wrapper=offline, env=env)
+        return ";main;" in result.stdout, "have no name" in result.stderr, result.stderr
+
+    command = ["sh", "-c", '"$0" & while kill -CONT $! 2>/dev/null; do sleep 0.05; done', program]
+    *found, messages = trace()
+    assert found == [False, True] and f"most of them in {program};" in messages
+    assert trace(DEBUGINFOD_URLS=f" {url.removeprefix('http://')} ")[:2] == (True, False)
+    place(next(scratch.glob("*/program.debug")), by_build_id(scratch / "debug", program))
+    assert trace("--debug-dir", os.path.relpath(scratch / "debug"))[:2] == (True, False)

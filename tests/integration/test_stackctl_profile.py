@@ -242,3 +242,46 @@ def test_each_command_on_this_kernel(daemon, scratch, spawn, cgroup, program):
     rows = tracer.finish(signal.SIGINT)
     assert sum_under(rows, "churn", "alloc_space") == 8000
     assert [sum_under(rows, name, "inuse_space") for name in ("churn", "leak")] == [0, 4000]
+
+
+EVENTS = r"""
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+#define FRAME __attribute__((noinline))
+static long counted(void) { struct rusage u; getrusage(RUSAGE_THREAD, &u); return u.ru_nvcsw + u.ru_nivcsw; }
+FRAME void touch(volatile char *at) { for (int i = 0; i < 1000; i++) at[i * getpagesize()] = 1; }
+FRAME long nap(void) { long before = counted(); for (int i = 0; i < 200; i++) usleep(10); return counted() - before; }
+int main(void) {
+    char *pages = mmap(0, 1000L * getpagesize(), 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(pages, 1000L * getpagesize(), MADV_NOHUGEPAGE);
+    touch(pages);
+    return printf("%ld\n", nap()) < 0;
+}
+"""
+
+
+@pytest.mark.every_kernel
+def test_events_of_the_kernel(daemon, scratch):
+    command = ["--", workloads.build_text(EVENTS, flags=["-D_GNU_SOURCE"])]
+    rows, _ = totals(daemon, "profile", scratch, "--event", "page-faults", *command)
+    assert sum_under(rows, "touch", "page_faults") == pytest.approx(1000, abs=10)
+    assert {row.end for row in rows if "touch" in functions(row)} == {"complete"}
+
+    rows, _ = totals(daemon, "profile", scratch, "-e", "faults", "--period", 10, *command)
+    assert all(row.values.page_faults == 10 * row.values.samples for row in rows) and rows
+
+    rows, result = totals(daemon, "profile", scratch, "-e", "cs", *command)
+    assert sum_under(rows, "nap", "context_switches") == pytest.approx(int(result.stdout), abs=10)
+
+
+def test_hardware_events_work_where_perf_can_sample_them(daemon, scratch, program):
+    perf = [workloads.tool("perf"), "record", "-e", "instructions", "-o", scratch / "perf", "true"]
+    arguments = ["--event", "instructions", "--", program, "cpu", 100]
+    if machine.run(perf, check=False).returncode:
+        refused = run("profile", "--socket", daemon.socket, *arguments, status=1)
+        assert "this machine can't sample instructions" in refused.stderr
+    else:
+        rows, _ = totals(daemon, "profile", scratch, "-F", 1999, *arguments)
+        assert sum_under(rows, "seventy", "instructions") > sum_under(rows, "seventy", "samples") > 0

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <getopt.h>
 #include <stddef.h>
+#include <sys/stat.h>
 
 #include "client/cli/base/message.h"
 
@@ -11,9 +12,25 @@
 #define FIRST_CODE 256 /* getopt's code for a long option is this plus its index */
 #define CODE_WORD 1
 
+static const char *option_debug_dir(const char *text, void *field)
+{
+	struct debug_dirs *dirs = field;
+	CLEANUP(freep) char *path = realpath(text, NULL);
+	struct stat status;
+
+	if (!path || stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+		return "a folder that exists";
+	if (dirs->count == MAX_DEBUG_DIRS)
+		return "at most 16 folders";
+	dirs->paths[dirs->count++] = TAKE_PTR(path);
+	return NULL;
+}
+
 const struct option_spec common_option_specs[] = {
 	{"socket", 0, "PATH", "the daemon's socket (default: $STACKD_SOCKET, or the system's)",
 	 option_string, offsetof(struct common_options, socket)},
+	{"debug-dir", 0, "DIR", "start a private daemon that also looks for debug files here",
+	 option_debug_dir, offsetof(struct common_options, debug_dirs)},
 	{"verbose", 'v', NULL, "show libbpf's messages", option_flag,
 	 offsetof(struct common_options, verbose)},
 	{0},

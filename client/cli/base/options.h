@@ -46,9 +46,15 @@ const char *option_duration(const char *text, void *field); /* uint64_t, in nano
 /* A whole decimal or 0x number, with no sign or space. */
 bool parse_number(const char *text, uint64_t *number);
 
+#define MAX_DEBUG_DIRS 16
+
 /* The options of every command. */
 struct common_options {
 	const char *socket;
+	struct debug_dirs {
+		char *paths[MAX_DEBUG_DIRS];
+		size_t count;
+	} debug_dirs;
 	bool verbose;
 };
 

@@ -1,7 +1,12 @@
-/* `stackctl profile`: counts the ticks of a CPU clock by stack. */
+/* `stackctl profile`: counts the samples of a perf event by stack. */
+#include <linux/bpf_perf_event.h>
+
 #include "client/cli/bpf/profile.h"
 #include "proto/bounds.h"
 #include "client/cli/bpf/totals.bpf.h"
+
+const volatile _Bool is_clock;
+const volatile _Bool adds_periods; /* since they differ */
 
 struct first_total first_totals[PROFILE_FIRST_IDS];
 
@@ -39,19 +44,24 @@ static __always_inline int count_as_first(const struct total_key *key)
 }
 
 SEC("perf_event")
-int on_tick(void *ctx)
+int on_tick(struct bpf_perf_event_data *ctx)
 {
 	struct total_key key;
+	struct total *total;
 	long id;
 
 	/* Thread 0 is an idle CPU. */
-	if (!(__u32)bpf_get_current_pid_tgid() || !selection_has_current())
+	if (!(__u32)bpf_get_current_pid_tgid() || !selection_has_current() ||
+	    (!is_clock && current_is_held()))
 		return 0;
 	id = stackd_get_stackid(ctx, &stacks, stack_flags);
 	if (id == NO_STACK)
 		return 0;
 	total_key_of_current(&key, id);
-	if (!count_as_first(&key))
-		total_for_sample(&key);
+	if (!adds_periods && count_as_first(&key))
+		return 0;
+	total = total_for_sample(&key);
+	if (total && adds_periods)
+		total_add(total, 0, (__s64)ctx->sample_period);
 	return 0;
 }

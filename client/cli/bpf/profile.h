@@ -1,4 +1,4 @@
-/* What profile.bpf.c and commands/profile.c share. */
+/* What profile.bpf.c and record/sampling.c share. */
 #pragma once
 
 #include "client/cli/bpf/totals.h"

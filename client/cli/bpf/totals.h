@@ -8,6 +8,9 @@
 /* Of each side. stackctl drains a side once it is a quarter full. */
 #define MAX_TOTALS (1 << 18)
 
+/* In place of a serial: the time of a thread whose stack was not taken. */
+#define SERIAL_NO_FRAMES (~0ULL)
+
 #define KEY_THREAD 1
 #define KEY_TIME 2
 

@@ -9,3 +9,5 @@ int alloc_main(int argc, char **argv);
 int run_main(int argc, char **argv);
 int status_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
+int top_main(int argc, char **argv);
+int wall_main(int argc, char **argv);

@@ -88,7 +88,7 @@ static const char *find_daemon(struct doctor *doctor)
 
 	doctor->messages = own < 0 ? -1 : memfd_create("messages", MFD_CLOEXEC);
 	dup2(doctor->messages, STDERR_FILENO);
-	r = connection_find_daemon(&doctor->connection, doctor->common.socket);
+	r = connection_find_daemon(&doctor->connection, &doctor->common);
 	dup2(own, STDERR_FILENO);
 	return r < 0 ? read_refusal(doctor) : NULL;
 }

@@ -48,7 +48,7 @@ static int dump(const struct dump_options *options)
 	};
 
 	if (target_open(&target, &options->target) < 0 ||
-	    connection_find_daemon(&connection, options->common.socket) < 0)
+	    connection_find_daemon(&connection, &options->common) < 0)
 		return EXIT_FAILURE;
 	if (connection_open(&connection, (struct stackd_opts){.lines = options->lines}) < 0)
 		return fail(EXIT_FAILURE, "%s", stackd_last_error());

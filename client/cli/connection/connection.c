@@ -3,26 +3,32 @@
 #include "client/cli/base/message.h"
 
 /* A daemon that refuses us does run, and a private one should not be the way around it. */
-static bool default_daemon_runs(void)
+static bool default_daemon_serves(const struct common_options *options)
 {
 	CLEANUP(freep) char *status = stackd_status(NULL);
 
-	return status || (errno != ENOENT && errno != ECONNREFUSED);
+	return status ? !options->debug_dirs.count : errno != ENOENT && errno != ECONNREFUSED;
 }
 
-int connection_start_daemon(struct connection *connection, const char *named)
+int connection_start_daemon(struct connection *connection, const struct common_options *options)
 {
-	const char *socket = named ?: getenv("STACKD_SOCKET");
+	const char *socket = options->socket ?: getenv("STACKD_SOCKET");
 	int r;
 
+	if (socket && *socket && options->debug_dirs.count)
+		return fail(-EINVAL,
+			    "--debug-dir is for a private daemon; add the folder to the "
+			    "debug_dirs of the one at %s, or name no socket",
+			    socket);
 	if (socket && *socket) {
 		connection->socket = socket;
 		return 0;
 	}
-	if (default_daemon_runs()) {
+	if (default_daemon_serves(options)) {
 		connection->socket = STACKD_DEFAULT_SOCKET;
 		return 0;
 	}
+	connection->private_daemon.debug_dirs = &options->debug_dirs;
 	r = private_daemon_start(&connection->private_daemon);
 	if (r < 0)
 		return r;
@@ -35,14 +41,14 @@ void connection_mention_private_daemon(void)
 	say("no daemon is running, so this command uses a private one");
 }
 
-int connection_find_daemon(struct connection *connection, const char *named)
+int connection_find_daemon(struct connection *connection, const struct common_options *options)
 {
-	int r = connection_start_daemon(connection, named);
+	int r = connection_start_daemon(connection, options);
 
 	if (r < 0 || !connection->private_daemon.keeper)
 		return r;
 	r = private_daemon_wait(&connection->private_daemon);
-	if (r == 0)
+	if (r == 0 && !options->debug_dirs.count)
 		connection_mention_private_daemon();
 	return r;
 }

@@ -12,13 +12,13 @@ struct connection {
 };
 
 /*
- * Sets `connection->socket`, starting a private daemon if `named` and $STACKD_SOCKET name no socket
- * and nothing listens at the default one.
+ * Sets `connection->socket`, starting a private daemon if the options and $STACKD_SOCKET name no
+ * socket, and either nothing listens at the default one or they have debug folders.
  */
-int connection_find_daemon(struct connection *connection, const char *named);
+int connection_find_daemon(struct connection *connection, const struct common_options *options);
 
 /* The same, but it does not wait for a private daemon, or mention it. */
-int connection_start_daemon(struct connection *connection, const char *named);
+int connection_start_daemon(struct connection *connection, const struct common_options *options);
 void connection_mention_private_daemon(void);
 
 /* Opens the session at that socket. On failure it prints nothing: see stackd_last_error(). */

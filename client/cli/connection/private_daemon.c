@@ -18,11 +18,13 @@
 #define STOP_SECONDS 10
 #define RETRY_US 5000
 #define RESTART_SECONDS 1
+#define MAX_SERVERS 16
 
 struct launch {
 	char *program;
 	char *socket;
 	bool serves_a_tool;
+	const struct debug_dirs *debug_dirs;
 	char folder[80]; /* short enough for the socket's path */
 };
 
@@ -54,10 +56,31 @@ static void end_with_parent(pid_t parent)
 		raise(SIGTERM);
 }
 
+/* libdebuginfod takes a server without a scheme as curl does, and skips words such as ima:ignore.
+ */
+static char **add_servers(char **argument)
+{
+	char *rest = getenv("DEBUGINFOD_URLS"), *word;
+
+	for (int i = 0; rest && i < MAX_SERVERS && (word = strtok_r(NULL, " \t\n", &rest)); i++) {
+		const char *scheme = strstr(word, "://") ? ""
+				     : *word == '/'	 ? "file://"
+							 : "http://";
+
+		if (!after_prefix(word, "ima:") &&
+		    asprintf(argument, "--debuginfod-url=%s%s", scheme, word) > 0)
+			argument++;
+	}
+	return argument;
+}
+
 /* The mount namespace takes the daemon's bpffs, and all its pins, with it when the daemon ends. */
 static void exec_daemon(const struct launch *launch)
 {
 	char pins[sizeof(launch->folder) + 8];
+	char *arguments[2 * MAX_DEBUG_DIRS + MAX_SERVERS + 9] = {
+		"stackd", "--socket", launch->socket, "--pin-dir", pins, "--log-level", "warning"};
+	char **next = add_servers(&arguments[7]);
 	sigset_t none;
 
 	sigemptyset(&none);
@@ -72,8 +95,12 @@ static void exec_daemon(const struct launch *launch)
 	/* If stackctl runs as a service, these are about stackctl. */
 	unsetenv("NOTIFY_SOCKET");
 	unsetenv("WATCHDOG_USEC");
-	execl(launch->program, "stackd", "--socket", launch->socket, "--pin-dir", pins,
-	      "--log-level", "warning", launch->serves_a_tool ? "--lazy-entry" : NULL, NULL);
+	for (size_t i = 0; i < launch->debug_dirs->count; i++) {
+		*next++ = "--debug-dir";
+		*next++ = launch->debug_dirs->paths[i];
+	}
+	*next = launch->serves_a_tool ? "--lazy-entry" : NULL;
+	execv(launch->program, arguments);
 	say("can't run %s: %m", launch->program);
 }
 
@@ -220,7 +247,8 @@ int private_daemon_start(struct private_daemon *daemon)
 	CLEANUP(freep) char *program = search_beside_self("stackd", X_OK) ?: search_beside_self("../sbin/stackd", X_OK) ?: search_program(-1, "stackd");
 	struct launch launch = {.program = program,
 				.socket = daemon->socket,
-				.serves_a_tool = daemon->serves_a_tool};
+				.serves_a_tool = daemon->serves_a_tool,
+				.debug_dirs = daemon->debug_dirs};
 
 	if (!program)
 		return fail(-ENOENT,

@@ -8,7 +8,10 @@
 #include <sys/types.h>
 #include <sys/un.h>
 
+#include "client/cli/base/options.h"
+
 struct private_daemon {
+	const struct debug_dirs *debug_dirs;
 	pid_t keeper; /* 0 if there is none */
 	/* For `run`, which sets it: the daemon loads only the tool's entries, and comes back if
 	 * killed. */

@@ -46,6 +46,7 @@ static void recording_free(struct recording *recording)
 {
 	hold_stop(&recording->holder);
 	sink_free(&recording->sink);
+	unnamed_free(&recording->sink.unnamed);
 	refusals_free(&recording->sink.refusals);
 	totals_close(&recording->totals);
 	connection_close(&recording->connection);
@@ -87,9 +88,9 @@ static int connect_and_bind(struct recording *recording)
 		.max_stacks = options->max_stacks,
 		.ring_size = recording->source->streams ? RING_SIZE : TOTALS_RING_SIZE,
 		.lines = options->lines,
-		.batched = !recording->source->streams,
+		.batched = !recording->source->streams && !recording->source->is_live,
 	};
-	int r = connection_find_daemon(connection, options->common.socket);
+	int r = connection_find_daemon(connection, &options->common);
 
 	if (r == 0 && recording->target->mode == SELECT_COMMAND)
 		r = hold_start(&recording->holder, *recording->skeleton->obj, connection->socket,
@@ -173,7 +174,14 @@ static int start(struct recording *recording)
 	if (r < 0)
 		return r;
 	recording->nice = priority_raise(); /* the command was forked before, and keeps its own */
+	if (source->look_ahead) {
+		selection_set(&recording->selection, target->mode, target->pid);
+		source->look_ahead(source->context, target, recording->connection.session);
+	}
+	sink_start_clock(&recording->sink);
 	start_clock(recording);
+	if (source->begin)
+		source->begin(source->context, recording->sink.started_ns);
 	selection_set(&recording->selection, target->mode, target->pid);
 	if (target->mode == SELECT_COMMAND)
 		return child_release(&target->child);
@@ -234,7 +242,8 @@ static int gather(struct recording *recording)
 	};
 	int r = 0;
 
-	progress_begin(&recording->progress, shares_terminal(recording));
+	if (!source->is_live)
+		progress_begin(&recording->progress, shares_terminal(recording));
 	if (source->on_ready)
 		source->on_ready(source->context);
 	if (recording->target->pidfd_count && watched[0].fd < 0)
@@ -351,7 +360,8 @@ int record(const struct record_options *options, const struct source *source)
 		.target = &target,
 		.sink = {options, source->convert, source->context, source->streams,
 			 .measure = source->measure},
-		.totals = {&recording.sink, &source->totals, .barrier = -1},
+		.totals = {&recording.sink, &source->totals,
+			   .is_prompt = source->streams || source->is_live, .barrier = -1},
 		.signal_fd = -1,
 	};
 	int status = EXIT_SUCCESS;
@@ -379,6 +389,7 @@ int record(const struct record_options *options, const struct source *source)
 		empty_explain(&recording.sink, &target, source->if_empty);
 	if (target.mode == SELECT_COMMAND)
 		status = end_command(&recording);
+	unnamed_say(&recording.sink.unnamed, *recording.connection.private_daemon.socket);
 	refusals_say(&recording.sink.refusals);
 	summary_write(&recording.sink.summary, source->noun, stderr);
 	return r < 0 ? EXIT_FAILURE : status;

@@ -23,11 +23,18 @@ struct source {
 	struct bpf_object_skeleton *(*open)(void *context, struct target *target);
 	/* Reports its own failure. The command detaches after record() has returned. */
 	int (*attach)(void *context, const struct target *target);
+	/*
+	 * Optional, and only together. The first is called once the programs take the target's
+	 * events, and the second when the recording's time has begun.
+	 */
+	void (*look_ahead)(void *context, const struct target *target, struct stackd *session);
+	void (*begin)(void *context, uint64_t started_ns);
 	/* Optional. `on_ready` is called at the start, and whenever the descriptor is readable. */
 	int (*descriptor)(void *context);
 	void (*on_ready)(void *context);
 	/* Optional. Called several times a second. */
 	void (*on_tick)(void *context);
+	bool is_live;	       /* its format draws on the terminal, and needs the totals at once */
 	bool streams;	       /* the programs call stackd_emit() */
 	uint32_t max_delay_ns; /* of the brake: see brake.h */
 	totals_convert *convert;

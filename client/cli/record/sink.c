@@ -14,7 +14,7 @@ void sink_keep_error(struct sink *sink, int error)
 void sink_flush(struct sink *sink)
 {
 	EACH_OUTPUT(output, sink)
-	output_flush(output);
+		output_flush(output);
 	brake_renew(&sink->brake, &sink->held, sink->events);
 }
 
@@ -35,8 +35,7 @@ static void write_everywhere(struct sink *sink, const struct sample *sample)
 
 	plain.memos = NULL;
 	without_memos.stack = sample->stack ? &plain : NULL;
-	EACH_OUTPUT(output, sink)
-	{
+	EACH_OUTPUT(output, sink) {
 		bool takes = !has_given && output->format->finish &&
 			     output->format->keeps_time == sink->options->keeps_time;
 
@@ -107,8 +106,11 @@ static size_t count_tracing_frames(const struct stack *stack)
 static uint64_t *find_stack(struct sink *sink, uint64_t serial, const struct stack **stack)
 {
 	const struct held_id *id = held_stacks_find(&sink->held, serial);
+	static const struct stack no_frames = {.end = STACKD_END_COMPLETE};
 
-	*stack = NULL;
+	*stack = serial == SERIAL_NO_FRAMES ? &no_frames : NULL;
+	if (*stack)
+		return &sink->summary.samples;
 	if (!id)
 		return serial ? &sink->summary.unresolved : &sink->summary.failed;
 	if (id->stack != STACK_LOST)
@@ -173,6 +175,7 @@ static void on_stack(void *context, const struct stackd_stack *stack)
 
 	sink_keep_error(sink, held_stacks_add(&sink->held, stack->id, stack, &identity)
 				      ?: summary_add_stack(&sink->summary, stack, identity));
+	unnamed_add(&sink->unnamed, stack);
 	refusals_add(&sink->refusals, stack);
 	brake_note_depth(&sink->brake, stack->frame_count);
 	brake_renew(&sink->brake, &sink->held, sink->events);
@@ -234,18 +237,26 @@ int sink_open(struct sink *sink, struct stackd *session, struct main_program pro
 				.by_line = options->lines,
 				.by_thread = options->threads,
 				.program = program};
-	struct timespec now;
 	int r = 0;
 
 	sink->held.session = session;
 	sink->held.max_stacks = options->max_stacks;
-	clock_gettime(CLOCK_REALTIME, &now);
-	writer.start_ns = (uint64_t)now.tv_sec * NS_PER_SEC + (uint64_t)now.tv_nsec;
-	writer.started_ns = sink->started_ns = now_ns();
 	EACH_OUTPUT(output, sink)
-	r = r ?: output_begin(output, &writer);
+		r = r ?: output_begin(output, &writer);
 	brake_renew(&sink->brake, &sink->held, 0);
 	return r;
+}
+
+void sink_start_clock(struct sink *sink)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	sink->started_ns = now_ns();
+	EACH_OUTPUT(output, sink) {
+		output->writer.start_ns = (uint64_t)now.tv_sec * NS_PER_SEC + (uint64_t)now.tv_nsec;
+		output->writer.started_ns = sink->started_ns;
+	}
 }
 
 /* A sample counts as not written if any output lacks it. */
@@ -255,8 +266,7 @@ int sink_close(struct sink *sink)
 	int r = 0;
 
 	held_stacks_free(&sink->held);
-	EACH_OUTPUT(output, sink)
-	{
+	EACH_OUTPUT(output, sink) {
 		r = output_finish(output, sink->duration_ns, sink->error) ?: r;
 		unwritten =
 			MAX(unwritten, output->error && !output->file.streams ? UINT64_MAX
@@ -271,7 +281,7 @@ int sink_close(struct sink *sink)
 void sink_free(struct sink *sink)
 {
 	EACH_OUTPUT(output, sink)
-	output_close(output);
+		output_close(output);
 	distinct_free(&sink->summary.identities);
 	held_stacks_free(&sink->held);
 }

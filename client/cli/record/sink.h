@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/cli/base/refusals.h"
+#include "client/cli/base/unnamed.h"
 #include "client/cli/record/brake.h"
 #include "client/cli/record/options.h"
 #include "client/cli/record/output.h"
@@ -21,6 +22,7 @@ struct sink {
 	struct brake brake;
 	struct summary summary;
 	struct refusals refusals;
+	struct unnamed unnamed;
 	uint64_t events; /* that were passed on, or counted as lost */
 	uint64_t last_event_ns;
 	uint64_t started_ns, duration_ns;
@@ -37,8 +39,9 @@ void sink_subscribe(struct sink *sink, struct stackd_opts *opts);
 /* Checks that the output can be written. */
 int sink_prepare(struct sink *sink);
 
-/* Begins the output and starts the clock. */
+/* Begins the output. */
 int sink_open(struct sink *sink, struct stackd *session, struct main_program program);
+void sink_start_clock(struct sink *sink);
 
 /* Whether nothing more can be written anywhere. */
 bool sink_has_failed(const struct sink *sink);

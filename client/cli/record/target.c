@@ -144,6 +144,41 @@ int target_list_processes(const struct target *target, struct pid_list *out)
 	return r < 0 ? fail(r, "can't list the processes: %s", strerror(-r)) : 0;
 }
 
+struct thread_visitor {
+	stackd_thread_fn *visit;
+	void *context;
+	int result;
+};
+
+static int visit_others(void *context, const struct stackd_thread *thread)
+{
+	struct thread_visitor *visitor = context;
+
+	if (thread->event.pid != (uint32_t)getpid())
+		visitor->result = visitor->visit(visitor->context, thread);
+	return visitor->result;
+}
+
+int target_visit_threads(const struct target *target, struct stackd *session,
+			 struct stackd_threads_opts opts, stackd_thread_fn *visit, void *context)
+{
+	const struct pid_list *named = &target->options->pids;
+	struct thread_visitor visitor = {visit, context, 0};
+	int r = 0;
+
+	opts.sz = sizeof(opts);
+	opts.all = target->mode == SELECT_ALL;
+	opts.descendants = !target_is_closed(target);
+	for (size_t i = 0; r == 0 && i < opts.all + named->count + target->cgroup_count; i++) {
+		opts.pid = named->count ? named->pids[i] : 0;
+		opts.cgroup = target->cgroup_count ? target->cgroups[i].path : NULL;
+		r = stackd_threads(session, &opts, visit_others, &visitor);
+		/* One that has ended has no threads, and the others are still wanted. */
+		r = r == -ESRCH ? 0 : r;
+	}
+	return r == 0 || visitor.result ? r : fail(r, "%s", stackd_last_error());
+}
+
 int target_next_pidfd(const struct target *target)
 {
 	for (size_t i = 0; i < target->pidfd_count; i++)

@@ -46,6 +46,13 @@ static inline bool target_is_closed(const struct target *target)
  */
 int target_list_processes(const struct target *target, struct pid_list *out);
 
+/*
+ * Calls stackd_threads() for each part of the target, and leaves out stackctl. Where one part lies
+ * within another, its threads come twice. Reports a failure, unless that is of `visit`.
+ */
+int target_visit_threads(const struct target *target, struct stackd *session,
+			 struct stackd_threads_opts opts, stackd_thread_fn *visit, void *context);
+
 /* A descriptor that is readable once one more of `pidfds` has ended. -1 if none is left. */
 int target_next_pidfd(const struct target *target);
 

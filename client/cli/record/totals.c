@@ -12,8 +12,8 @@
 #include "client/cli/record/map_reader.h"
 
 #define KEYS_TO_DRAIN (MAX_TOTALS / 4)
-#define WAITING_TOTALS 32768	   /* beyond those whose stacks are pending */
-#define STREAM_DRAIN_NS NS_PER_SEC /* a stream has totals only for calls that failed */
+#define WAITING_TOTALS 32768 /* beyond those whose stacks are pending */
+#define PROMPT_DRAIN_NS NS_PER_SEC
 
 /* A search waits for this many ids, and for enough to pay for what it has to read. */
 #define IDS_TO_SEARCH 32768
@@ -79,7 +79,7 @@ static void pass_waiting(struct totals *totals)
 	for (size_t i = 0; i < totals->waiting_count; i++) {
 		const struct waiting_total *next = &totals->waiting[i];
 
-		if (totals->has_ended || !next->key.serial ||
+		if (totals->has_ended || !next->key.serial || next->key.serial == SERIAL_NO_FRAMES ||
 		    held_stacks_find(&totals->sink->held, next->key.serial))
 			sink_add_total(totals->sink, &next->key, &next->total);
 		else
@@ -213,9 +213,10 @@ static bool search_is_due(const struct totals *totals)
 static bool drain_is_due(const struct totals *totals)
 {
 	uint64_t keys = totals->state->keys[totals->state->side];
+	bool may_have_any = keys || totals->hooks->drain || totals->waiting_count;
 
-	return keys >= KEYS_TO_DRAIN ||
-	       (keys && totals->sink->streams && now_ns() >= totals->drained_ns + STREAM_DRAIN_NS);
+	return keys >= KEYS_TO_DRAIN || (may_have_any && totals->is_prompt &&
+					 now_ns() >= totals->drained_ns + PROMPT_DRAIN_NS);
 }
 
 bool totals_are_filling(const struct totals *totals)

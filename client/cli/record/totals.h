@@ -26,6 +26,7 @@ struct totals_hooks {
 struct totals {
 	struct sink *sink;
 	const struct totals_hooks *hooks;
+	bool is_prompt;			     /* totals are passed on every second */
 	volatile struct totals_state *state; /* the map's value, mapped */
 	int sides[2];
 	int state_map, barrier;

@@ -70,7 +70,7 @@ int session_open(struct session *session, const struct run_options *options)
 		.stacks = {.stubs = &session->stubs, .limit = options->max_stacks},
 		.names.stacks = &session->stacks,
 	};
-	r = connection_start_daemon(&session->connection, options->common.socket);
+	r = connection_start_daemon(&session->connection, &options->common);
 	if (r < 0 || !session->connection.private_daemon.keeper)
 		return r ?: session_connect(session);
 	connection_mention_private_daemon();
