@@ -6,8 +6,8 @@
 /* No function that is looked into is longer. */
 #define GO_ARCH_MAX_CODE 1024
 
-/* The types of relocation that add the bias, and a symbol's address. */
-extern const uint32_t go_arch_relative, go_arch_absolute;
+/* The type of relocation that adds a symbol's address. */
+extern const uint32_t go_arch_absolute;
 
 /* From the assembly function of this name, which is at `address`: where g is in TLS. */
 extern const char go_arch_tls_function[];

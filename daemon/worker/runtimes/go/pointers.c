@@ -9,9 +9,7 @@
 
 struct go_pointers go_pointers_of(const struct elf_file *file)
 {
-	uint64_t size = elf_file_dynamic_value(file, DT_RELASZ);
-
-	return (struct go_pointers){file, elf_file_dynamic_extent(file, DT_RELA, size), {0}};
+	return (struct go_pointers){file, elf_file_relocations(file), {0}};
 }
 
 static int keep_symbolic(void *symbolic, const void *entry, uint64_t index UNUSED)
@@ -50,31 +48,6 @@ void go_pointers_close(struct go_pointers *pointers)
 	buffer_release(&pointers->symbolic);
 }
 
-/*
- * lld leaves a relocated word as 0, and GNU ld for arm64 leaves out its addend. Both list the
- * relative relocations first, by address.
- */
-static uint64_t find_relative(const struct go_pointers *pointers, uint64_t address)
-{
-	uint64_t low = 0, high = pointers->relocations.size / sizeof(Elf64_Rela);
-
-	while (low < high) {
-		uint64_t middle = low + (high - low) / 2;
-		Elf64_Rela entry;
-
-		if (!elf_file_read_entry(pointers->file, pointers->relocations, middle, &entry,
-					 sizeof(entry)))
-			break;
-		if (ELF64_R_TYPE(entry.r_info) != go_arch_relative || entry.r_offset > address)
-			high = middle;
-		else if (entry.r_offset < address)
-			low = middle + 1;
-		else
-			return entry.r_addend;
-	}
-	return 0;
-}
-
 static uint64_t find_symbolic(const struct go_pointers *pointers, uint64_t address)
 {
 	const struct elf_file *file = pointers->file;
@@ -94,9 +67,6 @@ static uint64_t find_symbolic(const struct go_pointers *pointers, uint64_t addre
 
 uint64_t go_pointer_at(const struct go_pointers *pointers, uint64_t address)
 {
-	uint64_t word = find_symbolic(pointers, address) ?: find_relative(pointers, address);
-
-	if (!word)
-		elf_file_read_at(pointers->file, address, &word, sizeof(word));
-	return word;
+	return find_symbolic(pointers, address)
+		       ?: elf_file_relocated_word(pointers->file, pointers->relocations, address);
 }

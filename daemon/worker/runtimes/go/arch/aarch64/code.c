@@ -5,7 +5,7 @@
 #define READ_THREAD_POINTER 0xd53bd040 /* mrs x0, tpidr_el0 */
 #define STORE_G 0xf83b681c	       /* str x28, [x0, x27] */
 
-const uint32_t go_arch_relative = R_AARCH64_RELATIVE, go_arch_absolute = R_AARCH64_ABS64;
+const uint32_t go_arch_absolute = R_AARCH64_ABS64;
 const char go_arch_tls_function[] = "runtime.save_g";
 
 /* The index of the first instruction from `index` on that is `word` within `mask`, or the count. */

@@ -19,7 +19,7 @@
 /* The length of both instructions that load the offset of g into a register. */
 #define OFFSET_LOAD_SIZE 7
 
-const uint32_t go_arch_relative = R_X86_64_RELATIVE, go_arch_absolute = R_X86_64_64;
+const uint32_t go_arch_absolute = R_X86_64_64;
 const char go_arch_tls_function[] = "runtime.systemstack";
 
 /* The offset after the first `pattern`, or 0. */
