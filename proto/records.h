@@ -96,7 +96,13 @@ struct record_thread {
 	__u64 cgroup_id;
 	char comm[16];
 	char state;
-	__u8 reserved[7];
+	__u8 reserved[3];
+	/* Strings, as in a struct record_stack. Only a runtime's task has a `kind`, and a `tid` of
+	 * 0. */
+	__u32 name;
+	__u32 kind;
+	__u32 waiting;
+	__u64 task_id;
 };
 
 struct record_loss {

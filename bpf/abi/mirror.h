@@ -51,6 +51,7 @@ struct mirror_state {
 	__u64 range_count, page_count;
 	__u64 indexed; /* ranges, under the present salt */
 	__u64 is_held;
+	__u64 fence; /* stays 0 */
 
 	/* What the helpers would give if the task were the current one. */
 	__u64 task, pid_tgid, uid_gid;
@@ -71,12 +72,18 @@ enum own_sample {
 	SAMPLE_TAKEN,
 };
 
+struct taken_thread {
+	struct record_thread record;
+	__u32 process; /* its pid in the daemon's namespace */
+	__u32 own_tid; /* in its own namespace */
+};
+
 /* A call that the daemon makes in a session's name: see daemon/bpf/task_walker.c. */
 struct own_call {
 	__u64 token, flags;
 	__u32 skips_memory;
 	__u32 sample; /* an enum own_sample */
 	__s32 sample_result;
-	__u32 process; /* the thread's pid in the daemon's namespace */
-	struct record_thread thread;
+	__u32 padding;
+	struct taken_thread thread;
 };

@@ -26,11 +26,12 @@ struct runtime_range {
 };
 
 struct runtime_info {
-	__u32 runtime;	    /* enum runtime_number */
-	__u32 supported;    /* if not, it is refused: nothing is collected */
-	__u32 is_suspected; /* a refused one may not be there at all */
-	char product[20];   /* its name for users; that of its frames' kind if empty */
-	char version[28];   /* empty if unknown */
+	__u32 runtime;	     /* enum runtime_number */
+	__u32 supported;     /* if not, it is refused: nothing is collected */
+	__u16 is_suspected;  /* a refused one may not be there at all */
+	__u16 lists_threads; /* its inspector can, for this file */
+	char product[20];    /* its name for users; that of its frames' kind if empty */
+	char version[28];    /* empty if unknown */
 	__u32 range_count;
 	struct runtime_range ranges[RUNTIME_MAX_RANGES];
 	__u32 default_role; /* of the code in no range; 0 for none */

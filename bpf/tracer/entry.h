@@ -294,9 +294,9 @@ static __always_inline bool set_limits(struct walk_limits *limits, const struct 
 	return !((flags & ~KNOWN_FLAGS) | size % sizeof(__u64) | (size - wants_words) >> 31);
 }
 
-/* `ctx` is NULL where there is no kernel stack to take. `task` is NULL for the current one. */
-static __always_inline long serve_slot(void *ctx, struct task_struct *task,
-				       struct stackd_slot *slot, __u32 index)
+/* `ctx` is NULL where there is no kernel stack to take. Another task has had its own taken. */
+static __always_inline long serve_slot(void *ctx, bool is_other_task, struct stackd_slot *slot,
+				       __u32 index)
 {
 	__u32 session_index = slot->token % MAX_SESSIONS;
 	const struct session_entry *session = array_at(&sessions, session_index);
@@ -316,7 +316,8 @@ static __always_inline long serve_slot(void *ctx, struct task_struct *task,
 	work->header.token = slot->token;
 	work->header.pid = 0;
 	work->header.lane = bpf_get_smp_processor_id() * STACKD_SLOTS_PER_CPU + index;
-	work->walk.start.kernel_count = 0;
+	if (!is_other_task)
+		work->walk.start.kernel_count = 0;
 	work->walk.start.labels_hash = 0;
 	work->collected = false;
 
@@ -326,20 +327,19 @@ static __always_inline long serve_slot(void *ctx, struct task_struct *task,
 
 		if (ctx && (!wants_user || (flags & STACKD_F_MIXED)))
 			read_kernel_stack(ctx, &work->walk.start);
-		if (task && (!wants_user || (flags & STACKD_F_MIXED)))
-			read_task_kernel_stack(task, &work->walk.start);
 		result = identify_stack(work, session,
 					wants_user ? prepare_user_walk(work, daemon, wants_labels)
 						   : NO_USER_STACK,
 					wants_labels);
 	}
-	if (task && (flaw = mirror_judge_pass(task)))
+	flaw = is_other_task ? mirror_judge_pass() : 0;
+	if (flaw)
 		return flaw;
 	if (result > 0)
 		count(work, ids);
 	else
 		count_failure(work, result);
-	if (task)
+	if (is_other_task)
 		return result;
 	if (result > 0 && slot->op == STACKD_OP_EMIT)
 		report_event(work, session, result, slot->value);
@@ -377,7 +377,7 @@ static __always_inline void serve(void *ctx, __u64 owner)
 	struct stackd_slot *slot = slot_of(owner, &index);
 
 	if (slot)
-		slot->result = serve_slot(ctx, NULL, slot, index);
+		slot->result = serve_slot(ctx, false, slot, index);
 }
 
 /* The daemon loads this once for each kind of program, changing its type. */

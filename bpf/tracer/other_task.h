@@ -200,18 +200,10 @@ static __always_inline int mirror_begin_pass(struct task_struct *task)
 	return result;
 }
 
-static __always_inline void read_task_kernel_stack(struct task_struct *task,
-						   struct walk_start *start)
-{
-	long size = bpf_get_task_stack(task, start->kernel, sizeof(start->kernel), 0);
-
-	start->kernel_count = size > 0 ? size / sizeof(__u64) : 0;
-}
-
 /* Returns 0 if the pass has seen the task as it is. */
-static __always_inline int mirror_judge_pass(const struct task_struct *task)
+static __always_inline int mirror_judge_pass(void)
 {
-	if (task_has_run(task, mirror_state.switches))
+	if (task_has_run(bpf_get_current_task_btf(), mirror_state.switches))
 		return -ESTALE;
 	if (pass_is_void())
 		return -EINPROGRESS;

@@ -34,16 +34,25 @@ static __always_inline struct stackd_slot *claim_own_slot(void *ctx)
 	return NULL;
 }
 
+static __always_inline __u32 own_tid(struct task_struct *task)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *upid = pid_at_level(pid, BPF_CORE_READ(pid, level));
+
+	return BPF_CORE_READ(upid, nr);
+}
+
 static __always_inline void describe_thread(struct task_struct *task)
 {
 	const struct session_entry *session = array_at(&sessions, own_call.token % MAX_SESSIONS);
 	const struct task_struct___scheduled *scheduled = (void *)task;
 	const struct control *daemon = array_at(&control, 0);
-	struct record_thread *thread = &own_call.thread;
+	struct record_thread *thread = &own_call.thread.record;
 
 	if (!session || !daemon)
 		return;
-	own_call.process = pid_in_namespace(task, &daemon->pids);
+	own_call.thread.process = pid_in_namespace(task, &daemon->pids);
+	own_call.thread.own_tid = own_tid(task);
 	thread->pid = pid_in_namespace(task, &session->pids);
 	thread->tid = tid_in_namespace(task, &session->pids);
 	thread->cpu = scheduled->thread_info.cpu;
@@ -53,23 +62,51 @@ static __always_inline void describe_thread(struct task_struct *task)
 	bpf_probe_read_kernel_str(thread->comm, sizeof(thread->comm), scheduled->comm);
 }
 
+static __always_inline void read_task_kernel_stack(struct task_struct *task, __u64 flags,
+						   struct walk_start *start)
+{
+	long size = 0;
+
+	if (!(flags & BPF_F_USER_STACK) || (flags & STACKD_F_MIXED))
+		size = bpf_get_task_stack(task, start->kernel, sizeof(start->kernel), 0);
+	start->kernel_count = size > 0 ? size / sizeof(__u64) : 0;
+}
+
+static __always_inline void end_task_call(struct stackd_slot *slot, int result)
+{
+	own_call.thread.record.stack_id = result;
+	if (slot)
+		slot->result = result;
+	if (slot && makes_own_calls)
+		slot->owner = 0;
+}
+
 /*
- * Returns 0 if the pass can begin. This is apart so that the entry's frame is no larger than the
- * others'.
+ * Does all that needs the iterator's pointer to the task, and returns whether the walk can begin.
+ * This is apart so that the entry's frame is no larger than the others'.
  */
 static __noinline int begin_task_call(void *ctx, struct task_struct *task)
 {
 	int result = mirror_begin_pass(task);
+	struct stackd_slot *slot;
+	struct scratch *work;
+	__u64 index;
 
-	if (!makes_own_calls)
-		return result;
 	/* The state is read within the pass, and no slot is held while the copying sleeps. */
-	describe_thread(task);
-	if (!result && !claim_own_slot(ctx)) {
-		mirror_release();
-		return -EBUSY;
+	if (makes_own_calls) {
+		describe_thread(task);
+		claim_own_slot(ctx);
 	}
-	return result;
+	slot = slot_of((__u64)ctx, &index);
+	work = slot && !result ? array_at(&scratch, index) : NULL;
+	if (work && slot->op == STACKD_OP_GET_STACKID) {
+		read_task_kernel_stack(task, slot->flags, &work->walk.start);
+		return true;
+	}
+	if (!result)
+		mirror_release();
+	end_task_call(slot, result ?: work ? -EINVAL : -EBUSY);
+	return false;
 }
 
 /* Makes one pass. The result 1 keeps the daemon's iterator at its task, for the next. */
@@ -79,21 +116,15 @@ int native_task_entry(struct bpf_iter__task *ctx)
 	struct task_struct *task = ctx->task;
 	struct stackd_slot *slot;
 	__u64 index;
-	int result;
 
 	if (!task)
 		return 0;
-	result = begin_task_call(ctx, task);
+	if (!begin_task_call(ctx, task))
+		return makes_own_calls;
 	slot = slot_of((__u64)ctx, &index);
-	if (!result) {
-		result = slot ? serve_slot(NULL, task, slot, index) : -EBUSY;
-		mirror_release();
-	}
-	own_call.thread.stack_id = result;
 	if (slot)
-		slot->result = result;
-	if (slot && makes_own_calls)
-		slot->owner = 0;
+		end_task_call(slot, (int)serve_slot(NULL, true, slot, index));
+	mirror_release();
 	return makes_own_calls;
 }
 

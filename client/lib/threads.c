@@ -42,6 +42,8 @@ static struct request request_for(const struct stackd_threads_opts *opts, int ta
 		json_with(parameters, "descendants", json_object_new_boolean(opts->descendants));
 	parameters =
 		json_with(parameters, "only_waiting", json_object_new_boolean(opts->only_waiting));
+	parameters =
+		json_with(parameters, "ask_runtimes", json_object_new_boolean(opts->ask_runtimes));
 	return (struct request){VARLINK_INTERFACE ".GetThreads", parameters, target};
 }
 
@@ -66,18 +68,31 @@ static int fetch_threads(struct stackd *sd, const struct stackd_threads_opts *op
 	return err < 0 ? fail(-EPROTO, "the daemon's reply has no threads") : err;
 }
 
+static const char *string_at(const struct record_thread *record, uint32_t offset)
+{
+	const char *bytes = (const char *)record;
+	size_t size = record->header.size;
+
+	return offset && offset < size && memchr(bytes + offset, '\0', size - offset)
+		       ? bytes + offset
+		       : NULL;
+}
+
 static int visit_thread(const struct record_thread *record, stackd_thread_fn *visit, void *ctx)
 {
-	char name[sizeof(record->comm) + 1] = "";
+	char comm[sizeof(record->comm) + 1] = "";
 	struct stackd_thread thread = {
 		.event = {record->stack_id, record->pid, record->tid, record->cpu, record->time_ns,
 			  record->cgroup_id},
-		.name = name,
+		.name = string_at(record, record->name) ?: record->tid ? comm : "",
+		.kind = record->tid ? "thread" : string_at(record, record->kind) ?: "task",
+		.waiting = string_at(record, record->waiting),
+		.task_id = record->task_id,
 		.state = record->state,
 	};
 
 	memcpy(thread.event.comm, record->comm, sizeof(record->comm));
-	memcpy(name, record->comm, sizeof(record->comm));
+	memcpy(comm, record->comm, sizeof(record->comm));
 	return visit(ctx, &thread);
 }
 

@@ -33,15 +33,18 @@ static const struct known_kind {
 	{BPF_PROG_TYPE_TRACING, ATTACH_FEXIT_MULTI, "fexit_multi", NULL},
 	{BPF_PROG_TYPE_TRACING, ATTACH_FSESSION_MULTI, "fsession_multi", NULL},
 	{BPF_PROG_TYPE_LSM, BPF_LSM_MAC, "lsm", NULL},
-	{BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER, "iter",
-	 "they run in the thread that reads the iterator, so the stack would be that one's; "
-	 "sample the other threads with a perf_event program"},
+	{BPF_PROG_TYPE_TRACING, BPF_TRACE_ITER, "iter", NULL},
 	{BPF_PROG_TYPE_LSM, BPF_LSM_CGROUP, "lsm_cgroup",
 	 "it has no entry for a cgroup's hooks; use an lsm program, and test the cgroup in it"},
 	{BPF_PROG_TYPE_EXT, 0, "freplace",
 	 "the kernel takes no extension into a program array; call it from the program that "
 	 "is extended"},
 };
+
+bool kind_is_iterator(const struct program_kind *kind)
+{
+	return kind->type == BPF_PROG_TYPE_TRACING && kind->attach_type == BPF_TRACE_ITER;
+}
 
 /* Whether the kernel finds the program's hook in its BTF. */
 static bool attaches_by_btf(const struct program_kind *kind)
@@ -66,9 +69,9 @@ static bool is_program(int fd)
 
 int kind_of_program(struct kernel *kernel, int fd, struct program_kind *out)
 {
-	static const char lsm_prefix[] = "bpf_lsm_";
 	struct inspect_args args = {.fd = fd};
 	char *target = args.kind.target;
+	const char *prefix;
 	int r;
 
 	if (!is_program(fd))
@@ -77,9 +80,10 @@ int kind_of_program(struct kernel *kernel, int fd, struct program_kind *out)
 	if (r)
 		return r < 0 ? r : -EIO;
 	/* libbpf wants the hook's name, and adds the prefix again. */
-	if (args.kind.type == BPF_PROG_TYPE_LSM && starts_with(target, lsm_prefix))
-		memmove(target, target + strlen(lsm_prefix),
-			strlen(target) - strlen(lsm_prefix) + 1);
+	prefix = kind_is_iterator(&args.kind) ? "bpf_iter_" : "bpf_lsm_";
+	if ((args.kind.type == BPF_PROG_TYPE_LSM || kind_is_iterator(&args.kind)) &&
+	    starts_with(target, prefix))
+		memmove(target, target + strlen(prefix), strlen(target) - strlen(prefix) + 1);
 	/*
 	 * The kernel verifies these against a placeholder function, which a loader must not name.
 	 */
@@ -134,6 +138,9 @@ const char *kind_name(const struct program_kind *kind, char name[KIND_NAME_SIZE]
 	(void)snprintf(name, KIND_NAME_SIZE, "%s", known->name);
 	if (known->refusal)
 		return known->refusal;
+	if (kind_is_iterator(kind) && (!kind->sleepable || strcmp(kind->target, "task") != 0))
+		return "they run in the thread that reads the iterator, and only a sleepable task "
+		       "iterator can read another; use iter.s/task, or stackd_threads()";
 	/*
 	 * Newer kernels assume that a tail call reads more of the context than any tracepoint has.
 	 */

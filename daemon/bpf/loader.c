@@ -153,9 +153,10 @@ int loader_open(const struct kernel *kernel, struct tracer_bpf **out)
 	return 0;
 }
 
-static int enable_entry(struct tracer_bpf *object, const struct program_kind *kind)
+static int load_entry(struct tracer_bpf *object, const struct program_kind *kind)
 {
 	struct bpf_program *entry = object->progs.native_tracer_entry;
+	int r;
 
 	bpf_program__set_autoload(entry, true);
 	bpf_program__set_type(entry, kind->type);
@@ -164,20 +165,22 @@ static int enable_entry(struct tracer_bpf *object, const struct program_kind *ki
 	object->rodata->stack_starts_in_program = kind_starts_stack(kind);
 	object->rodata->takes_samples = kind->type == BPF_PROG_TYPE_PERF_EVENT;
 	object->rodata->interrupts_uprobes = kind->type != BPF_PROG_TYPE_KPROBE;
-	return *kind->target ? bpf_program__set_attach_target(entry, 0, kind->target) : 0;
+	r = *kind->target ? bpf_program__set_attach_target(entry, 0, kind->target) : 0;
+	return r ?: tracer_bpf__load(object);
 }
 
 int entry_load(const struct kernel *kernel, const struct program_kind *kind)
 {
 	CLEANUP(tracer_bpf__destroyp) struct tracer_bpf *object = NULL;
+	const struct bpf_program *entry;
 	int r = loader_open(kernel, &object);
 
 	if (r == 0)
-		r = enable_entry(object, kind);
-	if (r == 0)
-		r = tracer_bpf__load(object);
+		r = kind_is_iterator(kind) ? redirect_load(object) : load_entry(object, kind);
 	if (r < 0)
 		return r;
-	r = fcntl(bpf_program__fd(object->progs.native_tracer_entry), F_DUPFD_CLOEXEC, 0);
+	entry = kind_is_iterator(kind) ? object->progs.native_task_entry
+				       : object->progs.native_tracer_entry;
+	r = fcntl(bpf_program__fd(entry), F_DUPFD_CLOEXEC, 0);
 	return r < 0 ? -errno : r;
 }

@@ -243,3 +243,24 @@ void session_maps_release_id(struct session_maps *maps)
 {
 	__atomic_fetch_sub(&id_counter(maps)->held, 1, __ATOMIC_RELAXED);
 }
+
+int session_maps_take_id(struct session_maps *maps)
+{
+	const struct record_shared *shared =
+		(const void *)((const char *)maps->ids.data + session_maps_shared_offset(maps));
+	struct record_ids *ids = id_counter(maps);
+	uint64_t turn = 0;
+
+	if (__atomic_fetch_add(&ids->held, 1, __ATOMIC_RELAXED) < maps->entry.max_stacks)
+		turn = __atomic_fetch_add(&ids->next_id, 1, __ATOMIC_RELAXED);
+	if (turn > RECORD_MAX_ID)
+		turn = shared->spare_ids[turn % session_maps_spare_count(maps)] & RECORD_MAX_ID;
+	if (!turn) {
+		session_maps_release_id(maps);
+		return -ENOSPC;
+	}
+	__atomic_fetch_add(
+		&maps->kernel->call_counters[call_counters_index(0, maps->index)].new_stacks, 1,
+		__ATOMIC_RELAXED);
+	return (int)turn;
+}

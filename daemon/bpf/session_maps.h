@@ -61,3 +61,6 @@ void session_maps_forget_id(struct session_maps *maps, const __u64 hash[2], uint
 /* The number of ids that count against max_stacks. Releasing one lowers it. */
 uint64_t session_maps_held(const struct session_maps *maps);
 void session_maps_release_id(struct session_maps *maps);
+
+/* As take_id() in bpf/tracer/report.h, for a stack that no BPF program has seen. */
+int session_maps_take_id(struct session_maps *maps);

@@ -120,7 +120,7 @@ static int try_sample(struct task_walker *walker, struct attempt *attempt)
 	if (__atomic_load_n(&walker->call->sample, __ATOMIC_ACQUIRE) != SAMPLE_TAKEN)
 		return -ESTALE;
 	result = walker->call->sample_result;
-	walker->call->thread.state = 'R';
+	walker->call->thread.record.state = 'R';
 	if (is_congestion(result))
 		walker->call->sample = SAMPLE_WANTED;
 	return result;
@@ -151,7 +151,7 @@ static bool needs_another_pass(struct task_walker *walker, struct attempt *attem
 }
 
 int task_walker_take(struct task_walker *walker, uint32_t pid, uint32_t tid,
-		     struct record_thread *out)
+		     struct taken_thread *out)
 {
 	struct attempt attempt = {pid, tid, .sampler = -1, .started_ns = now_ns()};
 	CLEANUP(closep) int iterator = open_iterator(walker, tid);
@@ -164,8 +164,8 @@ int task_walker_take(struct task_walker *walker, uint32_t pid, uint32_t tid,
 		r = read(iterator, &byte, sizeof(byte)) < 0 ? -errno : -ESRCH;
 		if (r != -EAGAIN)
 			break;
-		r = walker->call->process == pid ? 0 : -ESRCH;
-		result = walker->call->thread.stack_id;
+		r = walker->call->thread.process == pid ? 0 : -ESRCH;
+		result = walker->call->thread.record.stack_id;
 		if (r == 0 && !needs_another_pass(walker, &attempt, &result))
 			break;
 	}
@@ -173,6 +173,6 @@ int task_walker_take(struct task_walker *walker, uint32_t pid, uint32_t tid,
 	if (r < 0)
 		return r;
 	*out = walker->object->bss->own_call.thread;
-	out->stack_id = result;
+	out->record.stack_id = result;
 	return 0;
 }

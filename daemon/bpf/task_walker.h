@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "bpf/abi/mirror.h"
 #include "daemon/bpf/kernel.h"
-#include "proto/records.h"
 
 struct task_walker;
 
@@ -21,4 +21,4 @@ int task_walker_begin(struct task_walker *walker, const struct task_query *query
 
 /* Ids are those of the daemon's namespace. Returns -ESRCH if the process has no such thread. */
 int task_walker_take(struct task_walker *walker, uint32_t pid, uint32_t tid,
-		     struct record_thread *out);
+		     struct taken_thread *out);

@@ -170,6 +170,17 @@ int reply_take_names(struct bytes *payload, const struct object_names **out)
 	return *out ? 0 : -ENOMEM;
 }
 
+int reply_take_roster_item(struct bytes *payload, struct roster_item *out,
+			   const struct object_names **names)
+{
+#define IS_END(name, number, ...) || out->end == (number)
+	*names = NULL;
+	if (!reply_take(payload, out, sizeof(*out)) || out->type >= ROSTER_TYPES ||
+	    !(false STACKD_ENDS(IS_END)))
+		return -EBADMSG;
+	return out->type == ROSTER_FRAME ? 0 : reply_take_names(payload, names);
+}
+
 int reply_take_call(struct bytes *payload, struct call_answer *out)
 {
 	return reply_take(payload, out, sizeof(*out)) && out->verdict < CALL_VERDICTS ? 0

@@ -6,6 +6,7 @@
 #include "daemon/worker/protocol/jit.h"
 #include "daemon/worker/protocol/jit_code.h"
 #include "daemon/worker/protocol/messages.h"
+#include "daemon/worker/protocol/roster.h"
 
 /* A reply's error as one of a few that callers expect, or 0. */
 int reply_error(int64_t error);
@@ -29,3 +30,7 @@ int reply_jit_rule(struct bytes payload, bool is_interrupted, struct jit_code_re
 
 /* Takes the answer to one question. */
 int reply_take_call(struct bytes *payload, struct call_answer *out);
+
+/* `names` gets a reference, or NULL for an item that has none. */
+int reply_take_roster_item(struct bytes *payload, struct roster_item *out,
+			   const struct object_names **names);

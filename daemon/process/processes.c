@@ -167,6 +167,25 @@ struct module *processes_module(const struct processes *processes, uint32_t numb
 	return modules_find(&processes->modules, number);
 }
 
+const struct module *processes_runtime(const struct processes *processes, uint32_t pid,
+				       size_t index, struct runtime_process *process)
+{
+	const struct image *image = images_find(processes, pid);
+	const struct module *module =
+		image && image->bpf.published && !(image->bpf.entry.flags & PROCESS_EXCLUDED)
+			? processes_module(processes, image->bpf.entry.runtimes[index])
+			: NULL;
+
+	if (!module || !module->info || module_is_refused(module))
+		return NULL;
+	module = module_owner(module);
+	*process = (struct runtime_process){.pid = pid,
+					    .started_ns = image->life.started_ns,
+					    .view = image->view,
+					    .runtime_path = module->path};
+	return module;
+}
+
 struct image *image_at(struct image *image, uint64_t time_ns)
 {
 	while (image && image->life.born_ns > time_ns)

@@ -60,6 +60,13 @@ void processes_evicting(struct processes *processes, const struct object *object
 struct module *processes_module(const struct processes *processes, uint32_t number);
 
 /*
+ * The file of one of the RUNTIMES_PER_PROCESS runtimes of an indexed process, unless there is none
+ * or it is refused. `process` lasts until the event loop's next turn.
+ */
+const struct module *processes_runtime(const struct processes *processes, uint32_t pid,
+				       size_t index, struct runtime_process *process);
+
+/*
  * For a stack that BPF could not walk: indexes the process, and returns the image that it ran at
  * the time, to be given back with image_end_walk(). Returns NULL if that is unknown.
  */

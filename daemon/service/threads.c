@@ -1,12 +1,11 @@
-/* GetThreads: once the processes are indexed, a job thread writes their threads to a file. */
+/* GetThreads: once the processes are indexed, a job thread takes their threads' stacks. */
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/mman.h>
 
 #include "daemon/base/log.h"
-#include "daemon/base/proc_file.h"
-#include "daemon/bpf/task_walker.h"
 #include "daemon/service/methods.h"
+#include "daemon/service/thread_file.h"
 #include "diagnosis/load_failure.h"
 
 struct thread_listing {
@@ -16,7 +15,8 @@ struct thread_listing {
 	bool only_waiting;
 	struct pid_list processes;
 	struct task_walker *walker;
-	int file;
+	struct thread_file file;
+	size_t capacity; /* of its threads */
 	int error;
 	char problem[LOAD_FAILURE_SIZE]; /* if the walker could not be loaded */
 };
@@ -29,51 +29,31 @@ void session_release_threads(struct session *session)
 		return;
 	task_walker_free(listing->walker);
 	closep(&listing->query.sample_entry);
-	closep(&listing->file);
+	thread_file_release(&listing->file);
 	free(listing->processes.pids);
 	free(listing);
 }
 
-static int write_process(struct thread_listing *listing, uint32_t pid, FILE *out)
+static int take_process(struct thread_listing *listing, uint32_t pid)
 {
+	struct thread_file *file = &listing->file;
 	struct pid_list threads = {0};
-	int r = procfs_list_threads(pid, &threads);
+	int r = procfs_list_threads(pid, &threads)
+			?: array_reserve(&file->threads, &listing->capacity,
+					 file->count + threads.count, sizeof(*file->threads));
 
 	for (size_t i = 0; r == 0 && i < threads.count; i++) {
-		struct record_thread thread;
+		struct taken_thread *thread = &file->threads[file->count];
 
 		if (threads.pids[i] == (uint32_t)gettid())
 			continue;
-		r = task_walker_take(listing->walker, pid, threads.pids[i], &thread);
-		if (r == -ESRCH)
-			r = 0;
-		else if (r == 0 && thread.tid) {
-			thread.header = (struct record_header){sizeof(thread), RECORD_THREAD,
-							       RECORD_VERSION};
-			r = fwrite(&thread, sizeof(thread), 1, out) == 1 ? 0 : -errno;
-		}
+		r = task_walker_take(listing->walker, pid, threads.pids[i], thread);
+		/* The client's namespace may not have it. */
+		file->count += r == 0 && thread->record.tid;
+		r = r == -ESRCH ? 0 : r;
 	}
 	free(threads.pids);
 	return r;
-}
-
-static int write_threads(struct thread_listing *listing)
-{
-	CLEANUP(fclosep) FILE *out = NULL;
-	CLEANUP(closep) int copy = -1;
-	int r = task_walker_begin(listing->walker, &listing->query);
-
-	if (r < 0)
-		return r;
-	listing->file = memfd_create("stackd-threads", MFD_CLOEXEC);
-	copy = listing->file < 0 ? -1 : fcntl(listing->file, F_DUPFD_CLOEXEC, 0);
-	out = copy < 0 ? NULL : fdopen(copy, "w");
-	if (!out)
-		return -errno;
-	copy = -1;
-	for (size_t i = 0; r == 0 && i < listing->processes.count; i++)
-		r = write_process(listing, listing->processes.pids[i], out);
-	return r == 0 && fflush(out) ? -errno : r;
 }
 
 static void take_threads(struct job *job)
@@ -88,35 +68,58 @@ static void take_threads(struct job *job)
 				       load_failure_text(listing->error));
 		malloc_trim(0); /* libbpf has had the kernel's whole BTF in memory */
 	}
-	if (!listing->error)
-		listing->error = write_threads(listing);
+	listing->error = listing->error ?: task_walker_begin(listing->walker, &listing->query);
+	for (size_t i = 0; !listing->error && i < listing->processes.count; i++)
+		listing->error = take_process(listing, listing->processes.pids[i]);
+}
+
+static int reply_with(struct connection *connection, const struct buffer *records)
+{
+	CLEANUP(closep) int fd = memfd_create("stackd-threads", MFD_CLOEXEC);
+	json_object *reply;
+
+	if (fd < 0)
+		return -errno;
+	if (write(fd, records->data, records->size) != (ssize_t)records->size)
+		return -ENOMEM;
+	reply = json_object_new_object();
+	json_add_number(reply, "threads", 0);
+	connection_reply(connection, reply, &fd, 1);
+	return 0;
+}
+
+static void answer(struct thread_file *file, int error)
+{
+	struct thread_listing *listing = CONTAINER_OF(file, struct thread_listing, file);
+	struct session *session = listing->session;
+	int r = error ?: reply_with(session->connection, &file->records);
+
+	if (*listing->problem) {
+		log_warning(0, "cannot load the entry for task iterators: %s", listing->problem);
+		connection_fail(session->connection, "Failed", r,
+				"the daemon cannot load its entry for task iterators: %s",
+				listing->problem);
+	} else if (r < 0) {
+		connection_fail(session->connection, "Failed", r, "cannot read the threads: %s",
+				strerror(-r));
+	}
+	session_release_threads(session);
 }
 
 static void threads_taken(struct job *job)
 {
 	struct thread_listing *listing = CONTAINER_OF(job, struct thread_listing, job);
 	struct session *session = listing->session;
-	json_object *reply;
 
 	/* One is kept. A call that comes while that is in use loads another. */
 	if (!session->service->idle_walker)
 		session->service->idle_walker = TAKE_PTR(listing->walker);
 	if (!session_resume(session))
 		return;
-	if (*listing->problem) {
-		log_warning(0, "cannot load the entry for task iterators: %s", listing->problem);
-		connection_fail(session->connection, "Failed", listing->error,
-				"the daemon cannot load its entry for task iterators: %s",
-				listing->problem);
-	} else if (listing->error) {
-		connection_fail(session->connection, "Failed", listing->error,
-				"cannot read the threads: %s", strerror(-listing->error));
-	} else {
-		reply = json_object_new_object();
-		json_add_number(reply, "threads", 0);
-		connection_reply(session->connection, reply, &listing->file, 1);
-	}
-	session_release_threads(session);
+	if (listing->error)
+		answer(&listing->file, listing->error);
+	else
+		thread_file_write(&listing->file);
 }
 
 static void indexed(struct session *session, struct pid_list *processes)
@@ -131,11 +134,12 @@ static void indexed(struct session *session, struct pid_list *processes)
 	session_submit(session, &listing->job);
 }
 
-void method_get_threads(void *ctx UNUSED, struct connection *connection, json_object *parameters)
+void method_get_threads(void *ctx, struct connection *connection, json_object *parameters)
 {
+	const struct service *service = ctx;
 	struct session *session = session_of(connection);
 	struct process_scope scope = {.pidfd = -1, .cgroup = -1, .file = -1, .then = indexed};
-	bool descendants = false, all = false, only_waiting = false;
+	bool descendants = false, all = false, only_waiting = false, runtimes = false;
 	int64_t flags = 0;
 
 	if (!session || connection_get_fd(connection, parameters, "pidfd", &scope.pidfd) < 0 ||
@@ -143,6 +147,7 @@ void method_get_threads(void *ctx UNUSED, struct connection *connection, json_ob
 	    connection_get_bool(connection, parameters, "all", &all) < 0 ||
 	    connection_get_bool(connection, parameters, "descendants", &descendants) < 0 ||
 	    connection_get_bool(connection, parameters, "only_waiting", &only_waiting) < 0 ||
+	    connection_get_bool(connection, parameters, "ask_runtimes", &runtimes) < 0 ||
 	    connection_get_int(connection, parameters, "flags", 0, INT64_MAX, &flags) < 0)
 		return;
 	if ((scope.pidfd >= 0) + (scope.cgroup >= 0) + all != 1) {
@@ -168,7 +173,11 @@ void method_get_threads(void *ctx UNUSED, struct connection *connection, json_ob
 		.session = session,
 		.query = {session->maps.entry.token, flags, .sample_entry = -1},
 		.only_waiting = only_waiting,
-		.file = -1,
+		.file = {.processes = service->processes,
+			 .resolver = service->resolver,
+			 .tracker = &session->tracker,
+			 .asks_runtimes = runtimes,
+			 .done = answer},
 	};
 	scope.is_alone = !descendants;
 	session_index_processes(session, &scope);

@@ -355,6 +355,10 @@ static void take_frames(struct processes *processes, struct unnamed_stack *stack
 		frame->module = module_ref(last && frames[i].module == frames[last->word].module
 						   ? last->module
 						   : processes_module(processes, frames[i].module));
+		if (walked->names && walked->names[i]) {
+			frame->names = object_names_ref(walked->names[i]);
+			frame->is_done = true;
+		}
 		if (walked->mode & WALK_NATIVE)
 			unmark_machine_frame(frame);
 		last = frame++;

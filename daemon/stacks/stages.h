@@ -70,6 +70,7 @@ struct walked_stack {
 	uint64_t time_ns;
 	struct bytes labels; /* as in struct capture */
 	bool labels_cut;
+	const struct object_names *const *names; /* NULL, or those that each frame has already */
 };
 
 /* In batching.c. Schedules a read of the ring, and chooses how long stacks wait from now on. */

@@ -7,11 +7,14 @@
 
 /* After this time a request gets no further answers, and its records no further reads. */
 #define REQUEST_NS (200 * NS_PER_MS)
+/* It ends before the daemon takes the worker for stalled. */
+#define ROSTER_NS (4 * NS_PER_SEC)
 
 struct inspected {
 	struct tagged key;
 	const struct inspector *inspector;
 	struct runtime_info info;
+	struct inspected_process process;
 	void *state;
 	int prepared;
 
@@ -58,8 +61,9 @@ static struct inspected *open_inspected(uint64_t id, const struct inspect_reques
 					.inspector = inspector,
 					.info = request->info,
 					.prepared = inspector->prepare ? -EAGAIN : 0};
-	inspected->state = inspector->open(&(struct inspected_process){
-		reader, &inspected->info, request->bias, find_file, inspected});
+	inspected->process = (struct inspected_process){reader, &inspected->info, request->bias,
+							find_file, inspected};
+	inspected->state = inspector->open(&inspected->process);
 	if (!inspected->state)
 		return NULL;
 	tagged_add(&all_inspected, &inspected->key);
@@ -118,8 +122,27 @@ static int answer_all(struct inspected *inspected, struct bytes questions, uint6
 	return buffer_append(out, inspected->wanted_path.data, inspected->wanted_path.size);
 }
 
+/* The reply's `prepared` gets the hook's error. */
+static int list_threads(struct inspected *inspected, struct inspect_reply *reply,
+			struct buffer *out)
+{
+	struct roster roster = {out, &inspected->memory, now_ns() + ROSTER_NS, 0};
+	size_t start = out->size;
+
+	if (!inspected->inspector->list_threads)
+		return -EOPNOTSUPP;
+	reply->prepared = inspected->inspector->list_threads(
+		inspected->state, process_memory_renew(&inspected->memory), &inspected->process,
+		&roster);
+	if (reply->prepared != -EINPROGRESS)
+		return 0;
+	out->size = start;
+	reply->path_size = inspected->wanted_path.size;
+	return buffer_append(out, inspected->wanted_path.data, inspected->wanted_path.size);
+}
+
 /* `input` follows the request's header. `reply` is filled, and the rest goes to `out`. */
-static int inspect(struct inspected *inspected, const struct inspect_request *request,
+static int inspect(struct inspected *inspected, uint32_t op, const struct inspect_request *request,
 		   struct cursor *input, struct inspect_reply *reply, struct buffer *out)
 {
 	const struct inspector *inspector = inspected->inspector;
@@ -134,7 +157,10 @@ static int inspect(struct inspected *inspected, const struct inspect_request *re
 		inspected->prepared = inspector->prepare(inspected->state,
 							 process_memory_renew(&inspected->memory),
 							 &inspected->info);
-	if (inspected->prepared == 0) {
+	reply->prepared = inspected->prepared;
+	if (inspected->prepared == 0 && op == WORKER_ROSTER) {
+		r = list_threads(inspected, reply, out);
+	} else if (inspected->prepared == 0) {
 		give_records(inspected, input, end_ns);
 		r = answer_all(inspected, questions, end_ns, reply, out);
 	}
@@ -142,7 +168,6 @@ static int inspect(struct inspected *inspected, const struct inspect_request *re
 	if (inspector->has_dropped && inspector->has_dropped(inspected->state))
 		reply->flags |= INSPECT_DROPPED;
 	reply->flags |= inspected->memory.gone ? INSPECT_GONE : 0;
-	reply->prepared = inspected->prepared;
 	reply->kept_bytes = sizeof(*inspected) + inspector->size(inspected->state);
 	memcpy(reply->version, inspected->info.version, sizeof(reply->version));
 	memcpy(reply->data, inspected->info.data, sizeof(reply->data));
@@ -166,7 +191,7 @@ int inspect_answer(const struct worker_request *request, const int fds[WORKER_FI
 	process_memory_init(&inspected->memory, fds[WORKER_FILE_MEMORY]);
 	inspected->given =
 		(struct given_file){fds[WORKER_FILE_WANTED], request->expected.unsettled};
-	r = inspect(inspected, header, &rest, &reply, out);
+	r = inspect(inspected, request->op, header, &rest, &reply, out);
 	memcpy(out->data, &reply, sizeof(reply));
 	return r;
 }

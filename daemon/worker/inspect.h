@@ -1,4 +1,4 @@
-/* Answers WORKER_INSPECT, by the inspector of the runtime. */
+/* Answers WORKER_INSPECT and WORKER_ROSTER, by the inspector of the runtime. */
 #pragma once
 
 #include "daemon/base/bytes.h"

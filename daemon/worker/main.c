@@ -176,6 +176,7 @@ static int answer(struct worker_request *request, const int fds[WORKER_FILE_COUN
 		naming_keep_only(request->keep, ARRAY_SIZE(request->keep));
 		return 0;
 	case WORKER_INSPECT:
+	case WORKER_ROSTER:
 		return inspect_answer(request, fds, input, out);
 	case WORKER_READ_JIT:
 		return read_jit_answer(request, fds, input, out);

@@ -7,14 +7,12 @@
 #include "daemon/base/bytes.h"
 #include "daemon/base/names.h"
 #include "daemon/worker/protocol/messages.h"
+#include "daemon/worker/runtimes/names_reply.h"
 
 void naming_set_limit(uint64_t bytes);
 
 int naming_answer(const struct worker_request *request, const int fds[WORKER_FILE_COUNT],
 		  struct buffer *out, uint64_t *unanswered);
-
-/* Appends a struct worker_names and what follows it. A name that is too long is cut. */
-int naming_append(struct buffer *out, const struct object_names *names);
 
 /* Frees every symbolizer. Returns whether there was one. */
 bool naming_free_memory(void);

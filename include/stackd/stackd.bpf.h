@@ -101,6 +101,22 @@ struct stackd_sleepable_map {
 #define stackd_get_stack_and_id(ctx, map, buf, size, flags, id) \
 	stackd__get_stack(ctx, map, buf, size, flags, id, STACKD__MAY_SLEEP(map))
 
+/*
+ * long stackd_get_task_stackid(void *ctx, void *map, __u64 flags)
+ *
+ * After bpf_get_task_stack(): the stack of the task that a sleepable task iterator ("iter.s/task")
+ * is at. The kernel must let a sleepable program make a tail call, which Linux 6.18 and older
+ * don't; stackd_threads() works there too. Use it once in a run of the program. `flags` and the
+ * errors are as for stackd_get_stackid(), but -EBUSY also means that another iterator is in this
+ * call. No counter has these further ones:
+ *
+ *	-ESTALE		the task is on a CPU, or has run meanwhile
+ *	-EDEADLK	its process is changing its mappings, so reading it could block
+ *	-EINPROGRESS	it has more to read; return 1, and the kernel runs the program for the task
+ *			again, though the iterator's reader may see EAGAIN
+ */
+#define stackd_get_task_stackid(ctx, map, flags) stackd__get_task_stackid(ctx, map, flags)
+
 /* Whether the current task is the daemon or one of its workers. */
 static __always_inline int stackd_current_is_daemon(void);
 
@@ -120,6 +136,7 @@ static __always_inline int stackd_current_is_daemon(void);
 #define STACKD__EBUSY 16
 #define STACKD__EPROTO 71
 #define STACKD__ENOTCONN 107
+#define STACKD__EINPROGRESS 115
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -264,6 +281,19 @@ static __always_inline long stackd__call(void *ctx, void *map, __u64 flags, __u6
 		slot->owner = 0;
 	}
 	return result > 0 ? result : stackd__fail(&zero, result);
+}
+
+/* Each call reads more of the task. The kernel allows one run of a program 33 tail calls. */
+static __noinline __attribute__((unused)) long stackd__get_task_stackid(void *ctx, void *map,
+									__u64 flags)
+{
+	long result = -STACKD__EINPROGRESS;
+	int i;
+
+#pragma clang loop unroll(disable)
+	for (i = 0; i < 32 && result == -STACKD__EINPROGRESS; i++)
+		result = stackd__call(ctx, map, flags, 0, STACKD_OP_GET_STACKID, 0);
+	return result;
 }
 
 /*

@@ -203,6 +203,12 @@ struct stackd_threads_opts {
 	bool all;	    /* every process of the caller's pid namespace */
 	/* Takes no sample of a thread that is on a CPU, which then has the id -ESTALE. */
 	bool only_waiting;
+	/*
+	 * Asks the runtimes that can for their threads' whole names, and for their tasks: whatever
+	 * has a stack but waits on no thread, as a parked goroutine does. `flags` don't apply to
+	 * those.
+	 */
+	bool ask_runtimes;
 };
 
 struct stackd_thread {
@@ -212,7 +218,11 @@ struct stackd_thread {
 	 * state, `cpu` is where it last ran, and `value` is 0.
 	 */
 	struct stackd_event event;
-	const char *name; /* may hold any bytes */
+	const char
+		*name; /* the runtime's, or else the comm; like the next, it may hold any bytes */
+	const char *kind;    /* "thread", or the runtime's word for a task, whose `tid` is 0 */
+	const char *waiting; /* what a task waits for, or NULL */
+	uint64_t task_id;    /* the runtime's number for a task */
 	char state; /* as in /proc/PID/stat: R (also if it waits for a CPU), S, D, T, t, Z, I */
 };
 

@@ -1,15 +1,23 @@
 """Runs `stackctl dump`, for the test_dump*.py files."""
 
+import contextlib
 import subprocess
 from pathlib import Path
 
 import stackctl_support as stackctl
-from harness import machine, workloads
+from harness import cache, machine, workloads
+from hotspot_support import COMMON, debians
+from python_support import wheels
+
+HUNG = workloads.SOURCES / "hung"
+READ = {"x86_64": "0", "aarch64": "63"}[machine.ARCHITECTURE]
 
 
 def dump(daemon, *arguments, **options):
     """The threads, in the shape that harness.gdb compares."""
-    result = stackctl.run("dump", "--socket", daemon.socket, "-f", "json", *arguments, **options)
+    result = stackctl.run(
+        "dump", "--socket", daemon.socket, "-f", "json", *arguments, **options
+    )
     return stackctl.parse(result.stdout)
 
 
@@ -37,3 +45,39 @@ def start_stuck(spawn, *arguments, wrapper=(), **options):
 
 def thread_ids(pid):
     return sorted(int(task.name) for task in Path(f"/proc/{pid}/task").iterdir())
+
+
+def start_hung(spawn, argv):
+    """Gives the process, the thread that waits for its input, and the words that it has printed."""
+    process = spawn(
+        argv, held=False, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+    report = process.stdout.readline().split()
+
+    def reader():
+        for task in Path(f"/proc/{process.pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                number, descriptor, *_ = (task / "syscall").read_text().split() + [
+                    "",
+                    "",
+                ]
+                if number == READ and (task / "fd" / str(int(descriptor, 0))).samefile(
+                    task / "fd/0"
+                ):
+                    return int(task.name)
+
+    machine.wait_until(reader, "a thread to read its input")
+    return process, reader(), report
+
+
+def hung_java(count):
+    command = [debians("javac"), "-J-XX:TieredStopAtLevel=1", HUNG / "Hung.java"]
+    key = [cache.identity(path) for path in (command[0], command[-1])]
+    classes = cache.folder(
+        key, lambda draft: workloads.run_compiler([*command, "-d", draft])
+    )
+    return [debians("java"), *COMMON, "-Xss256k", "-cp", classes, "Hung", count]
+
+
+def py_spy():
+    return wheels("/usr/bin/python3", "py-spy==0.4.1") / "bin" / "py-spy"

@@ -5,10 +5,15 @@
 #include "bpf/tracer/kernel/types.h"
 
 /* Takes a scalar, since the verifier allows no variable offset on a BTF pointer. */
+static __always_inline struct upid *pid_at_level(struct pid *pid, __u64 level)
+{
+	return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
+	       level * bpf_core_type_size(struct upid);
+}
+
 static __always_inline __u32 pid_number(struct pid *pid, const struct pid_space *space)
 {
-	struct upid *upid = (void *)pid + bpf_core_field_offset(struct pid, numbers) +
-			    (__u64)space->level * bpf_core_type_size(struct upid);
+	struct upid *upid = pid_at_level(pid, space->level);
 
 	return BPF_CORE_READ(upid, ns, ns.inum) == space->inode ? BPF_CORE_READ(upid, nr) : 0;
 }

@@ -1,7 +1,7 @@
 /* What the scheduler says of a task that is not the current one. It follows kernel/sched/core.c. */
 #pragma once
 
-#include "bpf/tracer/kernel/types.h"
+#include "bpf/tracer/maps.h"
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -48,6 +48,9 @@ struct bpf_iter__task {
 #define TASK_REPORT 0x7f
 #define TASK_NOLOAD 0x400
 
+/* Only an atomic operation whose result is used keeps arm64 from reordering loads. */
+#define fence() (void)__sync_val_compare_and_swap(&mirror_state.fence, 0, 0)
+
 /* The scheduler counts a switch before it clears `on_cpu`. */
 static __always_inline __u64 task_switches(const struct task_struct *task)
 {
@@ -60,12 +63,12 @@ static __always_inline __u64 task_switches(const struct task_struct *task)
 static __always_inline bool task_has_run(const struct task_struct *task, __u64 switches)
 {
 	const struct task_struct___scheduled *scheduled = (void *)task;
-	__u64 fence = 0;
 
-	/* Only an atomic operation whose result is used keeps arm64 from reordering loads. */
-	if (__sync_val_compare_and_swap(&fence, 0, 1) || BPF_CORE_READ(scheduled, on_cpu))
+	fence();
+	if (BPF_CORE_READ(scheduled, on_cpu))
 		return true;
-	return !__sync_val_compare_and_swap(&fence, 1, 0) || task_switches(task) != switches;
+	fence();
+	return task_switches(task) != switches;
 }
 
 /* The letter in /proc/PID/stat, after __task_state_index(). */

@@ -45,6 +45,7 @@ static int dump(const struct dump_options *options)
 	const struct stackd_threads_opts opts = {
 		.flags = (options->no_kernel ? BPF_F_USER_STACK : STACKD_F_MIXED) |
 			 (options->labels ? STACKD_F_LABELS : 0),
+		.ask_runtimes = true,
 	};
 
 	if (target_open(&target, &options->target) < 0 ||

@@ -58,9 +58,15 @@ static const char *why_no_stack(int id)
 
 static void write_heading(FILE *out, const struct stackd_thread *thread)
 {
-	fprintf(out, "thread %" PRIu32 " \"", thread->event.tid);
-	escape_text(out, thread->name, "\"");
-	fprintf(out, "\" %s\n", state_name(thread->state));
+	escape_text(out, thread->kind, " ");
+	fprintf(out, " %" PRIu64 " ", thread->event.tid ?: thread->task_id);
+	if (*thread->name) {
+		fputc('"', out);
+		escape_text(out, thread->name, "\"");
+		fputs("\" ", out);
+	}
+	escape_text(out, thread->waiting ?: state_name(thread->state), "");
+	fputc('\n', out);
 }
 
 /* Returns how many threads the group has. */
@@ -89,13 +95,16 @@ static size_t write_process(FILE *out, struct thread_list *list, struct listed_t
 			    size_t left)
 {
 	const struct stackd_event *first = &threads->thread.event;
-	size_t count = 1;
+	size_t count = 0, tasks = 0;
 
 	while (count < left && threads[count].thread.event.pid == first->pid)
-		count++;
+		tasks += !threads[count++].thread.event.tid;
 	fprintf(out, "process %" PRIu32 " \"", first->pid);
 	escape_text(out, event_comm(first).text, "\"");
-	fprintf(out, "\", %zu thread%s\n\n", count, plural(count));
+	fprintf(out, "\", %zu thread%s", count - tasks, plural(count - tasks));
+	if (tasks)
+		fprintf(out, " and %zu task%s", tasks, plural(tasks));
+	fputs("\n\n", out);
 	qsort(threads, count, sizeof(*threads), by_group);
 	for (size_t i = 0; i < count;)
 		i += write_group(out, list, &threads[i], count - i);
@@ -118,7 +127,11 @@ void report_thread_lines(FILE *out, struct thread_list *list)
 		write_json_event(out, &thread->event, 0);
 		fputs(",\"name\":", out);
 		escape_json(out, thread->name);
-		fprintf(out, ",\"state\":\"%s\"", state_name(thread->state));
+		fputs(",\"kind\":", out);
+		escape_json(out, thread->kind);
+		fprintf(out, ",\"id\":%" PRIu64 ",\"state\":\"%s\",\"waiting\":",
+			thread->event.tid ?: thread->task_id, state_name(thread->state));
+		escape_json(out, thread->waiting);
 		write_json_stack(out, thread->event.stack_id == -EFAULT ? &none : stack, 0);
 		fputs("}\n", out);
 	}

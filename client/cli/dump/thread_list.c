@@ -8,24 +8,27 @@
 /* From a call of the library, as opposed to a failure that has been reported. */
 #define OUT_OF_MEMORY 1
 
+static bool keep_text(struct thread_list *list, const char **text)
+{
+	int number = *text ? intern_string(&list->store.strings, *text) : 0;
+
+	if (*text && number >= 0)
+		*text = number ? intern_key(&list->store.strings, number) : "";
+	return number >= 0;
+}
+
 static int add_thread(void *context, const struct stackd_thread *thread)
 {
 	struct thread_list *list = context;
-	char *name;
+	struct listed_thread listed = {*thread, .stack = NO_STACK, .order = list->count};
 
 	if (thread->event.pid == (uint32_t)getpid())
 		return 0;
-	if (array_reserve(list->threads, list->capacity, list->count + 1) < 0)
+	if (array_reserve(list->threads, list->capacity, list->count + 1) < 0 ||
+	    !keep_text(list, &listed.thread.name) || !keep_text(list, &listed.thread.kind) ||
+	    !keep_text(list, &listed.thread.waiting))
 		return OUT_OF_MEMORY;
-	name = strdup(thread->name);
-	if (!name)
-		return OUT_OF_MEMORY;
-	list->threads[list->count] = (struct listed_thread){
-		{.event = thread->event, .name = name, .state = thread->state},
-		.stack = NO_STACK,
-		.order = list->count,
-	};
-	list->count++;
+	list->threads[list->count++] = listed;
 	return 0;
 }
 
@@ -79,11 +82,6 @@ static int by_process(const void *first, const void *second)
 	return a->order < b->order ? -1 : 1;
 }
 
-static void thread_release(struct listed_thread *thread)
-{
-	free((char *)thread->thread.name);
-}
-
 /* One part of a target may lie within another. A process's threads come in one run each time. */
 static void drop_repeats(struct thread_list *list)
 {
@@ -97,10 +95,8 @@ static void drop_repeats(struct thread_list *list)
 
 		if (kept && leader->thread.event.pid != thread->thread.event.pid)
 			first = kept;
-		if (first < kept && (thread->order != leader->order + (kept - first) ||
-				     thread->thread.event.tid == leader->thread.event.tid))
-			thread_release(thread);
-		else
+		if (first == kept || (thread->order == leader->order + (kept - first) &&
+				      thread->thread.event.tid != leader->thread.event.tid))
 			list->threads[kept++] = *thread;
 	}
 	list->count = kept;
@@ -146,8 +142,6 @@ const struct stack *thread_list_stack(struct thread_list *list, const struct lis
 
 void thread_list_free(struct thread_list *list)
 {
-	while (list->count)
-		thread_release(&list->threads[--list->count]);
 	free(list->threads);
 	refusals_free(&list->refusals);
 	stack_store_free(&list->store);

@@ -8,7 +8,7 @@
 #define NO_STACK (-1)
 
 struct listed_thread {
-	struct stackd_thread thread; /* owns its strings */
+	struct stackd_thread thread; /* the store has its strings */
 	int stack;		     /* in the store, or NO_STACK */
 	int canonical_id;
 	size_t order; /* in which the threads came */

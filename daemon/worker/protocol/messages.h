@@ -43,6 +43,7 @@ enum worker_op {
 	WORKER_READ_JIT,      /* see jit.h */
 	WORKER_FOLLOW_JIT,    /* see jit_code.h */
 	WORKER_CLOSE_STATE,   /* drops what has been kept for `state` */
+	WORKER_ROSTER,	      /* see roster.h */
 };
 
 enum worker_file {

@@ -13,6 +13,7 @@
 #include "daemon/worker/protocol/inspection.h"
 #include "daemon/worker/runtimes/memory.h"
 #include "daemon/worker/runtimes/reader.h"
+#include "daemon/worker/runtimes/roster.h"
 
 /* It is borrowed, and open until the inspector returns. */
 struct given_file {
@@ -25,8 +26,9 @@ struct inspected_process {
 	const struct runtime_info *info; /* lasts until `close`, and shows what `prepare` wrote */
 	uint64_t bias;			 /* of the runtime's file */
 	/*
-	 * For `name` only: a file as the process would open it. The worker can open nothing, so at
-	 * first this gives -EINPROGRESS, which `name` must return. It is then asked again.
+	 * For `name` and `list_threads`: a file as the process would open it. The worker can open
+	 * nothing, so at first this gives -EINPROGRESS, which they must return. They are then asked
+	 * again.
 	 */
 	int (*find_file)(void *ctx, const char *path, struct given_file *out);
 	void *ctx;
@@ -60,6 +62,16 @@ struct inspector {
 	 */
 	int (*name)(void *state, const struct memory *memory, const struct runtime_frame *frame,
 		    const struct object_names **out);
+
+	/*
+	 * If the recogniser has set `lists_threads`. Gives the roster the whole names of the
+	 * process's threads, and the tasks that are on none of them. The process runs on meanwhile.
+	 * Whatever the runtime's other traits, this has the memory, and a state of its own that has
+	 * been opened and prepared for this one list. An error tells the client that the list is
+	 * not whole.
+	 */
+	int (*list_threads)(void *state, const struct memory *memory,
+			    const struct inspected_process *process, struct roster *roster);
 
 	/* The bytes that the state holds. They count against the daemon's memory budget. */
 	size_t (*size)(const void *state);

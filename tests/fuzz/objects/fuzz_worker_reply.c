@@ -116,6 +116,18 @@ static void try_calls(struct bytes payload)
 			abort();
 }
 
+static void try_roster(struct bytes payload)
+{
+	const struct object_names *names;
+	struct roster_item item;
+
+	while (reply_take_roster_item(&payload, &item, &names) == 0) {
+		if (!names != (item.type == ROSTER_FRAME))
+			abort();
+		object_names_unref(names);
+	}
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct bytes payload = {data, size};
@@ -127,5 +139,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	try_jit_slices(payload);
 	try_jit_rule(payload);
 	try_calls(payload);
+	try_roster(payload);
 	return 0;
 }

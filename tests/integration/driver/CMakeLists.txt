@@ -13,3 +13,7 @@ target_link_libraries(refusing PRIVATE PkgConfig::seccomp)
 stackd_bpf_object(bind_kind bind_kind.bpf.c)
 add_executable(bind_kind bind_kind.c)
 target_link_libraries(bind_kind PRIVATE bind_kind_skel stackd_static)
+
+stackd_bpf_object(task_iterator task_iterator.bpf.c)
+add_executable(task_iterator task_iterator.c)
+target_link_libraries(task_iterator PRIVATE task_iterator_skel stackd_static)
