@@ -255,7 +255,8 @@ static enum stackd_end public_end(const struct unnamed_stack *stack)
 	if (end == STACKD_END_COMPLETE || stack->checking.is_broken)
 		end = stack->checking.end;
 	if (stack->refusal && !(stack->walked.mode & WALK_NATIVE) &&
-	    (end == STACKD_END_COMPLETE || end == STACKD_END_NO_UNWIND_INFO))
+	    (end == STACKD_END_COMPLETE || end == STACKD_END_NO_UNWIND_INFO ||
+	     end == STACKD_END_NO_MAPPING || end == STACKD_END_BAD_FRAME))
 		return STACKD_END_RUNTIME_UNSUPPORTED;
 	return is_unreadable_cause(end) ? STACKD_END_RUNTIME_UNREADABLE : end;
 }

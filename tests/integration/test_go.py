@@ -324,7 +324,7 @@ def test_old_versions_are_refused_and_named(daemon, scratch, version, mode):
     [event], said = refusals(daemon, scratch / "old")
     known = "(version unknown)" if version == "1.12" else release
     assert said == [f"stackctl: {scratch}/old runs Go {known}, {UNREAD}"]
-    assert event.end != "complete"
+    assert event.end == "runtime_unsupported"
     assert ("main.main" in stackctl.functions(event)) == (version == "1.18")
 
 
