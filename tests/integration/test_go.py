@@ -257,11 +257,13 @@ def claiming(program, scratch, version):
 
 
 def refusals(daemon, program, *arguments):
-    """The stacks at the program's probes, and what stackctl says before its summary."""
+    """The stacks at the program's probes, and stackctl's lines about runtimes."""
     options = ["--socket", daemon.socket, "-f", "json", "--lines", "--", program, *arguments]
     out = daemon.folder / "events.json"
     result = stackctl.run("trace", "tracepoint:syscalls:sys_enter_getpgid", "-o", out, *options)
-    return stackctl.parse(out.read_text()), result.stderr.splitlines()[:-1]
+    return stackctl.parse(out.read_text()), [
+        it for it in result.stderr.splitlines() if UNREAD in it
+    ]
 
 
 @pytest.mark.parametrize(

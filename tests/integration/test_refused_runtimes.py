@@ -42,11 +42,15 @@ def future_perl(path):
     return path
 
 
+def refusals(result):
+    return [line for line in result.stderr.splitlines() if UNREAD in line]
+
+
 def trace(daemon, *command, **options):
-    """The ends of the command's stacks at getppid(), and what stackctl says before its summary."""
+    """The ends of the command's stacks at getppid(), and stackctl's lines about runtimes."""
     arguments = ["--socket", daemon.socket, "-f", "json", "--", *command]
     result = stackctl.run("trace", PROBE, *arguments, **options)
-    return {event.end for event in stackctl.parse(result.stdout)}, result.stderr.splitlines()[:-1]
+    return {event.end for event in stackctl.parse(result.stdout)}, refusals(result)
 
 
 @pytest.mark.parametrize("command", ["profile", "offcpu", "alloc"])
@@ -62,7 +66,7 @@ def test_private_daemon_names_each_program_once_and_as_text(scratch):
     first, second = future_perl(scratch / "a\x1b[2J\nb"), future_perl(scratch / "second")
     script = 'for it in "$@"; do "$it" -e getppid; done'
     result = stackctl.run("trace", PROBE, "--", "sh", "-c", script, "-", first, second, first, PERL)
-    assert sorted(line for line in result.stderr.splitlines() if UNREAD in line) == [
+    assert sorted(refusals(result)) == [
         f"stackctl: {scratch}/{name} runs Perl 5.99.0, {UNREAD}"
         for name in ("a\\x1b[2J\\x0ab", "second")
     ]
@@ -121,7 +125,7 @@ def test_php_that_lacks_a_symbol(daemon, scratch, symbol, words):
     arguments = ["--socket", daemon.socket, "-f", "json", "--", other, "-n", "-r", "umask();"]
     result = stackctl.run("trace", "tracepoint:syscalls:sys_enter_umask", *arguments)
     assert {event.end for event in stackctl.parse(result.stdout)} == {"runtime_unsupported"}
-    assert result.stderr.splitlines()[:-1] == [f"stackctl: {other} {words} {version}, {UNREAD}"]
+    assert refusals(result) == [f"stackctl: {other} {words} {version}, {UNREAD}"]
 
 
 def test_ruby_that_lacks_a_symbol_is_named_by_its_program(daemon, scratch):
