@@ -15,6 +15,9 @@ COMPILING_SCENES = ["names", "reloads", "old_code"]
 FEW_THREADS = ["+S", "1", "+SDcpu", "1", "+SDio", "1", "+sbwt", "none"]
 FEW_THREADS += ["+sbwtdcpu", "none", "+sbwtdio", "none"]
 FRAME_POINTERS = ["+JPperf", "map", "-remove_perf_map"]
+BETWEEN_PROCESSES = {"erts_schedule", "erts_check_io", "erts_continue_exit_process"}
+BETWEEN_PROCESSES |= {"erts_alloc_handle_delayed_dealloc", "handle_aux_work", "erts_psd_get"}
+BETWEEN_PROCESSES |= {"copy_in_registers", "copy_out_registers", "erts_do_exit_process"}
 
 
 def emulator(root):
@@ -84,8 +87,9 @@ def check_scenes(client, root, scenes, **options):
 
 
 def runs_a_process(stack):
-    """The others are of a scheduler between two processes, or of a thread that only waits."""
-    return not {"erts_schedule", "erts_check_io"} & set(stack.functions)
+    """The others are of a scheduler between two processes, or of the emulator's own threads."""
+    is_in_loop = stack.functions[0] == "sched_thread_func"
+    return not is_in_loop and not BETWEEN_PROCESSES & set(stack.functions)
 
 
 @functools.cache

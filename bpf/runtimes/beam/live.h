@@ -9,7 +9,6 @@
 #include "bpf/runtimes/beam/process.h"
 #include "bpf/runtimes/beam/sites.h"
 #include "bpf/runtimes/core/steps.h"
-#include "bpf/tracer/window.h"
 
 /* In bytes: how much of a process's stack is searched. */
 #define BEAM_MAX_STACK (256 << 10)
@@ -20,8 +19,11 @@
 #define BEAM_HELPER_BYTES 48
 
 /* A scheduler's registers are larger than this, and the thread's function is just above them. */
-#define BEAM_MIN_REGISTERS 16384
+#define BEAM_MIN_REGISTERS 16576
 #define BEAM_ROOT_SEARCH 2048
+
+/* Generated code keeps a pointer this far into them. */
+#define BEAM_MAX_BASE 256
 
 /*
  * With +JPperf a frame also has a saved frame pointer. That points further up the stack.
@@ -124,7 +126,7 @@ static __always_inline bool beam_is_own_code(struct walk *walk, const struct bea
 	if (work->registers - walk->sp <= (walk->context ? BEAM_HELPER_BYTES : 0))
 		return true;
 	return walk->context && walk_register(walk, BEAM_REGISTERS_BASE, &base) &&
-	       base - work->registers <= BEAM_BLOCK;
+	       base - work->registers <= BEAM_MAX_BASE;
 }
 
 /* Finds the process, and sets the first address to look up. Returns whether to go on. */
@@ -149,10 +151,12 @@ GLOBAL_SUBPROG int beam_begin(struct scratch *scratch, struct collection *collec
 	for (int i = 0; i < BEAM_SCHEDULER_KINDS; i++)
 		work->roots[i] = attachment->bias + info->roots[i].return_address;
 	for (int i = 0; i < BEAM_DIGESTS; i++)
-		work->digests[i].address = 0;
+		beam_memory_of(collection)->digests[i].address = 0;
+	for (int i = 0; i < BEAM_BLOCKS; i++)
+		work->blocks[i].number = BEAM_NO_BLOCK;
 	work->has_failed = work->seeks_root = false;
 	work->dirty.ip = work->previous = 0;
-	beam_find_process(work, attachment);
+	beam_find_process(collection, work, attachment);
 	if (work->has_failed) {
 		walk_mark_incomplete(walk, UNREADABLE_beam_scheduler);
 		return false;
@@ -238,6 +242,8 @@ static __always_inline void beam_enter(struct scratch *scratch, struct capture *
 	} else if (!work->site.header) {
 		beam_find_nif(walk, work, info);
 	}
+	if (!work->seeks_root)
+		beam_prefetch_sites(scratch, work);
 	walk->fp = 0;
 	walk->muted.has_stand_in = true;
 	walk_advance(walk, walk->pc, work->cursor, walk->flags);
@@ -273,7 +279,7 @@ GLOBAL_SUBPROG int beam_live_step(struct scratch *scratch, struct collection *co
 	} else if (!beam_advance(scratch, part, work, info)) {
 		return true;
 	}
-	beam_find_site(scratch, collection, work, info);
+	beam_find_site(scratch, work, beam_memory_of(collection), info);
 	barrier();
 	if (work->has_failed) {
 		walk_mark_incomplete(walk, UNREADABLE_beam_code);
@@ -293,7 +299,7 @@ GLOBAL_SUBPROG int beam_live_step(struct scratch *scratch, struct collection *co
 	barrier();
 	if (!work->site.mfa)
 		return true;
-	beam_read_location(work);
+	beam_read_location(work, beam_memory_of(collection));
 	beam_identify(collection, work, attachment,
 		      work->site.witness + (work->site.header ? work->site.mfa : 0));
 	walk_push(walk, work->shared.tag, attachment->module,

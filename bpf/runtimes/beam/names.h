@@ -10,7 +10,7 @@
 #define BEAM_LINE_BITS 24
 
 /* In bytes: how much of a list is read at once, and in all. */
-#define BEAM_CELLS_SIZE INTERPRETER_MAX_TEXT
+#define BEAM_CELLS_SIZE 512
 #define BEAM_MAX_LIST (INTERPRETER_MAX_TEXT * sizeof(struct beam_cell))
 
 /* A header with which a binary begins is below this. No text starts with so many zeros. */
@@ -49,21 +49,19 @@ static __always_inline void beam_locate_atom(struct beam_work *work,
  * Sets the tag of the function at `site.mfa` in the file at `file`, or INTERPRETER_NO_TAG if its
  * records can't be sent. `identity` stands for the function.
  */
-GLOBAL_SUBPROG int beam_identify(struct collection *collection, struct beam_work *work,
-				 const struct attachment *attachment, __u64 identity)
+static __always_inline void beam_identify(struct collection *collection, struct beam_work *work,
+					  const struct attachment *attachment, __u64 identity)
 {
 	struct interpreter_text *texts;
 	__u64 hash[2], key;
 
-	if (!collection || !work || !attachment)
-		return 0;
 	hash_begin(hash, attachment->secret);
 	hash_add(hash, attachment->secret, work->image, identity);
 	hash_add(hash, attachment->secret, work->file.digest, 0);
 	work->shared.tag = hash[0] ?: 1;
 	key = tag_mix(hash[1], (__u64)attachment->generation << 32 | attachment->module);
 	if (memo_get(collection->cache_key, key, &hash[0], &hash[1]))
-		return 0;
+		return;
 	texts = work->shared.texts;
 	beam_locate_atom(work, attachment, beam_word(work, work->site.mfa),
 			 &texts[INTERPRETER_SCOPE]);
@@ -79,29 +77,28 @@ GLOBAL_SUBPROG int beam_identify(struct collection *collection, struct beam_work
 		memo_put(key, 0, 0);
 	else
 		work->shared.tag = INTERPRETER_NO_TAG;
-	return 0;
 }
 
 /*
  * A file's name is a literal list. copy_struct() has put its cells side by side, the first at the
  * top. This moves `file.start` down over some of them.
  */
-LOOP_CALLBACK_ON(beam_hash_cells, struct beam_work *work)
+LOOP_CALLBACK(beam_hash_cells, const struct beam_loop *loop)
 {
+	struct beam_work *work = loop->work;
 	__u64 cell = work->file.start - sizeof(struct beam_cell), digest = work->file.digest;
 	__u64 below = at_most(cell % WALK_PAGE_SIZE, BEAM_CELLS_SIZE - sizeof(struct beam_cell));
-	const __u8 *view = interpreter_view(&work->shared, INTERPRETER_FILE, cell - below,
-					    below + sizeof(struct beam_cell));
+	__u8 *copy = (__u8 *)loop->memory->code;
 	__u64 low = cell - below;
 	bool goes_on = true;
 
-	if (!view) {
+	if (!read_user(copy, below + sizeof(struct beam_cell), low)) {
 		work->has_failed = true;
 		return true;
 	}
 #pragma clang loop unroll(disable)
 	for (__u64 i = 0; i < BEAM_CELLS_SIZE / sizeof(struct beam_cell); i++) {
-		const struct beam_cell *it = (const void *)view + wrap(cell - low, BEAM_CELLS_SIZE);
+		const struct beam_cell *it = (const void *)copy + wrap(cell - low, BEAM_CELLS_SIZE);
 
 		digest = digest * 0x9e3779b97f4a7c15ULL + it->head;
 		cell -= sizeof(*it);
@@ -115,13 +112,14 @@ LOOP_CALLBACK_ON(beam_hash_cells, struct beam_work *work)
 }
 
 /* Sets `line` and `file` for the site. */
-static __always_inline void beam_read_location(struct beam_work *work)
+static __always_inline void beam_read_location(struct beam_work *work, struct beam_memory *memory)
 {
 	const struct beam_site *site = &work->site;
 	__u32 location =
 		site->location_size ? beam_number(work, site->location, site->location_size) : 0;
 	__u64 slot = site->files + (location >> BEAM_LINE_BITS) * sizeof(__u64);
-	struct beam_digest *known = beam_digest_of(work, slot);
+	struct beam_loop loop = {work, memory};
+	struct beam_digest *known = beam_digest_of(memory, slot);
 
 	work->file = (struct beam_digest){.address = slot};
 	work->line = location % (1 << BEAM_LINE_BITS);
@@ -133,7 +131,7 @@ static __always_inline void beam_read_location(struct beam_work *work)
 	}
 	work->file.end = beam_word(work, slot) - BEAM_TAG_LIST + sizeof(struct beam_cell);
 	work->file.start = work->file.end;
-	bpf_loop(2 * BEAM_MAX_LIST / BEAM_CELLS_SIZE, beam_hash_cells, &work, 0);
+	bpf_loop(2 * BEAM_MAX_LIST / BEAM_CELLS_SIZE, beam_hash_cells, &loop, 0);
 	if (!work->has_failed)
 		*known = work->file;
 }

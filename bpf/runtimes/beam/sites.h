@@ -9,10 +9,12 @@
 
 #include "bpf/runtimes/beam/work.h"
 #include "bpf/runtimes/core/search.h"
+#include "bpf/tracer/window.h"
 
 #include ARCH_FILE(code.h)
 
 #define BEAM_SITES 8192
+#define BEAM_PREFETCHED_WORDS 64
 #define BEAM_SITE_WORDS (sizeof(struct beam_site) / sizeof(__u64))
 
 #define BEAM_MAX_TABLE_BITS 22
@@ -26,7 +28,8 @@ struct beam_lines {
 	__u64 functions[];
 };
 
-ARRAY_MAP(beam_sites, BPF_MAP_TYPE_ARRAY, 0, BEAM_SITES, struct beam_site);
+/* BPF_F_MMAPABLE aligns it, so that a site is one cache line. */
+ARRAY_MAP(beam_sites, BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, BEAM_SITES, struct beam_site);
 
 /* Of `count` entries of `size` bytes, the last that starts with a word up to the address. */
 GLOBAL_SUBPROG __u64 beam_bisect(struct beam_work *work, __u64 table, __u64 count, __u64 size)
@@ -56,13 +59,12 @@ static __always_inline __u64 beam_active_ranges(struct beam_work *work)
  * replaces a module's also overwrites its header. If that is as before, so is the place of the
  * code's MD5. An address outside any function may come to be in one at any load.
  */
-GLOBAL_SUBPROG __u64 beam_witness(struct beam_work *work)
+GLOBAL_SUBPROG __u64 beam_witness(struct beam_work *work, struct beam_memory *memory)
 {
 	struct beam_digest *known;
-	const __u8 *header;
 	__u64 digest;
 
-	if (!work)
+	if (!work || !memory)
 		return 0;
 	if (!work->site.header) {
 		__u64 ranges = beam_active_ranges(work);
@@ -71,18 +73,18 @@ GLOBAL_SUBPROG __u64 beam_witness(struct beam_work *work)
 		return tag_mix(digest,
 			       beam_word(work, ranges + offsetof(struct beam_ranges, count)));
 	}
-	known = beam_digest_of(work, work->site.header);
-	if (known->address == work->site.header)
+	known = beam_digest_of(memory, work->site.header);
+	if (known->address == work->site.header && known->start == work->site.md5)
 		return known->digest;
-	digest = beam_word(work, work->site.header + work->site.md5 + sizeof(__u64) - 1);
-	header = interpreter_view(&work->shared, INTERPRETER_KIND_CODE, work->site.header,
-				  BEAM_HEADER_WORDS * sizeof(__u64));
-	work->has_failed |= !header;
-	if (!header || work->has_failed)
+	if (!read_user(&digest, sizeof(digest), work->site.header + work->site.md5) ||
+	    !read_user(memory->code, BEAM_HEADER_WORDS * sizeof(__u64), work->site.header)) {
+		work->has_failed = true;
 		return 0;
+	}
 	for (int i = 0; i < BEAM_HEADER_WORDS; i++)
-		digest = tag_mix(digest, LOAD_AT(__u64, header, i * sizeof(__u64)));
-	*known = (struct beam_digest){.address = work->site.header, .digest = digest};
+		digest = tag_mix(digest, memory->code[i]);
+	*known = (struct beam_digest){
+		.address = work->site.header, .digest = digest, .start = work->site.md5};
 	return digest;
 }
 
@@ -169,15 +171,36 @@ static __always_inline __u64 beam_find_module(struct beam_work *work)
 	return work->address - start < beam_word(work, entry + sizeof(__u64)) - start ? start : 0;
 }
 
-static __always_inline __u64 beam_site_key(const struct beam_work *work)
+static __always_inline __u64 beam_site_key(const struct beam_work *work, __u64 wants, __u64 address)
 {
-	return tag_mix(tag_mix(work->image, work->wants), work->address);
+	return tag_mix(tag_mix(work->image, wants), address);
+}
+
+/* Has the processor fetch the sites of the stack's first return addresses, all at once. */
+static __always_inline void beam_prefetch_sites(struct scratch *scratch,
+						const struct beam_work *work)
+{
+	__u64 word;
+
+	if (!takes_samples || !walk_read(&scratch->walk, work->cursor, &word))
+		return;
+#pragma clang loop unroll(disable)
+	for (__u64 i = 0; i < BEAM_PREFETCHED_WORDS; i++) {
+		__u64 address = work->cursor + i * sizeof(word), is_untagged;
+
+		if (address >= work->end || !window_read(scratch, address, &word))
+			break;
+		is_untagged = (__s64)((word & BEAM_TAG_MASK) - 1) >> 63;
+		make_opaque(is_untagged);
+		word = beam_site_key(work, BEAM_FROM_STACK, word - 1) & is_untagged;
+		prefetch(array_at(&beam_sites, wrap(word, BEAM_SITES)));
+	}
 }
 
 static __always_inline __u64 beam_site_check(const struct beam_work *work)
 {
 	const __u64 *words = (const __u64 *)&work->site;
-	__u64 check = beam_site_key(work);
+	__u64 check = beam_site_key(work, work->wants, work->address);
 
 	for (__u64 i = 1; i < BEAM_SITE_WORDS; i++)
 		check = tag_mix(check, words[i]);
@@ -185,11 +208,11 @@ static __always_inline __u64 beam_site_check(const struct beam_work *work)
 }
 
 /* Sets `site` for `address` and `wants`, unless it sets `has_failed`. */
-static __always_inline void beam_find_site(const struct scratch *scratch,
-					   struct collection *collection, struct beam_work *work,
-					   const struct beam_info *info)
+static __always_inline void beam_find_site(const struct scratch *scratch, struct beam_work *work,
+					   struct beam_memory *memory, const struct beam_info *info)
 {
-	struct beam_site *cached = array_at(&beam_sites, beam_site_key(work) % BEAM_SITES);
+	struct beam_site *cached =
+		array_at(&beam_sites, beam_site_key(work, work->wants, work->address) % BEAM_SITES);
 	__u64 header;
 
 	if (!cached)
@@ -197,7 +220,8 @@ static __always_inline void beam_find_site(const struct scratch *scratch,
 	work->site = *cached;
 	barrier();
 	work->has_failed = false;
-	if (work->site.check == beam_site_check(work) && beam_witness(work) == work->site.witness)
+	if (work->site.check == beam_site_check(work) &&
+	    beam_witness(work, memory) == work->site.witness)
 		return;
 	work->site = (struct beam_site){};
 	work->has_failed = false;
@@ -208,10 +232,8 @@ static __always_inline void beam_find_site(const struct scratch *scratch,
 		beam_find_function(work, info, header + work->site.alias);
 	barrier();
 	if (work->wants & (work->site.header ? BEAM_IN_C | BEAM_INNERMOST : BEAM_IN_C))
-		beam_analyse_code(collection, work);
-	/* The check above may have taken the MD5 from where an earlier module had it. */
-	beam_digest_of(work, work->site.header)->address = 0;
-	work->site.witness = beam_witness(work);
+		beam_analyse_code(work, memory);
+	work->site.witness = beam_witness(work, memory);
 	work->site.check = beam_site_check(work);
 	if (!work->has_failed)
 		*cached = work->site;

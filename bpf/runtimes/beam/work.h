@@ -36,10 +36,29 @@ struct beam_site {
 /* Of a module's header, or of the name in a slot of its array of files. */
 struct beam_digest {
 	__u64 address, digest;
-	__u64 start, end; /* of the name */
+	__u64 start, end; /* of the name; `start` is also where a header has its MD5 */
 };
 
-#define BEAM_DIGESTS 8
+#define BEAM_DIGESTS 32
+#define BEAM_DIGEST_PROBES 3
+
+/* The collection's memory. */
+struct beam_memory {
+	struct beam_digest digests[BEAM_DIGESTS]; /* that this walk has computed */
+	__u64 code[384];			  /* for beam_analyse_code(), and other copies */
+};
+
+_Static_assert(sizeof(struct beam_memory) <= sizeof(((struct collection *)0)->memory), "it fits");
+
+/* Tables are read in aligned blocks, since a search's last probes lie together. */
+#define BEAM_BLOCK 128ULL
+#define BEAM_BLOCKS 2
+#define BEAM_NO_BLOCK (~0ULL)
+
+struct beam_block {
+	__u64 number;
+	__u64 words[BEAM_BLOCK / sizeof(__u64)];
+};
 
 struct beam_work {
 	struct interpreter_work shared;
@@ -71,7 +90,7 @@ struct beam_work {
 	__u32 at, target;
 	__u32 allocation, is_reached, is_in_c, calls_nif;
 
-	struct beam_digest digests[BEAM_DIGESTS]; /* that this walk has computed */
+	struct beam_block blocks[BEAM_BLOCKS];
 };
 
 _Static_assert(sizeof(struct beam_work) <= sizeof(struct interpreter_scratch), "it fits");
@@ -81,22 +100,26 @@ static __always_inline struct beam_work *beam_work_of(const struct scratch *scra
 	return array_at(&interpreter_rooms, scratch->header.lane % STACKD_SLOTS_PER_CPU);
 }
 
-/* Tables are read in aligned blocks, since a search's last probes lie together. */
-#define BEAM_BLOCK 256
+struct beam_loop {
+	struct beam_work *work;
+	struct beam_memory *memory;
+};
 
 /* The aligned word that holds an address. It is 0 if that can't be read. */
 GLOBAL_SUBPROG __u64 beam_word(struct beam_work *work, __u64 address)
 {
-	const __u8 *block;
+	struct beam_block *block;
 
 	if (!work)
 		return 0;
-	block = interpreter_view(&work->shared, INTERPRETER_KIND_OTHER,
-				 address & ~(BEAM_BLOCK - 1ULL), BEAM_BLOCK);
-	if (block)
-		return INTERPRETER_FIELD(__u64, block, address & ~(sizeof(__u64) - 1));
-	work->has_failed = true;
-	return 0;
+	block = &ELEMENT(work->blocks, address / BEAM_BLOCK);
+	if (block->number != address / BEAM_BLOCK) {
+		bool is_read = read_user(block->words, BEAM_BLOCK, address & -BEAM_BLOCK);
+
+		block->number = is_read ? address / BEAM_BLOCK : BEAM_NO_BLOCK;
+		work->has_failed |= !is_read;
+	}
+	return ELEMENT(block->words, address / sizeof(__u64));
 }
 
 /* An aligned number of 2 or 4 bytes. */
@@ -105,7 +128,22 @@ static __always_inline __u32 beam_number(struct beam_work *work, __u64 address, 
 	return beam_word(work, address) >> address % sizeof(__u64) * 8 & ((1ULL << size * 8) - 1);
 }
 
-static __always_inline struct beam_digest *beam_digest_of(struct beam_work *work, __u64 address)
+static __always_inline struct beam_memory *beam_memory_of(struct collection *collection)
 {
-	return &ELEMENT(work->digests, tag_mix(0, address) >> 32);
+	return (struct beam_memory *)collection->memory;
+}
+
+/* The digest that is for an address, or else one to replace. */
+static __always_inline struct beam_digest *beam_digest_of(struct beam_memory *memory, __u64 address)
+{
+	__u64 index = tag_mix(0, address) >> 32;
+
+#pragma clang loop unroll(disable)
+	for (int i = 0; i < BEAM_DIGEST_PROBES; i++, index++) {
+		__u64 other = ELEMENT(memory->digests, index).address;
+
+		if (other == address || !other)
+			break;
+	}
+	return &ELEMENT(memory->digests, index);
 }

@@ -5,8 +5,8 @@
 
 #define BEAM_REGISTERS_BASE 19
 
-static __always_inline void beam_analyse_code(struct collection *collection __attribute__((unused)),
-					      struct beam_work *work)
+static __always_inline void beam_analyse_code(struct beam_work *work,
+					      struct beam_memory *memory __attribute__((unused)))
 {
 	work->has_failed = true;
 }

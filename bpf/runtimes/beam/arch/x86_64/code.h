@@ -28,7 +28,7 @@
 #define BEAM_DEALLOCATE 0xc48348	/* add rsp, n */
 #define BEAM_SHORT_FORM 0x0200		/* the last two lack this if n has four bytes */
 
-#define BEAM_CODE_SIZE 3520
+#define BEAM_CODE_SIZE 2624
 #define BEAM_CODE_MARGIN 16
 #define BEAM_PLACES_PER_ROUND 8
 
@@ -38,12 +38,7 @@ struct beam_code {
 	struct beam_instruction instruction;
 };
 
-_Static_assert(sizeof(struct beam_code) <= sizeof(((struct collection *)0)->memory), "it fits");
-
-struct beam_analysis {
-	struct beam_work *work;
-	struct beam_code *code;
-};
+_Static_assert(sizeof(struct beam_code) <= sizeof(((struct beam_memory *)0)->code), "it fits");
 
 /* Eight bytes, from a position up to BEAM_CODE_MARGIN before the first. */
 static __always_inline __u64 beam_code_at(const struct beam_code *code, __u32 at)
@@ -70,9 +65,10 @@ static __always_inline __u8 beam_origin_at(const struct beam_work *work,
 }
 
 /* Goes back to the last allocation, and notes the last switch of stacks on the way. */
-LOOP_CALLBACK(beam_search_code, const struct beam_analysis *analysis)
+LOOP_CALLBACK(beam_search_code, const struct beam_loop *loop)
 {
-	struct beam_work *work = analysis->work;
+	const struct beam_code *code = (const struct beam_code *)loop->memory->code;
+	struct beam_work *work = loop->work;
 
 #pragma clang loop unroll(disable)
 	for (int i = 0; i < BEAM_PLACES_PER_ROUND; i++) {
@@ -80,7 +76,7 @@ LOOP_CALLBACK(beam_search_code, const struct beam_analysis *analysis)
 
 		if (!work->at)
 			return true;
-		bytes = beam_code_at(analysis->code, --work->at);
+		bytes = beam_code_at(code, --work->at);
 		if ((beam_first_three(bytes) | BEAM_SHORT_FORM) == BEAM_ALLOCATE) {
 			work->allocation = bytes & BEAM_SHORT_FORM ? (__u8)(bytes >> 24)
 								   : (__u16)(bytes >> 24);
@@ -91,7 +87,7 @@ LOOP_CALLBACK(beam_search_code, const struct beam_analysis *analysis)
 		if (work->site.origin)
 			continue;
 		if (beam_first_three(bytes) == BEAM_SWITCH_TO_C)
-			work->site.origin = beam_origin_at(work, analysis->code);
+			work->site.origin = beam_origin_at(work, code);
 		else if ((__u32)bytes == BEAM_SCHEDULER_START)
 			work->site.origin = BEAM_ORIGIN_SCHEDULER;
 		else if ((__u32)bytes == BEAM_LOAD_NIF)
@@ -135,10 +131,10 @@ static __always_inline bool beam_falls_through(struct beam_work *work, const str
 }
 
 /* Passes one instruction, or some bytes that are not reached. Sets `unset` at the target. */
-LOOP_CALLBACK(beam_follow_code, const struct beam_analysis *analysis)
+LOOP_CALLBACK(beam_follow_code, const struct beam_loop *loop)
 {
-	struct beam_work *work = analysis->work;
-	struct beam_code *code = analysis->code;
+	struct beam_work *work = loop->work;
+	struct beam_code *code = (struct beam_code *)loop->memory->code;
 	const struct beam_instruction *instruction = &code->instruction;
 	__u64 ahead = ELEMENT(code->jumped_to, work->at / 64) >> work->at % 64, bytes;
 
@@ -174,10 +170,10 @@ static __always_inline bool beam_is_far_jump(__u16 bytes)
 }
 
 /* Sets the site's `origin` and `unset`, or clears a site that is in no function after all. */
-static __always_inline void beam_analyse_code(struct collection *collection, struct beam_work *work)
+static __always_inline void beam_analyse_code(struct beam_work *work, struct beam_memory *memory)
 {
-	struct beam_analysis analysis = {work, (struct beam_code *)collection->memory};
-	struct beam_code *code = analysis.code;
+	struct beam_loop loop = {work, memory};
+	struct beam_code *code = (struct beam_code *)memory->code;
 	__u64 size = at_most(work->address - work->code_start, BEAM_CODE_SIZE);
 
 	/* A module's tables follow its code, so the bytes after the address can be read. */
@@ -193,11 +189,11 @@ static __always_inline void beam_analyse_code(struct collection *collection, str
 	}
 	work->at = work->target = size;
 	work->allocation = work->is_in_c = work->calls_nif = 0;
-	bpf_loop(BEAM_CODE_SIZE / BEAM_PLACES_PER_ROUND, beam_search_code, &analysis, 0);
+	bpf_loop(BEAM_CODE_SIZE / BEAM_PLACES_PER_ROUND, beam_search_code, &loop, 0);
 	if (!work->allocation || !work->site.header)
 		return;
 	work->is_reached = true;
 	/* A read that fails gives zeros. */
 	bpf_probe_read_kernel(code->jumped_to, sizeof(code->jumped_to), NULL);
-	bpf_loop(BEAM_CODE_SIZE, beam_follow_code, &analysis, 0);
+	bpf_loop(BEAM_CODE_SIZE, beam_follow_code, &loop, 0);
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/python3
-"""The kernel time of a sample of LuaJIT, beside one of Python with as many frames.
+"""The kernel time of a sample of LuaJIT and of BEAM, beside one of Python with as many frames.
 
-usage: tests/bench/luajit/samples.py
+usage: tests/bench/samples.py
 
 Each program calls 31 distinct functions, of which the last sums a list that is larger than the
 processor's second cache. They take turns, and are sampled at 199 Hz. A figure is the median turn's
@@ -15,14 +15,12 @@ import statistics
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
-import rig  # noqa: E402
-from harness import workloads  # noqa: E402
-from harness.client import Client  # noqa: E402
-from harness.probes import perf_event  # noqa: E402
-from harness.processes import Process  # noqa: E402
-from peers.accounts import PERF_EVENT_PROGRAM, bpf_statistics  # noqa: E402
+import rig
+from harness import cache, machine, workloads
+from harness.client import Client
+from harness.probes import perf_event
+from harness.processes import Process
+from peers.accounts import PERF_EVENT_PROGRAM, bpf_statistics
 
 FUNCTIONS, TURNS, SAMPLES = 31, 9, 40
 COUNTERS = "run_time_ns", "run_cnt"
@@ -56,17 +54,38 @@ ffi.C.raise({signal.SIGSTOP.value})
 while true do step_1() end
 """
 
+ERLANG = "-module(steps).\n-export([main/0]).\n"
+ERLANG += "".join(f"step_{n}(Numbers) ->\n    1 + step_{n + 1}(Numbers).\n" for n in STEPS)
+ERLANG += f"""
+step_{FUNCTIONS}(Numbers) -> sum(Numbers, 0).
+sum([], Total) -> Total;
+sum([Number | Rest], Total) -> sum(Rest, Total + Number).
+main() ->
+    Numbers = lists:seq(1, 2000000),
+    os:cmd("kill -STOP " ++ os:getpid()),
+    loop(Numbers).
+loop(Numbers) -> step_1(Numbers), loop(Numbers).
+"""
+
+
+def compile_erlang(folder):
+    (folder / "steps.erl").write_text(ERLANG)
+    machine.run([workloads.tool("erlc"), "-o", folder, folder / "steps.erl"])
+
+
+ERL = [workloads.tool("erl"), "+S", "1", "-noinput", "-pa", cache.folder(ERLANG, compile_erlang)]
 PROGRAMS = {
     "Python": ["/usr/bin/python3", "-c", PYTHON],
     "LuaJIT's interpreter": [workloads.tool("luajit"), "-joff", "-e", LUA],
     "LuaJIT's traces": [workloads.tool("luajit"), "-e", LUA],
+    "Erlang": [*ERL, "-s", "steps", "main"],
 }
 
 
 def run_time(client):
     """The nanoseconds and the runs of a client's program for samples so far."""
     infos = (it.read_text() for it in Path(f"/proc/{client.pid}/fdinfo").iterdir())
-    infos = [it for it in infos if f"prog_type:\t{PERF_EVENT_PROGRAM}\n" in it]
+    infos = [it for it in infos if f"prog_type:\t{PERF_EVENT_PROGRAM}\n" in it and "run_cnt" in it]
     counts = ([int(re.search(rf"{key}:\s*(\d+)", it)[1]) for key in COUNTERS] for it in infos)
     return max(counts)
 
