@@ -47,6 +47,16 @@ def jdk(version):
     return runtimes.install(f"openjdk={version}") / "lib" / "jvm" / "bin" / "java"
 
 
+def stripped(java, scratch):
+    """The launcher finds the VM by its own path, so those two are the only real files."""
+    home, copy = java.parents[1], scratch / "jdk"
+    machine.run(["cp", "--recursive", "--symbolic-link", home.resolve(), copy])
+    for name in "bin/java", "lib/libjli.so", "lib/server/libjvm.so":
+        (copy / name).unlink()
+        machine.run(["strip", "-o", copy / name, home / name])
+    return copy / "bin" / "java"
+
+
 def classes():
     sources = sorted(SOURCES.glob("*.java"))
     command = [debians("javac"), "-J-XX:TieredStopAtLevel=1", "--release", "11", *sources]

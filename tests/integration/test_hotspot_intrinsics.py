@@ -20,6 +20,7 @@ from hotspot_support import (
     jdk,
     library,
     started,
+    stripped,
 )
 
 RUNTIMES = ["java"]
@@ -137,6 +138,19 @@ def test_routines_under_other_tiers(client, scratch, version, tier):
 def test_routines_with_other_barriers(client, scratch, collector):
     flag = f"-XX:+Use{collector}GC"
     assert_reached(check_intrinsics(client, scratch, jdk(25), "c2", ["arrays"], flag), ["arrays"])
+
+
+@pytest.mark.runtimes
+def test_routine_of_a_stripped_vm_has_its_callers(client, scratch):
+    require_instructions()
+    steps = run_parts(client, scratch, stripped(jdk(25), scratch), "c2", ["sha512"])
+    hashing = [stack for stack, routine in steps if routine and "sha512" in routine]
+    assert hashing
+    for stack in hashing:
+        assert stack.functions[0].startswith("StubRoutines") and stack.end == "complete", str(stack)
+        assert real_calls(stack.frames)[-3:] == [
+            f"Intrinsics.{it}" for it in ("sha512", "play", "main")
+        ]
 
 
 def place(method, text):

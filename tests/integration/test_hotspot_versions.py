@@ -4,6 +4,7 @@ import pytest
 from harness import machine, runtimes
 from harness.probes import syscall
 from hotspot_support import (
+    CARRIER,
     COMPILE_AT_ONCE,
     NEWEST,
     SCENES,
@@ -23,6 +24,7 @@ from hotspot_support import (
     run_scenes,
     sample,
     started,
+    stripped,
 )
 
 pytestmark = pytest.mark.runtimes
@@ -135,26 +137,22 @@ def test_virtual_thread_under_each_collector(client, java, collector, moves, mon
     check_scenes(client, java, *flags, scenes=["virtual"])
 
 
-@pytest.mark.parametrize("version", [21, 25])
-def test_stripped_vm_admits_that_frames_on_the_heap_are_missing(client, java, scratch):
-    """The launcher finds the VM by its own path, so those two are the only real files."""
-    home, copy = java.parents[1], scratch / "jdk"
-    machine.run(["cp", "--recursive", "--symbolic-link", home.resolve(), copy])
-    for name in "bin/java", "lib/libjli.so", "lib/server/libjvm.so":
-        (copy / name).unlink()
-        machine.run(["strip", "-o", copy / name, home / name])
+@pytest.mark.parametrize("version", [21, 25, NEWEST])
+def test_stripped_vm_admits_that_frames_on_the_heap_are_missing(client, version, java, scratch):
     flags = [*SHOW_HIDDEN, *COMPILE_AT_ONCE]
-    results = run_scenes(client, copy / "bin" / "java", ["virtual"], *flags)
+    results = run_scenes(client, stripped(java, scratch), ["virtual"], *flags)
     assert results[0].stack.end == "complete"
     assert results[1].stack.end == "runtime_unreadable"
+    assert (CARRIER in results[1].stack.functions) == (version >= 27)
     for probed in results:
         assert java_frames(probed.stack)[:3] == probed.expected[:3]
         if probed.stack.end == "complete":
             assert_equal_to_trace(probed)
 
 
-def test_older_version_is_unsupported(client):
+def test_older_version_is_unsupported(daemon, client):
     argv = [runtimes.install("openjdk=8") / "bin" / "java", "-XX:-UsePerfData", "-version"]
     stacks = client.trace(argv, syscall("write"), watch=True)
     assert "runtime_unsupported" in {stack.end for stack in stacks}
     assert not any(java_frames(stack) for stack in stacks)
+    assert "1.8.0_" in daemon.log

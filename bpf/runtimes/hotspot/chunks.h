@@ -84,7 +84,8 @@ GLOBAL_SUBPROG int hotspot_frozen_frame(struct scratch *work, struct hotspot_ste
 	return true;
 }
 
-static __always_inline void hotspot_open_chunk(const struct hotspot_vm *vm,
+/* Returns whether it can be read. No object's header is zero. */
+static __always_inline bool hotspot_open_chunk(const struct hotspot_vm *vm,
 					       struct capture_part *part)
 {
 	const struct hotspot_chunk_layout *layout = &vm->chunk;
@@ -97,6 +98,7 @@ static __always_inline void hotspot_open_chunk(const struct hotspot_vm *vm,
 	part->words[HOTSPOT_WORD_END] =
 		stack + (__u32)read_user_word(chunk + layout->bottom) * HOTSPOT_WORD;
 	part->words[HOTSPOT_WORD_NEXT_CHUNK] = hotspot_read_reference(vm, chunk + layout->parent);
+	return read_user_word(chunk);
 }
 
 /* Returns whether the entry was found. */
@@ -136,8 +138,9 @@ static __always_inline bool hotspot_barrier_step(struct scratch *work, struct ho
 			return true;
 		walk_mark_incomplete(&work->walk, UNREADABLE_hotspot_chunk_frame);
 	} else if (words[HOTSPOT_WORD_NEXT_CHUNK]) {
-		hotspot_open_chunk(vm, part);
-		return true;
+		if (hotspot_open_chunk(vm, part))
+			return true;
+		walk_mark_incomplete(&work->walk, UNREADABLE_hotspot_continuation);
 	} else if (!words[HOTSPOT_WORD_HAS_FRAMES]) {
 		walk_mark_incomplete(&work->walk, UNREADABLE_hotspot_continuation);
 	}

@@ -5,12 +5,14 @@
  * src/hotspot/share/gc/z/, and shenandoahForwarding.inline.hpp beside that.
  *
  *	Shenandoah	the header of an object that has moved points to the copy
- *	ZGC		low bits tell since which moves a reference is stale, and the address
- *follows older ZGC	high bits tell that. They also choose one of three mappings of the heap.
+ *	ZGC		low bits tell which moves a reference has missed
+ *	older ZGC	high bits tell that, and choose one of three mappings of the heap
  */
 #pragma once
 
 #include "bpf/runtimes/hotspot/state.h"
+
+#define HOTSPOT_LOST 8 /* the address of an object that was not found, where nothing is mapped */
 
 #define HOTSPOT_HEADER_BITS 7ULL
 #define HOTSPOT_FORWARDED 3
@@ -43,7 +45,7 @@ static __always_inline __u64 hotspot_z_table(__u64 map, __u64 offset)
 }
 
 /*
- * Gives the address that an object has by such a `table`, or 0 if that is not known. `mask` has the
+ * Gives the address that an object has by such a `table`, or HOTSPOT_LOST. `mask` has the
  * bits of an address that are an offset in the heap.
  */
 static __always_inline __u64 hotspot_z_forward(const struct hotspot_vm *vm, __u64 table,
@@ -59,7 +61,7 @@ static __always_inline __u64 hotspot_z_forward(const struct hotspot_vm *vm, __u6
 	entries =
 		table + (vm->chunk.collector == HOTSPOT_ZGC ? vm->zgc.entries : vm->zgc.x_entries);
 	if (index >> (64 - HOTSPOT_Z_FROM_SHIFT) || (last & (last + 1)))
-		return 0;
+		return HOTSPOT_LOST;
 #pragma clang loop unroll(disable)
 	for (__u64 i = 0; i < HOTSPOT_Z_MAX_PROBES; i++) {
 		entry = read_user_word(entries +
@@ -69,7 +71,7 @@ static __always_inline __u64 hotspot_z_forward(const struct hotspot_vm *vm, __u6
 		if (entry >> HOTSPOT_Z_FROM_SHIFT == index)
 			return (address & ~mask) | (entry >> 1 & mask & HOTSPOT_Z_TO_MASK);
 	}
-	return 0;
+	return HOTSPOT_LOST;
 }
 
 /* The table by which a reference is stale, or 0. */
@@ -114,14 +116,14 @@ static __always_inline __u64 hotspot_z_resolve(const struct hotspot_vm *vm, __u6
 
 /*
  * BPF can read a page of the older ZGC's heap only through a mapping by which the VM has touched
- * it. Gives an address's twin in the mapping that has `size` bytes from there, or else the first.
+ * it. Gives an address's twin in the mapping that has `size` bytes from there, or else one byte.
  */
 GLOBAL_SUBPROG __u64 hotspot_readable(const struct hotspot_vm *vm, __u64 address, __u64 size)
 {
 	__u64 mask, twin;
 	__u8 byte;
 
-	if (!vm || !address || vm->chunk.collector != HOTSPOT_OLDER_ZGC)
+	if (!vm || address <= HOTSPOT_LOST || vm->chunk.collector != HOTSPOT_OLDER_ZGC)
 		return address;
 	mask = hotspot_root(vm, vm->zgc.x_offset_mask);
 	for (int i = 0; i < HOTSPOT_X_MAPPINGS; i++) {
@@ -135,7 +137,7 @@ GLOBAL_SUBPROG __u64 hotspot_readable(const struct hotspot_vm *vm, __u64 address
 	return address;
 }
 
-/* Gives the object that the field at an address refers to, or 0. */
+/* Gives the object that the field at an address refers to, or 0, or HOTSPOT_LOST. */
 GLOBAL_SUBPROG __u64 hotspot_read_reference(const struct hotspot_vm *vm, __u64 field)
 {
 	__u64 address = read_user_word(field), header;

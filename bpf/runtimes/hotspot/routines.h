@@ -28,9 +28,7 @@ LOOP_CALLBACK_ON(hotspot_take_routine, struct hotspot_routine_search *search)
 static __always_inline void hotspot_find_routine(struct hotspot_step *step,
 						 const struct hotspot_vm *vm, __u64 pc)
 {
-	__u64 key = tag_mix(tag_mix(RUNTIME_NUMBER_hotspot, HOTSPOT_STUB),
-			    pc >> HOTSPOT_ROUTINE_SHIFT),
-	      unused;
+	__u64 key = tag_mix(RUNTIME_NUMBER_hotspot, ~(pc >> HOTSPOT_ROUTINE_SHIFT)), unused;
 	struct hotspot_routine_search *search = &step->search;
 
 	search->pc = pc;

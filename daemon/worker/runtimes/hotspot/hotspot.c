@@ -10,6 +10,9 @@
 #include "daemon/worker/runtimes/hotspot/store.h"
 #include "daemon/worker/runtimes/inspector.h"
 
+#define DIGITS "0123456789"
+#define MAX_VERSION_LINE 128
+
 #define NAME(id, name) name,
 static const char *const exports[] = {HOTSPOT_EXPORTS(NAME)};
 static const char *const privates[] = {HOTSPOT_PRIVATES(NAME)};
@@ -31,10 +34,16 @@ static void find_version(const struct elf_file *file, struct runtime_info *info)
 	static const char lead[] = " JRE (";
 	struct extent found =
 		elf_file_search(file, elf_file_section_named(file, ".rodata"), lead, strlen(lead));
-	char text[sizeof(info->version)] = "";
+	char text[MAX_VERSION_LINE] = "";
+	const char *number = text;
 
-	elf_file_read_some(file, found, strlen(lead), text, sizeof(text) - 1);
-	memcpy(info->version, text, strspn(text, "0123456789._"));
+	elf_file_read_some(file, found, 0, text, sizeof(text) - 1);
+	/* A vendor's name may come first, in brackets of its own. */
+	while ((number = strchr(number, '(')) && !strspn(++number, DIGITS))
+		;
+	if (number)
+		(void)snprintf(info->version, sizeof(info->version), "%.*s",
+			       (int)strspn(number, DIGITS "._"), number);
 }
 
 static bool recognize(const struct elf_file *file, struct runtime_info *info)

@@ -9,8 +9,7 @@
 #define SMALLEST_PAGE (4 * KIB)
 #define MAX_TOUCHED (256 * MIB)
 
-/* Before Java code runs, there may be one that loads the archive. Afterwards there are over five.
- */
+/* Before Java code runs, a second one may load the archive. Afterwards there are over five. */
 #define MAX_EARLY_THREADS 3
 
 #define MAX_CODELETS 1024

@@ -53,8 +53,7 @@ static __always_inline enum hotspot_shape hotspot_epilogue_shape(struct hotspot_
 	const __u64 test_poll = 0x47f641, jump_after_test = 0x7401;
 	__u64 at = 0, start = pc, code = read_user_word(pc - 1);
 
-	/* From JDK 25 on, a native method polls by `testb $1, N(%r15); je`. The jump is followed.
-	 */
+	/* Follows the jump of `testb $1, N(%r15); je`, a native method's poll from JDK 25 on. */
 	if (HOTSPOT_STARTS(code >> 8, test_poll, 3) &&
 	    HOTSPOT_STARTS(code >> 40, jump_after_test, 2))
 		pc += 7 + (__s8)(code >> 56);

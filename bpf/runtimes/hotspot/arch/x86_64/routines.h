@@ -66,12 +66,10 @@ static __always_inline bool hotspot_unwind_routine(struct scratch *work, struct 
 
 	if (fp - work->walk.sp <= HOTSPOT_MAX_STUB_FRAME) {
 		hotspot_return_at(work, step, vm, fp + HOTSPOT_RECORD, true);
-		/* Routines jump into each other with their frame in place, but stay in their blob.
-		 */
+		/* Routines of one blob jump into each other with their frame in place. */
 		if (hotspot_in_blob(step, hotspot_call_target(vm, step->caller.pc)))
 			return true;
-		/* The VM itself calls some that push no more, for Unsafe.copyMemory() for instance.
-		 */
+		/* The VM itself calls some that push no more, as for Unsafe.copyMemory(). */
 		if (fp == work->walk.sp && hotspot_holds(&vm->library, step->caller.pc))
 			return true;
 	}
