@@ -35,12 +35,15 @@ static void probe_scribbled(volatile unsigned long *frames)
 	}
 }
 
+/* New arrays then overwrite the places that objects have left. */
 static void collect_garbage(JNIEnv *env)
 {
 	jclass system = (*env)->FindClass(env, "java/lang/System");
 
 	(*env)->CallStaticVoidMethod(env, system,
 				     (*env)->GetStaticMethodID(env, system, "gc", "()V"));
+	for (int i = 0; i < 200; i++)
+		(*env)->DeleteLocalRef(env, (*env)->NewByteArray(env, 50000));
 }
 
 /* The switch is here, so that Java code takes the same paths while it warms up. */
