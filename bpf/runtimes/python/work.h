@@ -28,6 +28,7 @@ struct python_work {
 	struct {
 		__u64 next, main;
 	} interpreters;
+	__u64 key, key_owner; /* left from an earlier call: see python_try_last_key() */
 	__u64 thread;
 	struct python_chain chain;
 	__u32 chain_count; /* 0 with one interpreter */
@@ -98,6 +99,22 @@ static __always_inline bool python_is_own_thread(struct python_work *work,
 	       INTERPRETER_FIELD(__u64, work->copy, layout->thread_id) == work->self;
 }
 
+/* Stands for a CPython in a process and its forks, or is 0 until that is published. */
+static __always_inline __u64 python_key_owner(const struct python_loop *loop)
+{
+	return loop->collection->cache_key * (python_runtime(loop) | 1);
+}
+
+/* Saves reading which key it is. Sets `thread` and `copy` if it returns true. */
+static __always_inline bool python_try_last_key(struct python_work *work,
+						const struct python_loop *loop)
+{
+	if (!work->key_owner || work->key_owner != python_key_owner(loop))
+		return false;
+	work->thread = read_user_word(work->self + GLIBC_KEY_VALUE(work->key));
+	return work->thread && python_is_own_thread(work, &loop->info->layout);
+}
+
 /*
  * Sets `thread`, to 0 if Python doesn't know this one. Returns whether the key is in reach, or the
  * thread-local variable that has taken its place.
@@ -118,6 +135,8 @@ static __always_inline bool python_read_key(struct python_work *work,
 	if (!loop->info->uses_glibc || (__u32)tss != 1 || key >= GLIBC_FIRST_KEYS)
 		return false;
 	work->thread = read_user_word(work->self + GLIBC_KEY_VALUE(key));
+	work->key = key;
+	work->key_owner = python_key_owner(loop);
 	return true;
 }
 
@@ -127,6 +146,8 @@ static __always_inline bool python_find_thread(struct python_loop *loop)
 	const struct python_layout *layout = &loop->info->layout;
 	struct python_work *work = loop->work;
 
+	if (python_try_last_key(work, loop))
+		return true;
 	if (python_read_key(work, loop) && (!work->thread || python_is_own_thread(work, layout)))
 		return work->thread;
 	work->thread = 0;
