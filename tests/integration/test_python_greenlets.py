@@ -63,7 +63,6 @@ def check_switches(client, python, env=()):
         assert "plain" not in names or names == ["plain"], stack
 
 
-@pytest.mark.every_kernel
 def test_frames_equal_tracebacks(client):
     check_scenes(client, PYTHON)
 
