@@ -25,9 +25,7 @@
 /* Generated code keeps a pointer this far into them. */
 #define BEAM_MAX_BASE 256
 
-/*
- * With +JPperf a frame also has a saved frame pointer. That points further up the stack.
- */
+/* With +JPperf a frame also has a saved frame pointer, which points further up the stack. */
 static __always_inline bool beam_may_return_to(const struct beam_work *work, __u64 word)
 {
 	if (work->seeks_root)
