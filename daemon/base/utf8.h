@@ -45,6 +45,14 @@ static inline char *utf8_put(char *to, uint32_t point)
 	return to;
 }
 
+/* The character of two UTF-16 units, or 0 if they are no surrogate pair. */
+static inline uint32_t utf16_join(uint16_t first, uint16_t second)
+{
+	return first >> 10 == 0xd800 >> 10 && second >> 10 == 0xdc00 >> 10
+		       ? 0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff))
+		       : 0;
+}
+
 /* Ends a text with CUT_MARK at or before `end`, between characters. Returns its new length. */
 static inline size_t utf8_cut(char *text, size_t end)
 {

@@ -4,6 +4,7 @@ import contextlib
 import subprocess
 from pathlib import Path
 
+import go_support
 import stackctl_support as stackctl
 from harness import cache, machine, workloads
 from hotspot_support import COMMON, debians
@@ -15,9 +16,7 @@ READ = {"x86_64": "0", "aarch64": "63"}[machine.ARCHITECTURE]
 
 def dump(daemon, *arguments, **options):
     """The threads, in the shape that harness.gdb compares."""
-    result = stackctl.run(
-        "dump", "--socket", daemon.socket, "-f", "json", *arguments, **options
-    )
+    result = stackctl.run("dump", "--socket", daemon.socket, "-f", "json", *arguments, **options)
     return stackctl.parse(result.stdout)
 
 
@@ -49,9 +48,7 @@ def thread_ids(pid):
 
 def start_hung(spawn, argv):
     """Gives the process, the thread that waits for its input, and the words that it has printed."""
-    process = spawn(
-        argv, held=False, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    )
+    process = spawn(argv, held=False, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     report = process.stdout.readline().split()
 
     def reader():
@@ -70,12 +67,24 @@ def start_hung(spawn, argv):
     return process, reader(), report
 
 
+def hung_go(name, version="debian", flags=()):
+    go = go_support.toolchain(version)
+
+    def compile_into(folder):
+        env = {
+            "GOCACHE": str(machine.BUILD / "go-cache"),
+            "GOPATH": str(folder),
+            "CGO_ENABLED": "0",
+        }
+        workloads.run_compiler([go, "build", *flags, "-o", folder / "hung", HUNG / name], env=env)
+
+    return cache.folder([cache.identity(HUNG / name), version, *flags], compile_into) / "hung"
+
+
 def hung_java(count):
     command = [debians("javac"), "-J-XX:TieredStopAtLevel=1", HUNG / "Hung.java"]
     key = [cache.identity(path) for path in (command[0], command[-1])]
-    classes = cache.folder(
-        key, lambda draft: workloads.run_compiler([*command, "-d", draft])
-    )
+    classes = cache.folder(key, lambda draft: workloads.run_compiler([*command, "-d", draft]))
     return [debians("java"), *COMMON, "-Xss256k", "-cp", classes, "Hung", count]
 
 

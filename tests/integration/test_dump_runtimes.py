@@ -10,26 +10,12 @@ from pathlib import Path
 import pytest
 
 import dotnet_support
-from dump_support import HUNG, dump, hung_java, py_spy, start_hung
+from dump_support import HUNG, dump, hung_go, hung_java, py_spy, start_hung
 from harness import cache, machine, workloads
 from hotspot_support import debians
 
 RUNTIMES = ["*"]
 PYTHON = "/usr/bin/python3"
-
-
-def go_program():
-    def compile_into(folder):
-        env = {
-            "GOCACHE": str(machine.BUILD / "go-cache"),
-            "GOPATH": str(folder),
-            "CGO_ENABLED": "0",
-        }
-        workloads.run_compiler(
-            ["/usr/bin/go", "build", "-o", folder, HUNG / "hung.go"], env=env
-        )
-
-    return [cache.folder([cache.identity(HUNG / "hung.go")], compile_into) / "hung"]
 
 
 PROGRAMS = {
@@ -39,7 +25,7 @@ PROGRAMS = {
     "php": lambda: [workloads.tool("php"), "-n", HUNG / "hung.php"],
     "js": lambda: [workloads.tool("node"), HUNG / "hung.js"],
     "java": lambda: hung_java(3),
-    "go": go_program,
+    "go": lambda: [hung_go("hung.go")],
 }
 
 # With the interpreters' shared code and HotSpot's, these cover each way of reading memory.
@@ -63,9 +49,7 @@ def test_the_waiting_thread_equals_its_own_backtrace(daemon, spawn, kind):
 
     frames = own_frames(threads, tid, kind)
     frames = [it for it in frames if Path(it.file or "").stem.lower() == "hung"]
-    frames = [
-        it for it in frames if "sysread" not in it.function
-    ]  # Ruby's, at its caller's line
+    frames = [it for it in frames if "sysread" not in it.function]  # Ruby's, at its caller's line
     expected = [place.rsplit(":", 1) for place in report]
     assert [frame.line for frame in frames] == [int(line) for _, line in expected]
     for frame, (function, _) in zip(frames, expected):
@@ -76,34 +60,25 @@ def test_the_waiting_thread_equals_its_own_backtrace(daemon, spawn, kind):
 @pytest.mark.installs
 def test_dotnet(daemon, spawn):
     def fill(folder):
-        command = dotnet_support.compiler(
-            8, folder / "hung.dll", sources=[HUNG / "Hung.cs"]
-        )
+        command = dotnet_support.compiler(8, folder / "hung.dll", sources=[HUNG / "Hung.cs"])
         machine.run(command, env=dotnet_support.ENVIRONMENT)
         options = {"runtimeOptions": {"framework": dotnet_support.FRAMEWORK}}
         (folder / "hung.runtimeconfig.json").write_text(json.dumps(options))
 
     program = cache.folder([cache.identity(HUNG / "Hung.cs")], fill) / "hung.dll"
-    process, tid, report = start_hung(
-        spawn, [dotnet_support.root(8) / "dotnet", program]
-    )
+    process, tid, report = start_hung(spawn, [dotnet_support.root(8) / "dotnet", program])
 
-    names = [
-        frame.function for frame in own_frames(dump(daemon, process.pid), tid, "dotnet")
-    ]
+    names = [frame.function for frame in own_frames(dump(daemon, process.pid), tid, "dotnet")]
     assert re.findall(r"\bHung[.:]+(\w+)", " ".join(names)) == report
 
 
 def test_python_equals_py_spy(daemon, spawn):
     process, _, _ = start_hung(spawn, [PYTHON, HUNG / "hung.py", 6])
     threads = dump(daemon, "--no-children", process.pid)
-    listed = json.loads(
-        machine.run([py_spy(), "dump", "--json", "--pid", process.pid]).stdout
-    )
+    listed = json.loads(machine.run([py_spy(), "dump", "--json", "--pid", process.pid]).stdout)
 
     expected = [
-        [(it["name"], it["filename"], it["line"]) for it in each["frames"]]
-        for each in listed
+        [(it["name"], it["filename"], it["line"]) for it in each["frames"]] for each in listed
     ]
     found = [
         [

@@ -42,6 +42,13 @@ struct go_g {
 	__u64 saved_rest[GO_SAVED_REST];
 };
 
+#define GO_MAX_G_SIZE 1024
+
+/* By ELF virtual address. */
+struct go_extent {
+	__u64 start, size;
+};
+
 /* The `data` of the runtime info. */
 struct go_info {
 	__s64 tls_offset;      /* of the current g, from the thread pointer */
@@ -53,6 +60,10 @@ struct go_info {
 	__u32 m_g0, m_curg, m_vdso_sp;
 	__u32 labels_form;
 	__u32 call_c_slot; /* where GO_ROLE_CALL_C keeps the g, from sp */
+
+	/* For the list of goroutines. */
+	struct go_extent table, data, bss;
+	__u32 g_size, g_id, g_status, g_wait_reason;
 };
 
 /* The `words` of the capture. All are 0 on a thread that Go doesn't know. */

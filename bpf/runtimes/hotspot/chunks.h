@@ -9,7 +9,6 @@
 #pragma once
 
 #include "bpf/runtimes/hotspot/interpreted.h"
-#include "bpf/runtimes/hotspot/references.h"
 
 /* The VM's tables describe at most the first field of a ContinuationEntry. */
 #define HOTSPOT_ENTRY_CONTINUATION (HOTSPOT_ENTRY_PARENT + 8)
@@ -29,6 +28,34 @@ enum {
 	HOTSPOT_WORD_END,
 	HOTSPOT_WORD_HAS_FRAMES, /* the chunks so far had some */
 };
+
+/*
+ * BPF can read a page of the older ZGC's heap only through a mapping by which the VM has touched
+ * it. Gives an address's twin in the mapping that has `size` bytes from there, or else one byte.
+ */
+GLOBAL_SUBPROG __u64 hotspot_readable(const struct hotspot_vm *vm, __u64 address, __u64 size)
+{
+	__u64 mask, twin;
+	__u8 byte;
+
+	if (!vm || address <= HOTSPOT_LOST || vm->chunk.collector != HOTSPOT_OLDER_ZGC)
+		return address;
+	mask = hotspot_root(NULL, vm, vm->zgc.x_offset_mask);
+	for (int i = 0; i < HOTSPOT_X_MAPPINGS; i++) {
+		twin = (address & mask) | (mask + 1) << i;
+		if (!read_user(&byte, sizeof(byte), twin))
+			continue;
+		address = twin;
+		if (read_user(&byte, sizeof(byte), twin + size - 1))
+			break;
+	}
+	return address;
+}
+
+GLOBAL_SUBPROG __u64 hotspot_read_reference(const struct hotspot_vm *vm, __u64 field)
+{
+	return vm && vm->chunk.oop_size ? hotspot_follow(NULL, vm, field) : 0;
+}
 
 /* `blob` is that of the entry's frame. Returns the entry's address, or 0. */
 GLOBAL_SUBPROG __u64 hotspot_find_entry(struct scratch *work, const struct hotspot_step *step,

@@ -1,11 +1,11 @@
 /*
  * From a Method to its names and its tag, for both BPF and the worker. This follows
- * src/hotspot/share/oops/constMethod.hpp in OpenJDK. Its user defines the two functions that are
+ * src/hotspot/share/oops/constMethod.hpp in OpenJDK. Its user defines the function that is
  * only declared here.
  */
 #pragma once
 
-#include "bpf/runtimes/hotspot/layout.h"
+#include "bpf/runtimes/hotspot/peek.h"
 
 #define HOTSPOT_PIECE_WORDS 8
 #define HOTSPOT_MAX_PIECES 64
@@ -20,8 +20,6 @@ struct hotspot_method {
 	struct hotspot_method_head head; /* from hotspot_measure_method() */
 };
 
-/* Gives 0 for a word that can't be read. */
-static __u64 hotspot_peek(const void *memory, __u64 address);
 /* Hashes all the pieces of the tables. */
 static void hotspot_hash_tables(const void *memory, struct hotspot_method *method);
 

@@ -36,7 +36,7 @@ static __always_inline void hotspot_find_routine(struct hotspot_step *step,
 	    read_user(&search->routine, sizeof(search->routine), search->entry) &&
 	    hotspot_in_routine(&search->routine, pc))
 		return;
-	search->entry = hotspot_root(vm, vm->roots.stubs);
+	search->entry = hotspot_root(NULL, vm, vm->roots.stubs);
 	bpf_loop(HOTSPOT_MAX_ROUTINES, hotspot_take_routine, &search, 0);
 	if (hotspot_in_routine(&search->routine, pc) &&
 	    hotspot_in_blob(step, search->routine.start))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/runtimes/core/collection.h"
+#include "bpf/runtimes/hotspot/references.h"
 #include "bpf/runtimes/hotspot/scopes.h"
 #include "bpf/tracer/window.h"
 #include "bpf/unwind/walk.h"
@@ -89,11 +90,6 @@ GLOBAL_SUBPROG __u64 hotspot_stack_word(struct scratch *work, __u64 address)
 }
 
 /* A word in the library. Gives 0 if it has no such variable. */
-static __always_inline __u64 hotspot_root(const struct hotspot_vm *vm, __u32 root)
-{
-	return root ? read_user_word(vm->library.start + root) : 0;
-}
-
 static __always_inline __u32 hotspot_flags(enum hotspot_kind kind, __u32 tag)
 {
 	return frame_flags(RUNTIME_NUMBER_hotspot,

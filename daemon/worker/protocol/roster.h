@@ -18,7 +18,7 @@ enum roster_type {
 	 */
 	ROSTER_TASK,
 	ROSTER_NAMED_FRAME, /* the task's next frame, leaf first */
-	ROSTER_FRAME,	    /* the same, at the return address `number` in the runtime's file */
+	ROSTER_FRAME,	    /* the same, at the return address `number` */
 	ROSTER_TYPES,
 };
 

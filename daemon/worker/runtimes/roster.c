@@ -6,6 +6,12 @@
 /* Room for the largest item, and for what else the reply has. */
 #define RESERVE (16 * SYMBOLIZER_MAX_NAME)
 
+int roster_go_on(struct roster *roster)
+{
+	process_memory_renew(roster->memory);
+	return now_ns() > roster->until_ns ? -ETIMEDOUT : 0;
+}
+
 static int add_item(struct roster *roster, struct roster_item item, const char *module,
 		    const struct object_symbol *symbol)
 {
@@ -14,11 +20,8 @@ static int add_item(struct roster *roster, struct roster_item item, const char *
 
 	if (size > ROSTER_MAX_SIZE - RESERVE)
 		return -E2BIG;
-	if (item.type == ROSTER_NAME || item.type == ROSTER_TASK) {
-		if (now_ns() > roster->until_ns)
-			return -ETIMEDOUT;
-		process_memory_renew(roster->memory);
-	}
+	if ((item.type == ROSTER_NAME || item.type == ROSTER_TASK) && roster_go_on(roster) < 0)
+		return -ETIMEDOUT;
 	r = buffer_append(roster->out, &item, sizeof(item));
 	if (r == 0 && symbol)
 		r = naming_append(

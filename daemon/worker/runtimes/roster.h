@@ -24,8 +24,11 @@ struct roster_task {
 
 /*
  * These return 0, or an error that `list_threads` must return: the list has become too long or too
- * slow. The first two also give the memory a new share of reads.
+ * slow. The first three also give the memory a new share of reads.
  */
+
+/* For a long search that has found nothing to add. */
+int roster_go_on(struct roster *roster);
 
 /* `tid` is as the process itself has it from gettid(). */
 int roster_name_thread(struct roster *roster, uint32_t tid, const char *name);

@@ -6,6 +6,9 @@
 /* No function that is looked into is longer. */
 #define GO_ARCH_MAX_CODE 1024
 
+/* Whether a call leaves its return address in a register. */
+extern const bool go_arch_has_link;
+
 /* The type of relocation that adds a symbol's address. */
 extern const uint32_t go_arch_absolute;
 

@@ -4,7 +4,6 @@
 
 #include "daemon/worker/runtimes/go/version.h"
 
-#define MAX_TABLE_SIZE (512 * MIB)
 #define MAX_SEARCHED (256 * MIB) /* a sparse file can claim any amount of data */
 
 /* How many functions' inline trees must make sense at an address. */
@@ -19,6 +18,8 @@ enum {
 	MODULE_SLICES_END = 19,
 	MODULE_FIRST_PC = 20,
 	MODULE_TEXT = 22,
+	MODULE_DATA = 26,
+	MODULE_BSS = 28,
 	MODULE_MOVING = 33,
 };
 
@@ -45,6 +46,14 @@ struct extent go_searched_part(const GElf_Phdr *segment)
 static uint64_t word_of(const struct go_binary *binary, uint64_t address, unsigned int index)
 {
 	return go_word_of(&binary->pointers, address, index);
+}
+
+static struct go_extent extent_of(const struct go_binary *binary, uint64_t module,
+				  unsigned int index)
+{
+	uint64_t start = word_of(binary, module, index);
+
+	return (struct go_extent){start, word_of(binary, module, index + 1) - start};
 }
 
 struct search {
@@ -110,7 +119,7 @@ static int load_table(struct go_binary *binary, uint64_t module)
 	struct buffer *bytes = &binary->table_bytes;
 	int r;
 
-	if (!size || size > MIN(extent.size, MAX_TABLE_SIZE) ||
+	if (!size || size > MIN(extent.size, GO_MAX_TABLE_SIZE) ||
 	    !elf_file_holds(binary->file, extent))
 		return -ENOEXEC;
 	r = array_reserve(&bytes->data, &bytes->capacity, size, 1)
@@ -118,6 +127,7 @@ static int load_table(struct go_binary *binary, uint64_t module)
 	if (r < 0)
 		return r;
 	bytes->size = size;
+	binary->table_at = (struct go_extent){start, size};
 	if (!pclntab_parse((struct bytes){bytes->data, size}, word_of(binary, module, MODULE_TEXT),
 			   &binary->table))
 		return -ENOEXEC;
@@ -199,6 +209,8 @@ int go_binary_open(const struct elf_file *file, struct go_binary *out)
 	}
 	for (unsigned int i = 0; i < GO_MOVING_WORDS; i++)
 		binary.moving_words[i] = word_of(&binary, module, MODULE_MOVING + i);
+	binary.data = extent_of(&binary, module, MODULE_DATA);
+	binary.bss = extent_of(&binary, module, MODULE_BSS);
 	binary.knows_inlines = find_function_data(&binary);
 	*out = binary;
 	return 0;

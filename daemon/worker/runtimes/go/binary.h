@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "bpf/runtimes/go/layout.h"
 #include "daemon/worker/runtimes/go/pclntab.h"
 #include "daemon/worker/runtimes/go/pointers.h"
 
@@ -14,11 +15,14 @@
  */
 #define GO_MOVING_WORDS 24
 
+#define GO_MAX_TABLE_SIZE (512 * MIB)
+
 struct go_binary {
 	const struct elf_file *file;
 	struct go_pointers pointers;
 	struct buffer table_bytes;
 	struct pclntab table;
+	struct go_extent table_at, data, bss;
 	uint64_t moving_words[GO_MOVING_WORDS];
 	struct extent function_data;
 	bool knows_inlines; /* whether that was found, if any function needs it */

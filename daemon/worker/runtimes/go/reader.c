@@ -1,5 +1,6 @@
 /* Go's part in the worker: the runtime info, the rows and the names of a file that Go built. */
 #include "daemon/worker/runtimes/go/arch.h"
+#include "daemon/worker/runtimes/go/goroutines.h"
 #include "daemon/worker/runtimes/go/names.h"
 #include "daemon/worker/runtimes/go/rows.h"
 #include "daemon/worker/runtimes/go/types.h"
@@ -84,6 +85,10 @@ static bool read_info(struct go_binary *binary, struct runtime_info *info)
 		return false;
 	go.text = binary->table.text;
 	go.text_size = pclntab_entry(&binary->table, binary->table.function_count) - go.text;
+	go.table = binary->table_at;
+	go.data = binary->data;
+	go.bss = binary->bss;
+	info->lists_threads = go.g_size != 0;
 	memcpy(info->data, &go, sizeof(go));
 	return true;
 }
@@ -144,6 +149,7 @@ static int open_names(const struct elf_file *file, void **out, uint64_t *bytes)
 const struct runtime_reader go_reader = {
 	.product = "Go",
 	.recognize = recognize,
+	.inspector = &go_inspector,
 	.list_rows = list_rows,
 	.open_names = open_names,
 	.find_name = go_names_find,

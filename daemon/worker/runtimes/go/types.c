@@ -11,9 +11,8 @@
 #define MAX_NAME 32
 #define MAX_TYPES_SIZE (1024 * MIB)
 
-/* Bounds on the size of runtime.g, which spare most structures a look at their names. */
+/* This and GO_MAX_G_SIZE spare most structures a look at their names. */
 #define MIN_G_SIZE 256
-#define MAX_G_SIZE 1024
 
 #define SLICE_SIZE (3 * sizeof(uint64_t))
 #define MAX_NESTING 4
@@ -142,7 +141,7 @@ static uint64_t find_g(const struct go_binary *binary, struct types *types)
 				types->size = MAX(types->size, words[end] - words[0]);
 		allowance -= types->size;
 		g = find_type((struct search){
-			binary, *types, "*runtime.g", MIN_G_SIZE, MAX_G_SIZE, {0}, 0});
+			binary, *types, "*runtime.g", MIN_G_SIZE, GO_MAX_G_SIZE, {0}, 0});
 	}
 	return g;
 }
@@ -213,6 +212,10 @@ bool go_read_layouts(const struct go_binary *binary, struct go_info *info)
 	if (!g || !g_starts_as_expected(binary, g))
 		return false;
 	m = element_of(binary, find_field(binary, g, "m").type);
+	if (take_offset(binary, g, "goid", &info->g_id) &&
+	    take_offset(binary, g, "atomicstatus", &info->g_status) &&
+	    take_offset(binary, g, "waitreason", &info->g_wait_reason))
+		info->g_size = type_at(binary, g).size;
 	info->labels_form = find_labels_form(binary, types, g);
 	return find_saved_link(binary, g, &info->g_saved_link) &&
 	       take_offset(binary, g, "labels", &info->g_labels) &&

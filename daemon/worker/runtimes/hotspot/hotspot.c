@@ -8,6 +8,7 @@
 #include "daemon/worker/runtimes/hotspot/methods.h"
 #include "daemon/worker/runtimes/hotspot/reading.h"
 #include "daemon/worker/runtimes/hotspot/store.h"
+#include "daemon/worker/runtimes/hotspot/threads.h"
 #include "daemon/worker/runtimes/inspector.h"
 
 #define DIGITS "0123456789"
@@ -63,7 +64,7 @@ static bool recognize(const struct elf_file *file, struct runtime_info *info)
 		symbols.at[i] = found[i].st_value;
 	symbols.constants = find_constants(file);
 	memcpy(info->data, &symbols, sizeof(symbols));
-	info->supported = true;
+	info->supported = info->lists_threads = true;
 	info->jit_code_role = HOTSPOT_ROLE_CODE;
 	return true;
 }
@@ -210,6 +211,7 @@ const struct inspector hotspot_inspector = {
 	.take_record = take_record,
 	.has_dropped = has_dropped,
 	.name = name,
+	.list_threads = jvm_list_threads,
 	.size = size,
 	.close = close_jvm,
 };

@@ -27,13 +27,10 @@ int v8_text_convert(struct v8_text *text, struct bytes piece, size_t unit_size)
 
 	for (size_t at = 0; r == 0 && at + unit_size <= piece.size; at += unit_size) {
 		uint16_t unit = unit_at(piece, at, unit_size);
-		uint32_t point = unit;
+		uint32_t pair = utf16_join(text->last, unit);
 
-		if (text->last >> 10 == 0xd800 >> 10 && unit >> 10 == 0xdc00 >> 10) {
-			point = 0x10000 + ((text->last & 0x3ff) << 10 | (unit & 0x3ff));
-			text->out.size -= REPLACEMENT_SIZE;
-		}
-		r = put_character(&text->out, point);
+		text->out.size -= pair ? REPLACEMENT_SIZE : 0;
+		r = put_character(&text->out, pair ?: unit);
 		text->last = r == 0 ? unit : 0;
 		text->units += r == 0;
 	}

@@ -51,14 +51,3 @@ static __always_inline bool hotspot_follows_call(__u64 pc)
 	return !(pc % HOTSPOT_INSTRUCTION) &&
 	       hotspot_is_call(walk_code_bytes(pc - HOTSPOT_INSTRUCTION));
 }
-
-/* ZGC clears one of these bits in a reference. */
-static __always_inline __u64 hotspot_z_remap_bits(__u64 reference)
-{
-	return ~reference & 0xf000;
-}
-
-static __always_inline __u64 hotspot_z_address(__u64 reference)
-{
-	return reference >> 16;
-}

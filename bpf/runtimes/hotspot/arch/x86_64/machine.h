@@ -42,16 +42,3 @@ static __always_inline bool hotspot_follows_call(__u64 pc)
 
 	return (__u8)(before >> 24) == X86_CALL || (before >> 48 & 0xf8ff) == 0xd0ff;
 }
-
-/* ZGC sets one of these bits in a reference. The address starts right above it. */
-static __always_inline __u64 hotspot_z_remap_bits(__u64 reference)
-{
-	return reference & 0xf000;
-}
-
-static __always_inline __u64 hotspot_z_address(__u64 reference)
-{
-	__u64 bit = hotspot_z_remap_bits(reference);
-
-	return bit ? reference / bit / 2 : 0;
-}

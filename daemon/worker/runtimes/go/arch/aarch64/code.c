@@ -6,6 +6,7 @@
 #define STORE_G 0xf83b681c	       /* str x28, [x0, x27] */
 
 const uint32_t go_arch_absolute = R_AARCH64_ABS64;
+const bool go_arch_has_link = true;
 const char go_arch_tls_function[] = "runtime.save_g";
 
 /* The index of the first instruction from `index` on that is `word` within `mask`, or the count. */

@@ -20,6 +20,7 @@
 #define OFFSET_LOAD_SIZE 7
 
 const uint32_t go_arch_absolute = R_X86_64_64;
+const bool go_arch_has_link = false;
 const char go_arch_tls_function[] = "runtime.systemstack";
 
 /* The offset after the first `pattern`, or 0. */
