@@ -75,6 +75,11 @@ def command(node, flags=()):
     return [*(node if isinstance(node, list) else [node]), *flags]
 
 
+def deno_command(path, folder):
+    start = ["env", f"DENO_DIR={folder}/cache", "DENO_NO_UPDATE_CHECK=1", path, "run", "-A"]
+    return lambda flags: [*start, *[f"--v8-flags={','.join(flags)}"] * bool(flags)]
+
+
 def run_scenes(client, node, scenes, flags=(), rounds=0, between=None, watch=True, env=None):
     def name_while_alive(process):
         process.release()

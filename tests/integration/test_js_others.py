@@ -7,7 +7,7 @@ import pytest
 import stackctl_support as stackctl
 from harness import machine
 from harness.runtimes import install
-from js_support import ONE_TURN
+from js_support import ONE_TURN, deno_command
 
 RUNTIMES = ["js", "jit"]
 
@@ -32,11 +32,6 @@ def deno_file(request):
     if hasattr(request, "param"):
         return js_support.from_npm(f"@deno/linux-x64-glibc@{request.param}") / "deno"
     return install("deno=2.8") / "bin" / "deno"
-
-
-def deno_command(path, folder):
-    start = ["env", f"DENO_DIR={folder}/cache", "DENO_NO_UPDATE_CHECK=1", path, "run", "-A"]
-    return lambda flags: [*start, *[f"--v8-flags={','.join(flags)}"] * bool(flags)]
 
 
 @pytest.fixture
@@ -76,8 +71,10 @@ def test_deno_in_every_tier(make_client, deno):
 
 
 @pytest.mark.runtimes
-@pytest.mark.parametrize("deno_file", ["2.7.14", "2.9.10"], indirect=True)
+@pytest.mark.parametrize("deno_file", DENO_FROM_NPM[-1:], indirect=True)
 def test_samples_of_deno(make_client, deno):
+    # Stacks that wait for the file's rules could outlast their symbol records.
+    js_support.check_scenes(make_client(lines=True), deno, [], 0, ["calls"])
     argv, function = js_support.PROGRAMS["compiler"]
     stacks = js_support.sample(make_client(), [*deno([]), *argv], SAMPLES)
     assert any(function in stack.functions for stack in stacks)

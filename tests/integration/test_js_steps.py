@@ -48,7 +48,9 @@ def line_with(text):
 
 def stacks_of_steps(client, spawn, node, flags, *arguments):
     flags = ["--allow-natives-syntax", "--single-threaded", *flags]
-    process = spawn([node, *flags, SCRIPT, js_support.addon(), *arguments], held=False)
+    process = spawn(
+        [*js_support.command(node, flags), SCRIPT, js_support.addon(), *arguments], held=False
+    )
     process.wait_stopped()
     client.follow(process.pid)
     client.watch(process.pid)
@@ -58,20 +60,22 @@ def stacks_of_steps(client, spawn, node, flags, *arguments):
 
 
 @pytest.mark.parametrize("flags", WASM_TIERS.values(), ids=WASM_TIERS)
-@pytest.mark.parametrize("version", [None] if machine.GUEST else [None, "26"])
-def test_every_instruction_of_webassembly_has_its_callers(client, spawn, flags, version):
-    node = install(f"nodejs={version}") / "bin" / "node" if version else workloads.tool("node")
+@pytest.mark.parametrize("package", [None] if machine.GUEST else [None, "nodejs=26", "deno=2.8"])
+def test_every_instruction_of_webassembly_has_its_callers(client, spawn, scratch, flags, package):
+    node = install(package) / "bin" / package[:4] if package else workloads.tool("node")
+    if package == "deno=2.8":
+        node = js_support.deno_command(node, scratch)
     seen = set()
     for stack in stacks_of_steps(client, spawn, node, flags, "wasm"):
         names = [name for name, _, _ in reversed(js_frames(stack))]
         own = names[names.index("drive") :]
-        assert stack.functions[-1] == "_start", str(stack)
+        assert "__libc_start_main" in stack.functions, str(stack)
         if stack.end == "complete":
             assert own == WASM_CHAIN[: len(own)], str(stack)
             seen.add(own[-1])
         else:
-            # It holds its return address in a register.
-            assert stack.functions[0] == "Builtins_WasmToJsWrapperAsm", str(stack)
+            # The builtins that call JavaScript hold their return address in a register at times.
+            assert stack.frames[0].kind == "native" and own[-1] == "größe", str(stack)
     assert seen == set(WASM_CHAIN)
 
 

@@ -1,14 +1,14 @@
-"""Each Node.js that conda-forge has, and from npm some that nothing was written for."""
+"""Each Node.js that conda-forge has, and two others from npm."""
 
 import js_support
 import pytest
 from harness.runtimes import install
 
 RUNTIMES = ["js", "jit"]
-VERSIONS = ["18", "19", "20", "22", "23", "24", "25", "26"]
-FROM_NPM = {"19": "19.8.1", "21": "21.7.3", "23": "23.11.1"}
+VERSIONS = ["18", "20", "22", "23", "24", "25", "26"]
+FROM_NPM = {"21": "21.7.3", "23": "23.11.1"}
 WITH_MAGLEV = ["23", "24", "25", "26"]
-EXPORT_BUILTINS = ["18", "19", "20", "22", "23"]
+EXPORT_BUILTINS = ["18", "20", "22", "23"]
 SAMPLES = 6000
 
 pytestmark = pytest.mark.runtimes

@@ -31,7 +31,8 @@
  */
 static __always_inline __u64 v8_frame_setup_end(__u64 first)
 {
-	if ((__u32)first == (V8_CALL * 1U << 24 | 0xe43345)) /* xor %r12d,%r12d */
+	/* xor %r12d,%r12d has two encodings, which differ in one bit. */
+	if (((__u32)first | 0x200) == (V8_CALL * 1U << 24 | 0xe43345))
 		return 3 + V8_CALL_SIZE;
 	if ((__u16)first == 0xbc41 && (__u8)(first >> 48) == V8_CALL) /* mov $N,%r12d */
 		return 6 + V8_CALL_SIZE;

@@ -8,8 +8,9 @@
 
 #define V8_REG_INSTANCE X86_SI
 
-/* push %rbp; mov %rsp,%rbp; push $TYPE. The instance is pushed next. */
+/* push %rbp; mov %rsp,%rbp; push $TYPE. The move has two encodings. The instance is next. */
 #define V8_PROLOGUE 0x6ae5894855
+#define V8_OTHER_PROLOGUE 0x6aec8b4855
 #define V8_PROLOGUE_SIZE 5
 #define V8_AT_MOVE 1
 #define V8_AT_PUSH_INSTANCE 6
@@ -19,6 +20,12 @@
 #define V8_RET_AND_POP 0xc2
 #define V8_JUMP 0xe9
 #define V8_FAR_JUMP 0x25ff
+
+static __always_inline bool v8_is_prologue(__u64 code)
+{
+	code %= 1ULL << 8 * V8_PROLOGUE_SIZE;
+	return code == V8_PROLOGUE || code == V8_OTHER_PROLOGUE;
+}
 
 static __always_inline bool v8_is_jump(__u64 code)
 {
@@ -43,7 +50,7 @@ static __always_inline void v8_find_wasm_edge(struct scratch *work, struct v8_wo
 	__u64 at = walk->pc % V8_CODE_ALIGNMENT, first = read_user_word(walk->pc - at);
 	__u32 code = walk_code_bytes(walk->pc);
 
-	if (at <= V8_AT_PUSH_INSTANCE && first % (1ULL << 8 * V8_PROLOGUE_SIZE) == V8_PROLOGUE) {
+	if (at <= V8_AT_PUSH_INSTANCE && v8_is_prologue(first)) {
 		v8->instance = 0;
 		if ((__u8)(first >> 8 * V8_PROLOGUE_SIZE) == v8->layout.wasm_frame * 2)
 			walk_register(walk, V8_REG_INSTANCE, &v8->instance);
