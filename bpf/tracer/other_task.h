@@ -1,7 +1,7 @@
 /* Fills the mirror of the task that an iterator is at. See bpf/abi/mirror.h. */
 #pragma once
 
-#include "bpf/runtimes/core/collapse.h"
+#include "bpf/tracer/kernel/mmap_lock.h"
 #include "bpf/tracer/kernel/tasks.h"
 #include "bpf/tracer/maps.h"
 
@@ -149,12 +149,15 @@ static __always_inline void mirror_release(void)
 static __always_inline int mirror_fill(struct mirror_loop *loop)
 {
 	struct task_struct *task = loop->task;
-	__u64 switches = task_switches(task);
+	bool goes_on = mirror_state.is_under_way && mirror_state.task == (__u64)task &&
+		       mirror_state.start_time == task->start_time;
+	__u64 switches = goes_on ? mirror_state.switches : task_switches(task);
 
-	if (task_has_run(task, switches))
+	if (task_has_run(task, switches)) {
+		mirror_state.is_under_way = false;
 		return -ESTALE;
-	if (!mirror_state.is_under_way || mirror_state.task != (__u64)task ||
-	    mirror_state.start_time != task->start_time || mirror_state.switches != switches)
+	}
+	if (!goes_on)
 		mirror_start_over(loop, switches);
 	if (own_call.skips_memory)
 		mirror_state.is_closed = true;
@@ -203,10 +206,10 @@ static __always_inline int mirror_begin_pass(struct task_struct *task)
 /* Returns 0 if the pass has seen the task as it is. */
 static __always_inline int mirror_judge_pass(void)
 {
-	if (task_has_run(bpf_get_current_task_btf(), mirror_state.switches))
-		return -ESTALE;
-	if (pass_is_void())
+	bool has_run = task_has_run(bpf_get_current_task_btf(), mirror_state.switches);
+
+	if (!has_run && pass_is_void())
 		return -EINPROGRESS;
 	mirror_state.is_under_way = false;
-	return 0;
+	return has_run ? -ESTALE : 0;
 }

@@ -17,6 +17,7 @@ _stackctl_value() {
 	-F | --frequency | -c | --period | -m | --min-duration | --probability | -i | --interval) ;;
 	-f | --format)
 		case ${words[1]} in
+		dump) _stackctl_offer "text json" ;;
 		status) _stackctl_offer "text json prometheus" ;;
 		trace) _stackctl_offer "text json folded summary pprof html svg speedscope" ;;
 		*) _stackctl_offer "summary json folded pprof html svg speedscope" ;;
@@ -41,6 +42,8 @@ _stackctl() {
 		_stackctl_offer "--help --version $("$1" --help | sed -n 's/^  \([a-z]\+\) .*/\1/p')"
 	elif _stackctl_value; then
 		return
+	elif [[ ${words[1]} == dump && $cur == [0-9]* ]]; then
+		_pids
 	elif [[ ${words[1]} == trace && $cword == 2 && $cur != -* ]]; then
 		_stackctl_offer "uprobe: uretprobe: usdt: tracepoint: rawtracepoint: kprobe: kretprobe:"
 		__ltrim_colon_completions "$cur"

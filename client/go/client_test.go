@@ -356,6 +356,24 @@ func TestWatchCgroup(t *testing.T) {
 	wantEqual(t, "watched", f.isWatched(), true)
 }
 
+func TestThreads(t *testing.T) {
+	f := newFixture(t, stackd.Options{})
+	pid := f.target.Process.Pid
+	f.descend(1)
+	threads, err := f.client.Threads(f.ctx, stackd.ThreadOptions{PID: pid, Flags: 1 << 8})
+	check(t, err)
+	comm, err := os.ReadFile("/proc/" + f.targetPID() + "/comm")
+	check(t, err)
+	wantEqual(t, "tid", int(threads[0].TID), pid)
+	wantEqual(t, "name", threads[0].Name+"\n", string(comm))
+	stack, err := f.client.Lookup(f.ctx, threads[0].StackID)
+	check(t, err)
+	wantEqual(t, "outermost function", stack.Frames[len(stack.Frames)-1].Function, "_start")
+
+	_, err = f.client.Threads(f.ctx, stackd.ThreadOptions{})
+	wantError(t, err, "needs one of")
+}
+
 func TestWatchFile(t *testing.T) {
 	f := newFixture(t, stackd.Options{})
 	isIndexed := func() bool {

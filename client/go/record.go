@@ -16,9 +16,10 @@ const (
 	recordVersion = 1
 	maxRecordSize = 512 << 10
 
-	recordStack = 1
-	recordEvent = 2
-	recordLoss  = 3
+	recordStack  = 1
+	recordEvent  = 2
+	recordLoss   = 3
+	recordThread = 4
 
 	stackLabelsCut = 1 << 0
 	frameInlined   = 1 << 0

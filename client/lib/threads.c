@@ -83,7 +83,7 @@ static int visit_thread(const struct record_thread *record, stackd_thread_fn *vi
 	char comm[sizeof(record->comm) + 1] = "";
 	struct stackd_thread thread = {
 		.event = {record->stack_id, record->pid, record->tid, record->cpu, record->time_ns,
-			  record->cgroup_id},
+			  record->cgroup_id, 0, ""},
 		.name = string_at(record, record->name) ?: record->tid ? comm : "",
 		.kind = record->tid ? "thread" : string_at(record, record->kind) ?: "task",
 		.waiting = string_at(record, record->waiting),

@@ -70,6 +70,8 @@ SHARE_A_DAEMON = {
     "test_call",
     "test_checked_frames",
     "test_dotnet",
+    "test_dump",
+    "test_dump_runtimes",
     "test_forks",
     "test_formats",
     "test_go",

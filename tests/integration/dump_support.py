@@ -11,7 +11,7 @@ from hotspot_support import COMMON, debians
 from python_support import wheels
 
 HUNG = workloads.SOURCES / "hung"
-READ = {"x86_64": "0", "aarch64": "63"}[machine.ARCHITECTURE]
+READS = {"x86_64": ("0", "19"), "aarch64": ("63", "65")}[machine.ARCHITECTURE]  # read and readv
 
 
 def dump(daemon, *arguments, **options):
@@ -54,11 +54,8 @@ def start_hung(spawn, argv):
     def reader():
         for task in Path(f"/proc/{process.pid}/task").iterdir():
             with contextlib.suppress(OSError):
-                number, descriptor, *_ = (task / "syscall").read_text().split() + [
-                    "",
-                    "",
-                ]
-                if number == READ and (task / "fd" / str(int(descriptor, 0))).samefile(
+                number, descriptor, *_ = (task / "syscall").read_text().split() + ["", ""]
+                if number in READS and (task / "fd" / str(int(descriptor, 0))).samefile(
                     task / "fd/0"
                 ):
                     return int(task.name)

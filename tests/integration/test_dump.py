@@ -8,14 +8,7 @@ from pathlib import Path
 import pytest
 
 import stackctl_support as stackctl
-from dump_support import (
-    by_name,
-    dump,
-    start_stuck,
-    stuck_program,
-    thread_ids,
-    user_functions,
-)
+from dump_support import by_name, dump, start_stuck, stuck_program, thread_ids, user_functions
 from harness import gdb, machine
 from harness.probes import uprobe
 from harness.varlink import VarlinkError
@@ -38,9 +31,7 @@ def test_waiting_threads_equal_gdbs_and_are_not_disturbed(daemon, spawn):
     tasks = Path(f"/proc/{process.pid}/task")
 
     def switches():
-        lines = "".join(
-            path.read_text() for path in tasks.glob("*/status")
-        ).splitlines()
+        lines = "".join(path.read_text() for path in tasks.glob("*/status")).splitlines()
         return [line for line in lines if "ctxt_switches" in line]
 
     before = switches()
@@ -48,9 +39,7 @@ def test_waiting_threads_equal_gdbs_and_are_not_disturbed(daemon, spawn):
 
     assert_equal_to_gdbs(threads, "hung")
     assert sorted(thread.tid for thread in threads) == thread_ids(process.pid)
-    assert {(thread.pid, thread.state) for thread in threads} == {
-        (process.pid, "sleeping")
-    }
+    assert {(thread.pid, thread.state) for thread in threads} == {(process.pid, "sleeping")}
     assert switches() == before
     for thread in threads:
         kernel = [frame.function for frame in thread.frames if frame.kind == "kernel"]
@@ -61,10 +50,7 @@ def test_waiting_threads_equal_gdbs_and_are_not_disturbed(daemon, spawn):
 @pytest.mark.every_kernel
 def test_a_running_thread_has_one_of_its_true_stacks(daemon, spawn):
     process = start_stuck(spawn, "busy")
-    paths = [
-        ["alternate", f"{side}_outer", f"{side}_inner", "work"]
-        for side in ("left", "right")
-    ]
+    paths = [["alternate", f"{side}_outer", f"{side}_inner", "work"] for side in ("left", "right")]
 
     for _ in range(2 if machine.GUEST else 10):
         threads = by_name(dump(daemon, process.pid))
@@ -83,10 +69,7 @@ def test_equal_stacks_are_shown_once(daemon, spawn):
     assert heading == f'process {process.pid} "first", 302 threads'
     assert groups[0].startswith(f'thread {process.pid} "first" sleeping\n')
     [readers] = [group for group in groups if group.startswith("300 with one stack:\n")]
-    assert (
-        readers.count('"reader" sleeping\n') == 300
-        and readers.count("wait_in_read") == 1
-    )
+    assert readers.count('"reader" sleeping\n') == 300 and readers.count("wait_in_read") == 1
     assert len(groups) == 3
 
 
@@ -107,16 +90,11 @@ def test_uninterruptible_sleep_and_descendants(daemon, spawn):
 
     vforker = by_name(alone)["vforker"]
     assert (vforker.state, vforker.end) == ("uninterruptible", "complete")
-    assert (
-        "vfork" in user_functions(vforker)[0]
-        and user_functions(vforker)[1] == "vforker"
-    )
+    assert "vfork" in user_functions(vforker)[0] and user_functions(vforker)[1] == "vforker"
     [child] = {thread.pid for thread in threads} - {process.pid}
     assert {thread.pid for thread in alone} == {process.pid}
     for target in f"{child},{process.pid}", f"{process.pid},{child}":
-        assert [thread.tid for thread in dump(daemon, target)] == [
-            each.tid for each in threads
-        ]
+        assert [thread.tid for thread in dump(daemon, target)] == [each.tid for each in threads]
 
 
 def test_the_first_thread_is_a_zombie(daemon, spawn):
@@ -145,9 +123,7 @@ def test_a_cgroup_and_all_of_a_pid_namespace(daemon, spawn, cgroup):
     process = start_stuck(spawn, "many", "1", wrapper=inner, cgroup=cgroup)
     outside = by_name(dump(daemon, "--cgroup", cgroup.path))
     pid = outside["first"].pid
-    inside = by_name(
-        dump(daemon, "--all", wrapper=["nsenter", "--pid", "--mount", f"-t{pid}"])
-    )
+    inside = by_name(dump(daemon, "--all", wrapper=["nsenter", "--pid", "--mount", f"-t{pid}"]))
 
     assert outside["unshare"].pid == process.pid
     assert inside.keys() - {"watcher"} == {"first", "deadlocked", "reader"}
@@ -182,11 +158,7 @@ def test_mistakes(arguments, status, said):
 @pytest.mark.needs("sleepable_tail_call")
 def test_a_clients_own_iterator(daemon, spawn):
     process = start_stuck(spawn, "hung")
-    lines = machine.run(
-        [machine.BIN / "task_iterator", daemon.socket, process.pid]
-    ).stdout
+    lines = machine.run([machine.BIN / "task_iterator", daemon.socket, process.pid]).stdout
 
     stacks = {line.split()[0]: line.split()[1:] for line in lines.splitlines()}
-    assert stacks == {
-        str(it.tid): user_functions(it) for it in dump(daemon, process.pid)
-    }
+    assert stacks == {str(it.tid): user_functions(it) for it in dump(daemon, process.pid)}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import beam_support
 import dotnet_support
 from dump_support import HUNG, dump, hung_go, hung_java, py_spy, start_hung
 from harness import cache, machine, workloads
@@ -16,6 +17,13 @@ from hotspot_support import debians
 
 RUNTIMES = ["*"]
 PYTHON = "/usr/bin/python3"
+
+
+def erlang_program():
+    root, source = beam_support.DEBIAN, HUNG / "hung.erl"
+    command = [root / "bin/erlc", "-o"]
+    code = cache.folder([cache.identity(source)], lambda it: machine.run([*command, it, source]))
+    return [root / "bin/erl", *beam_support.FEW_THREADS, "-noinput", "-pa", code, "-s", "hung"]
 
 
 PROGRAMS = {
@@ -26,6 +34,8 @@ PROGRAMS = {
     "js": lambda: [workloads.tool("node"), HUNG / "hung.js"],
     "java": lambda: hung_java(3),
     "go": lambda: [hung_go("hung.go")],
+    "beam": erlang_program,
+    "lua": lambda: [workloads.tool("luajit"), HUNG / "hung.lua"],
 }
 
 # With the interpreters' shared code and HotSpot's, these cover each way of reading memory.

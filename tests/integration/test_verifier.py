@@ -17,12 +17,22 @@ UNITS = re.findall(r"^\tX\((\w+),", (machine.ROOT / "bpf/abi/runtime_list.h").re
 pytestmark = pytest.mark.every_kernel
 
 
+def is_task_iterator(fdinfo):
+    tracing = re.search(r"^prog_type:\s*26$.*^prog_id:\s*(\d+)", fdinfo, re.M | re.S)
+    show = ["bpftool", "prog", "show", "id"]
+    return tracing and "native_task_" in machine.run([*show, tracing[1]]).stdout
+
+
 def verified_instructions(daemon):
-    """The kernel's count for the largest of the daemon's programs, which is an entry."""
+    """The kernel's count for the largest of the daemon's programs, which is an entry.
+
+    A dump may have loaded the task iterator, whose reads are longer. That one only has to load.
+    """
     infos = ""
     for path in Path(f"/proc/{daemon.pid}/fdinfo").iterdir():
         with contextlib.suppress(FileNotFoundError):
-            infos += path.read_text()
+            info = path.read_text()
+            infos += "" if is_task_iterator(info) else info
     return max(map(int, re.findall(r"^verified_insns:\s*(\d+)", infos, re.M)))
 
 

@@ -6,12 +6,8 @@
 #pragma once
 
 #include "bpf/runtimes/core/collection.h"
+#include "bpf/tracer/kernel/mmap_lock.h"
 #include "bpf/tracer/thread.h"
-
-/* As in kernel/locking/rwsem.c. */
-#define RWSEM_WRITER_LOCKED 1
-#define RWSEM_HAS_WAITERS 2
-#define RWSEM_OWNER_FLAGS 7ULL
 
 /*
  * A few milliseconds, which is ten times what a copy takes. There has to be a limit, since the
@@ -20,16 +16,6 @@
 #define COLLAPSE_MAX_SPINS (1 << 18)
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct rw_semaphore___owned {
-	struct {
-		long counter;
-	} count, owner; /* not with PREEMPT_RT */
-};
-
-struct mm_struct___locked {
-	struct rw_semaphore___owned mmap_lock;
-};
 
 struct task_struct___running {
 	void *stack;

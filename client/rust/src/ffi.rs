@@ -50,6 +50,32 @@ c_struct! {
     }
 }
 
+c_struct! {
+    pub struct ThreadOptions = stackd_threads_opts {
+        pub sz: usize,
+        pub flags: u64,
+        pub cgroup: *const c_char,
+        pub pid: c_int,
+        pub descendants: bool,
+        pub all: bool,
+        pub only_waiting: bool,
+        pub ask_runtimes: bool,
+    }
+}
+
+c_struct! {
+    pub struct Thread = stackd_thread {
+        pub event: Event,
+        pub name: *const c_char,
+        pub kind: *const c_char,
+        pub waiting: *const c_char,
+        pub task_id: u64,
+        pub state: c_char,
+    }
+}
+
+pub type Visit = Option<unsafe extern "C" fn(*mut c_void, *const Thread) -> c_int>;
+
 c_functions! {
     fn stackd_connect(opts: *const Options) -> *mut Session;
     fn stackd_close(sd: *mut Session) -> ();
@@ -62,6 +88,9 @@ c_functions! {
     fn stackd_watch_pid(sd: *mut Session, pid: c_int) -> c_int;
     fn stackd_watch_cgroup(sd: *mut Session, path: *const c_char) -> c_int;
     fn stackd_watch_file(sd: *mut Session, path: *const c_char) -> c_int;
+    fn stackd_threads(
+        sd: *mut Session, opts: *const ThreadOptions, visit: Visit, ctx: *mut c_void
+    ) -> c_int;
     fn stackd_lookup(sd: *mut Session, id: c_long, timeout_ms: c_int) -> *const Stack;
     fn stackd_lookup_word(
         sd: *mut Session, word: u64, timeout_ms: c_int, first: *mut usize, count: *mut usize

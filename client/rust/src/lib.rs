@@ -33,6 +33,7 @@ mod record;
 mod session;
 mod stack;
 mod text;
+mod threads;
 mod word;
 
 pub use counters::Counters;
@@ -43,4 +44,5 @@ pub use record::{Event, Loss, Record};
 pub use session::Session;
 pub use stack::{Frame, Stack};
 pub use text::Text;
+pub use threads::{Processes, Thread};
 pub use word::{Span, Word};

@@ -9,19 +9,13 @@ lock = threading.Lock()
 
 
 def report():
-    frames = [
-        f"{frame.name}:{frame.lineno}" for frame in traceback.extract_stack()[-2::-1]
-    ]
+    frames = [f"{frame.name}:{frame.lineno}" for frame in traceback.extract_stack()[-2::-1]]
     print(*frames, flush=True)
     return 1
 
 
 def wait_for_lock(depth, arrived):
-    return (
-        wait_for_lock(depth - 1, arrived)
-        if depth
-        else arrived.release() or lock.acquire()
-    )
+    return wait_for_lock(depth - 1, arrived) if depth else arrived.release() or lock.acquire()
 
 
 def inner():
@@ -36,8 +30,6 @@ lock.acquire()
 arrived = threading.Semaphore(0)
 threading.stack_size(256 << 10)
 for number in range(int(sys.argv[1])):
-    threading.Thread(
-        target=wait_for_lock, args=(number % 3, arrived), daemon=True
-    ).start()
+    threading.Thread(target=wait_for_lock, args=(number % 3, arrived), daemon=True).start()
     arrived.acquire()
 outer()

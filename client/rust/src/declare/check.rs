@@ -35,9 +35,9 @@ impl<T: CType> CType for *mut T {
     }
 }
 
-impl<A: CType, B: CType> CType for Option<unsafe extern "C" fn(A, B)> {
+impl<A: CType, B: CType, R: CType> CType for Option<unsafe extern "C" fn(A, B) -> R> {
     fn in_c() -> String {
-        format!("typeof({}) *", function::<()>(&[A::in_c(), B::in_c()]))
+        format!("typeof({}) *", function::<R>(&[A::in_c(), B::in_c()]))
     }
 }
 

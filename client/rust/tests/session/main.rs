@@ -276,3 +276,18 @@ fn errors_have_the_librarys_words() {
     let error = session.bind(&session).unwrap_err();
     assert!(error.to_string().contains("program"), "{error}");
 }
+
+#[test]
+#[ignore = "needs a daemon"]
+fn threads_include_the_one_that_asks() {
+    let (_rig, session) = Rig::bound(options());
+    let own = stackd::Processes::One(process::id());
+    let threads = session.threads(own, USER).unwrap();
+
+    let task = fs::read_link("/proc/thread-self").unwrap();
+    let is_own = |thread: &&stackd::Thread| task.ends_with(thread.event.tid.to_string());
+    let asker = threads.iter().find(is_own).unwrap();
+    let stack = session.lookup(asker.event.stack_id, PATIENCE).unwrap();
+    assert!(stack.frames().any(|it| function(it) == "stackd_threads"));
+    assert_eq!(asker.name(), asker.event.comm());
+}
