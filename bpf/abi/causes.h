@@ -14,7 +14,8 @@
 	X(interpreter_extra_call, "A call of the eval function had no interpreter frames.")   \
 	X(interpreter_missed_call, "The walk passed a call of the eval function unnoticed.")  \
 	X(beam_scheduler, "The BEAM scheduler of the thread could not be read.")              \
-	X(beam_stack, "The stack of an Erlang process was not found, or could not be read.")  \
+	X(beam_process, "The stack of an Erlang process was not found.")                      \
+	X(beam_stack, "The stack of an Erlang process could not be read to its end.")         \
 	X(beam_code, "The tables of an Erlang module could not be read.")                     \
 	X(beam_root, "The caller of a BEAM scheduler's loop was not found.")                  \
 	X(dotnet_unwind_info, "No unwind rule was found for a .NET method.")                  \
@@ -24,6 +25,7 @@
 	X(hotspot_continuation, "A virtual thread's frames on the Java heap were not found.") \
 	X(hotspot_chunk_frame, "A virtual thread's frame on the Java heap was not valid.")    \
 	X(luajit_frame, "A Lua frame or its coroutine could not be read.")                    \
+	X(luajit_entry, "A native frame of LuaJIT's interpreter could not be read.")          \
 	X(luajit_group, "Some Lua frames had no entry into the VM.")                          \
 	X(perl_context, "Perl's stack of contexts could not be read.")                        \
 	X(perl_other_interpreter, "The current Perl interpreter was not perl_run()'s.")       \

@@ -4,16 +4,13 @@
 #include <bpf/bpf.h>
 #include <stdio.h>
 
-/* The kernel fills in whichever structure fits the descriptor, and does not say which. */
+#include "proto/bpf_objects.h"
+
 static int get_info(int fd, const char *kind, void *info, uint32_t size)
 {
-	char path[32], target[32] = "", wanted[32];
-
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	snprintf(wanted, sizeof(wanted), "anon_inode:bpf-%s", kind);
-	if (readlink(path, target, sizeof(target) - 1) > 0 && strcmp(target, wanted))
+	if (is_other_than_bpf(fd, kind) || bpf_obj_get_info_by_fd(fd, info, &size))
 		return -(errno = EBADF);
-	return bpf_obj_get_info_by_fd(fd, info, &size) ? -(errno = EBADF) : 0;
+	return 0;
 }
 
 int loaded_add_program(struct loaded *loaded, int fd, const char *name)

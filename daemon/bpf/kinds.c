@@ -4,6 +4,7 @@
 
 #include "daemon/bpf/loader.h"
 #include "proto/attach_types.h"
+#include "proto/bpf_objects.h"
 
 #define NOT_TRACING                                                                             \
 	"they trace no thread; call it from a perf_event, kprobe, uprobe, tracepoint, fentry, " \
@@ -52,21 +53,6 @@ static bool attaches_by_btf(const struct program_kind *kind)
 	return kind->type == BPF_PROG_TYPE_TRACING || kind->type == BPF_PROG_TYPE_LSM;
 }
 
-bool kind_starts_stack(const struct program_kind *kind)
-{
-	return attaches_by_btf(kind) || kind->type == BPF_PROG_TYPE_RAW_TRACEPOINT ||
-	       kind->type == BPF_PROG_TYPE_RAW_TRACEPOINT_WRITABLE;
-}
-
-static bool is_program(int fd)
-{
-	char path[32], target[32] = "";
-
-	(void)snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	return readlink(path, target, sizeof(target) - 1) > 0 &&
-	       strcmp(target, "anon_inode:bpf-prog") == 0;
-}
-
 int kind_of_program(struct kernel *kernel, int fd, struct program_kind *out)
 {
 	struct inspect_args args = {.fd = fd};
@@ -74,7 +60,7 @@ int kind_of_program(struct kernel *kernel, int fd, struct program_kind *out)
 	const char *prefix;
 	int r;
 
-	if (!is_program(fd))
+	if (is_other_than_bpf(fd, "prog"))
 		return -EBADF;
 	r = kernel_run(kernel->object->progs.inspect_program, &args, sizeof(args));
 	if (r)

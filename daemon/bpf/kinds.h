@@ -17,7 +17,4 @@ int kind_of_program(struct kernel *kernel, int fd, struct program_kind *out);
  */
 const char *kind_name(const struct program_kind *kind, char name[KIND_NAME_SIZE]);
 
-/* Whether the kernel stack starts in the program itself, as the event saves no registers. */
-bool kind_starts_stack(const struct program_kind *kind);
-
 bool kind_is_iterator(const struct program_kind *kind);

@@ -10,6 +10,7 @@
 #include "daemon/bpf/kernel_types.h"
 #include "daemon/bpf/redirect.h"
 #include "diagnosis/load_failure.h"
+#include "proto/bpf_objects.h"
 
 /* Whoever handles a failure logs it. libbpf's own messages are for --log-level debug. */
 static int forward_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
@@ -162,7 +163,7 @@ static int load_entry(struct tracer_bpf *object, const struct program_kind *kind
 	bpf_program__set_type(entry, kind->type);
 	bpf_program__set_expected_attach_type(entry, kind->attach_type);
 	bpf_program__set_flags(entry, kind->sleepable ? BPF_F_SLEEPABLE : 0);
-	object->rodata->stack_starts_in_program = kind_starts_stack(kind);
+	object->rodata->stack_starts_in_program = program_starts_stack(kind->type);
 	object->rodata->takes_samples = kind->type == BPF_PROG_TYPE_PERF_EVENT;
 	object->rodata->interrupts_uprobes = kind->type != BPF_PROG_TYPE_KPROBE;
 	r = *kind->target ? bpf_program__set_attach_target(entry, 0, kind->target) : 0;

@@ -235,7 +235,7 @@ static __always_inline void beam_enter(struct scratch *scratch, struct capture *
 		   ((work->wants & BEAM_IN_C) && origin == BEAM_ORIGIN_UNKNOWN)) {
 		if (walk->fp == LIVE_ANY_FP && origin == BEAM_ORIGIN_FP)
 			walk->end = STACKD_END_RUNTIME_NOT_READY;
-		walk_mark_incomplete(walk, UNREADABLE_beam_stack);
+		walk_mark_incomplete(walk, UNREADABLE_beam_process);
 		beam_seek_root(work);
 	} else if (!work->site.header) {
 		beam_find_nif(walk, work, info);

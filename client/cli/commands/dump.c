@@ -58,6 +58,7 @@ static int dump(const struct dump_options *options)
 	if (!list.count)
 		return fail(EXIT_FAILURE, "the target has no process any more");
 	(options->json ? report_thread_lines : report_thread_groups)(stdout, &list);
+	unnamed_say(&list.unnamed, *connection.private_daemon.socket);
 	refusals_say(&list.refusals);
 	return finish_stdout(EXIT_SUCCESS);
 }

@@ -5,9 +5,6 @@
 
 #define NAMING_TIMEOUT_MS 60000
 
-/* From a call of the library, as opposed to a failure that has been reported. */
-#define OUT_OF_MEMORY 1
-
 static bool keep_text(struct thread_list *list, const char **text)
 {
 	int number = *text ? intern_string(&list->store.strings, *text) : 0;
@@ -22,55 +19,12 @@ static int add_thread(void *context, const struct stackd_thread *thread)
 	struct thread_list *list = context;
 	struct listed_thread listed = {*thread, .stack = NO_STACK, .order = list->count};
 
-	if (thread->event.pid == (uint32_t)getpid())
-		return 0;
 	if (array_reserve(list->threads, list->capacity, list->count + 1) < 0 ||
 	    !keep_text(list, &listed.thread.name) || !keep_text(list, &listed.thread.kind) ||
 	    !keep_text(list, &listed.thread.waiting))
-		return OUT_OF_MEMORY;
+		return fail_memory();
 	list->threads[list->count++] = listed;
 	return 0;
-}
-
-static bool has_process(const struct thread_list *list, pid_t pid)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (list->threads[i].thread.event.pid == (uint32_t)pid)
-			return true;
-	return false;
-}
-
-static int ask(struct thread_list *list, struct stackd *session,
-	       const struct stackd_threads_opts *opts)
-{
-	int r = stackd_threads(session, opts, add_thread, list);
-
-	/* One that has ended has no threads, and the others are still wanted. */
-	if (r == 0 || r == -ESRCH)
-		return 0;
-	return r == OUT_OF_MEMORY ? fail_memory() : fail(r, "%s", stackd_last_error());
-}
-
-static int ask_all(struct thread_list *list, struct stackd *session, const struct target *target,
-		   struct stackd_threads_opts opts)
-{
-	const struct pid_list *named = &target->options->pids;
-	int r = 0;
-
-	opts.sz = sizeof(opts);
-	opts.all = target->mode == SELECT_ALL;
-	opts.descendants = !target_is_closed(target);
-	if (opts.all)
-		return ask(list, session, &opts);
-	for (size_t i = 0; r == 0 && i < named->count; i++) {
-		opts.pid = named->pids[i];
-		r = has_process(list, opts.pid) ? 0 : ask(list, session, &opts);
-	}
-	for (size_t i = 0; r == 0 && i < target->cgroup_count; i++) {
-		opts.cgroup = target->cgroups[i].path;
-		r = ask(list, session, &opts);
-	}
-	return r;
 }
 
 static int by_process(const void *first, const void *second)
@@ -112,6 +66,7 @@ static int keep_stack(struct thread_list *list, struct stackd *session,
 		return 0;
 	thread->stack = stack_store_add(&list->store, stack, &identity);
 	thread->canonical_id = stack->canonical_id;
+	unnamed_add(&list->unnamed, stack);
 	refusals_add(&list->refusals, stack);
 	stackd_stack_put(stack);
 	return thread->stack < 0 ? fail_memory() : 0;
@@ -120,7 +75,7 @@ static int keep_stack(struct thread_list *list, struct stackd *session,
 int thread_list_take(struct thread_list *list, struct stackd *session, const struct target *target,
 		     struct stackd_threads_opts opts)
 {
-	int r = ask_all(list, session, target, opts);
+	int r = target_visit_threads(target, session, opts, add_thread, list);
 
 	if (r < 0)
 		return r;
@@ -143,6 +98,7 @@ const struct stack *thread_list_stack(struct thread_list *list, const struct lis
 void thread_list_free(struct thread_list *list)
 {
 	free(list->threads);
+	unnamed_free(&list->unnamed);
 	refusals_free(&list->refusals);
 	stack_store_free(&list->store);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/cli/base/refusals.h"
+#include "client/cli/base/unnamed.h"
 #include "client/cli/output/stack_store.h"
 #include "client/cli/record/target.h"
 
@@ -20,6 +21,7 @@ struct thread_list {
 	size_t count, capacity;
 	struct stack_store store;
 	struct refusals refusals;
+	struct unnamed unnamed;
 };
 
 /* `opts` has all but the processes. Reports a failure. */

@@ -10,6 +10,7 @@
 #include "client/cli/run/privileges.h"
 #include "client/cli/run/probed.h"
 #include "client/preload/requests.h"
+#include "proto/bpf_objects.h"
 
 #define MAX_STACK_MAPS 64 /* the kernel's MAX_USED_MAPS */
 #define LOG_STATISTICS 4  /* and errors, but no instructions */
@@ -78,13 +79,6 @@ static int load_program(struct load *load, const struct program *program, int bt
 	return fd;
 }
 
-/* These have no registers to start from: see bpf_get_stackid_raw_tp() in the kernel. */
-static bool sees_own_frames(uint32_t type)
-{
-	return type != BPF_PROG_TYPE_KPROBE && type != BPF_PROG_TYPE_TRACEPOINT &&
-	       type != BPF_PROG_TYPE_PERF_EVENT;
-}
-
 static int plan_sites(struct load *load)
 {
 	uint64_t named = load->call->arguments[MARK_ARGUMENT] == MARK_NAMED ? CALL_SITE_NAMED : 0;
@@ -93,7 +87,7 @@ static int plan_sites(struct load *load)
 
 	plan->maps = load->maps;
 	plan->buffer_site = named;
-	plan->sees_own_frames = sees_own_frames(load->request.kind.type);
+	plan->sees_own_frames = program_starts_stack(load->request.kind.type);
 	for (size_t i = 0; i < load->request.borrowed_count; i++) {
 		int fd = load->request.borrowed[i].ours;
 

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "client/cli/base/array.h"
+#include "proto/bpf_objects.h"
 
 #define MAX_FD_ARRAY 65536
 
@@ -11,22 +12,13 @@ _Static_assert(offsetof(union bpf_attr, core_relo_rec_size) + sizeof(uint32_t) =
 		       offsetof(union load_attr, log_true_size),
 	       "the newer fields follow those of Linux 6.1");
 
-/* A program's or a BTF's information would be taken for a map's. */
-static bool is_map(int fd)
-{
-	char target[sizeof("anon_inode:bpf-map")] = "";
-
-	return readlink(path_of_fd(fd).text, target, sizeof(target)) == sizeof(target) - 1 &&
-	       streq(target, "anon_inode:bpf-map");
-}
-
 bool stack_map_info(int fd, struct bpf_map_info *info)
 {
 	uint32_t size = sizeof(*info);
 
 	*info = (struct bpf_map_info){0};
 	return bpf_obj_get_info_by_fd(fd, info, &size) == 0 &&
-	       info->type == BPF_MAP_TYPE_STACK_TRACE && is_map(fd);
+	       info->type == BPF_MAP_TYPE_STACK_TRACE && !is_other_than_bpf(fd, "map");
 }
 
 int request_read_code(struct load_request *request, const struct call *call)

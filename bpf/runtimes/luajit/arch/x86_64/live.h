@@ -158,7 +158,7 @@ static __always_inline int luajit_enter_native_frame(struct scratch *scratch,
 	work->certain_base = ~0ULL;
 	place = luajit_find_native_frame(scratch, work, attachment);
 	if (!place && (walk->role & 0xffff) == LUAJIT_ROLE_INTERPRETER && !collection->is_native)
-		walk_mark_incomplete(walk, walk->rule.arg ? UNREADABLE_luajit_frame
+		walk_mark_incomplete(walk, walk->rule.arg ? UNREADABLE_luajit_entry
 							  : STACKD_END_RUNTIME_NOT_READY);
 	if (!place || LUAJIT_PLACE_PHASE(place) == LUAJIT_IS_HELPER || collection->is_native)
 		return LUAJIT_CALLER_NATIVE;
