@@ -6,6 +6,7 @@ import shutil
 
 import js_support
 import pytest
+import stackctl_support as stackctl
 from harness import interpreters, machine, workloads
 from harness.probes import uprobe
 from harness.runtimes import install
@@ -137,3 +138,13 @@ def test_map_that_does_not_fit_leaves_the_frames_as_they_run(client, node, proje
     got, _ = trace(client, node, project, [script], while_stopped=changes[change])
     assert {file for frames in got for _, file, _ in frames} == {str(script)}
     assert [text[frames[0][2] - 1].strip() for frames in got] == ["hit();"] * 3
+
+
+@pytest.mark.runtimes
+def test_denos_typescript_has_no_wrong_lines(make_daemon, scratch):
+    script = scratch / "main.ts"
+    script.write_text("type A = {\n};\nfunction leaf() {\n  Error().stack; Deno.uid();\n}\nleaf();")
+    deno = [install("deno=2.8") / "bin" / "deno", "run", "-A", script]
+    probe, env = "tracepoint:syscalls:sys_enter_getuid", {"DENO_DIR": str(scratch)}
+    events = stackctl.trace(make_daemon("--worker-timeout", "300s"), probe, "--", *deno, env=env)
+    assert {it.line for each in events for it in each.frames if it.function == "leaf"} == {None}

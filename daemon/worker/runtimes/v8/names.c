@@ -10,6 +10,16 @@
 /* As in V8's own traces. */
 #define ANONYMOUS "<anonymous>"
 
+static bool needs_compiling(const char *url)
+{
+	static const char *const endings[] = {".ts", ".mts", ".cts", ".tsx", ".jsx"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
+		if (!strcmp(strrchr(url, '.') ?: "", endings[i]))
+			return true;
+	return false;
+}
+
 static struct object_symbol symbol_at(const struct v8_store *store, uint64_t tag, int32_t character)
 {
 	struct object_symbol symbol = {0};
@@ -30,6 +40,8 @@ static struct object_symbol symbol_at(const struct v8_store *store, uint64_t tag
 	map = v8_originals_find(&store->originals, function.parent);
 	if (map)
 		source_map_apply(map, function.start, character, &symbol);
+	else if (store->hides_maps && symbol.file && needs_compiling(symbol.file))
+		symbol.line = 0;
 	return symbol;
 }
 

@@ -36,6 +36,8 @@ struct v8_store {
 	size_t draft_size;
 	struct tagged *unread; /* sources that could not be read from the process */
 	struct v8_originals originals;
+	bool hides_maps; /* the runtime compiles TypeScript, and gives V8 the text without its map
+			  */
 	bool has_dropped;
 };
 

@@ -32,6 +32,7 @@ static void *open_process(const struct inspected_process *inspected)
 	if (!process)
 		return NULL;
 	take_info(&process->store.info, inspected->info->data);
+	process->store.hides_maps = starts_with(inspected->info->product, "Deno");
 	process->inspected = *inspected;
 	return process;
 }
