@@ -62,7 +62,7 @@ static __always_inline __u64 task_switches(const struct task_struct *task)
 /* Whether the task is on a CPU, or has been since task_switches() gave this count. */
 static __always_inline bool task_has_run(const struct task_struct *task, __u64 switches)
 {
-	const struct task_struct___scheduled *scheduled = (void *)task;
+	struct task_struct___scheduled *scheduled = (void *)task;
 
 	fence();
 	if (BPF_CORE_READ(scheduled, on_cpu))
