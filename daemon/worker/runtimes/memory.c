@@ -55,19 +55,19 @@ const struct memory *process_memory_renew(struct process_memory *process)
 static bool read_cached(void *ctx, uint64_t address, void *out, size_t size)
 {
 	struct memory_cache *cache = ctx;
-	uint64_t number = address / MEMORY_CACHE_BLOCK + 1, offset = address % MEMORY_CACHE_BLOCK;
+	uint64_t number = address / cache->block_size + 1, offset = address % cache->block_size;
 	size_t slot = number % MEMORY_CACHE_BLOCKS;
+	uint8_t *block = cache->blocks + slot * cache->block_size;
 
-	if (size > MEMORY_CACHE_BLOCK - offset)
+	if (size > cache->block_size - offset)
 		return memory_read(cache->source, address, out, size);
 	if (cache->numbers[slot] != number) {
 		cache->numbers[slot] = 0;
-		if (!memory_read(cache->source, address - offset, cache->blocks[slot],
-				 MEMORY_CACHE_BLOCK))
+		if (!memory_read(cache->source, address - offset, block, cache->block_size))
 			return memory_read(cache->source, address, out, size);
 		cache->numbers[slot] = number;
 	}
-	memcpy(out, &cache->blocks[slot][offset], size);
+	memcpy(out, block + offset, size);
 	return true;
 }
 
@@ -75,8 +75,18 @@ const struct memory *memory_cache_open(struct memory_cache *cache, const struct 
 {
 	cache->memory = (struct memory){read_cached, cache};
 	cache->source = source;
+	cache->block_size = MEMORY_CACHE_BLOCK;
+	cache->blocks = cache->own_blocks;
 	memory_cache_clear(cache);
 	return &cache->memory;
+}
+
+void memory_cache_open_pages(struct memory_cache *cache, const struct memory *source,
+			     struct memory_pages *pages)
+{
+	memory_cache_open(cache, source);
+	cache->block_size = MEMORY_CACHE_PAGE;
+	cache->blocks = pages->bytes;
 }
 
 void memory_cache_clear(struct memory_cache *cache)

@@ -56,10 +56,22 @@ struct memory_cache {
 	struct memory memory;
 	const struct memory *source;
 	uint64_t numbers[MEMORY_CACHE_BLOCKS]; /* of the blocks, plus one */
-	uint8_t blocks[MEMORY_CACHE_BLOCKS][MEMORY_CACHE_BLOCK];
+	size_t block_size;
+	uint8_t *blocks;
+	uint8_t own_blocks[MEMORY_CACHE_BLOCKS * MEMORY_CACHE_BLOCK];
 };
 
 const struct memory *memory_cache_open(struct memory_cache *cache, const struct memory *source);
+
+/* The same with the largest such blocks, for going through many objects that lie side by side. */
+#define MEMORY_CACHE_PAGE 4096
+
+struct memory_pages {
+	uint8_t bytes[MEMORY_CACHE_BLOCKS * MEMORY_CACHE_PAGE];
+};
+
+void memory_cache_open_pages(struct memory_cache *cache, const struct memory *source,
+			     struct memory_pages *pages);
 
 /* Makes the next reads see the process as it is now. */
 void memory_cache_clear(struct memory_cache *cache);

@@ -15,7 +15,10 @@ struct reader_name {
 	bool is_wrapper; /* hidden unless it is interrupted, as in the runtime's own traces */
 };
 
+struct inspected_process;
 struct interpreter_frame;
+struct memory;
+struct roster;
 
 #define READER_MAX_SIGNATURE 64
 
@@ -62,6 +65,10 @@ struct runtime_reader {
 
 	/* With `interpreter_inspector`: does the part of its `name` that differs by language. */
 	int (*name_code)(struct interpreter_frame *frame, const struct object_names **out);
+
+	/* With `interpreter_inspector`: does all of its `list_threads`. */
+	int (*list_threads)(const struct memory *memory, const struct inspected_process *process,
+			    struct roster *roster);
 };
 
 /* The names that some runtime has for a file, if any has. It must not move while it is open. */

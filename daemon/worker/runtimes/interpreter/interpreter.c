@@ -51,6 +51,14 @@ static int name(void *state, const struct memory *memory __attribute__((unused))
 	return interpreter->process.reader->name_code(&found, out);
 }
 
+static int list_threads(void *state __attribute__((unused)), const struct memory *memory,
+			const struct inspected_process *process, struct roster *roster)
+{
+	const struct runtime_reader *reader = process->reader;
+
+	return reader->list_threads ? reader->list_threads(memory, process, roster) : -EOPNOTSUPP;
+}
+
 int interpreter_name(const struct interpreter_code *code, const char *separator, uint32_t line,
 		     const struct object_names **out)
 {
@@ -72,6 +80,7 @@ const struct inspector interpreter_inspector = {
 	.take_record = take_record,
 	.has_dropped = has_dropped,
 	.name = name,
+	.list_threads = list_threads,
 	.size = size,
 	.close = close_process,
 };

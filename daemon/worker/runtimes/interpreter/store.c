@@ -30,8 +30,7 @@ static char *put_character(char *to, uint32_t point)
 	return to + 1;
 }
 
-/* Returns NULL for what is empty or no string. */
-static char *decode_text(const struct interpreter_symbol_record *record, struct bytes piece)
+char *interpreter_decode_text(const struct interpreter_symbol_record *record, struct bytes piece)
 {
 	char text[(size_t)3 * INTERPRETER_MAX_TEXT + sizeof(CUT_MARK)], *end = text;
 	struct cursor characters = cursor_over(piece);
@@ -79,7 +78,7 @@ static size_t add_piece(struct interpreter_entry *code,
 				    piece);
 	if (code->texts[record->field])
 		return 0;
-	code->texts[record->field] = decode_text(record, piece);
+	code->texts[record->field] = interpreter_decode_text(record, piece);
 	return code->texts[record->field] ? strlen(code->texts[record->field]) + 1 : 0;
 }
 

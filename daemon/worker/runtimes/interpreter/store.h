@@ -24,6 +24,9 @@ struct interpreter_store {
 	struct generations codes;
 };
 
+/* Gives UTF-8 that the caller frees, or NULL for what is empty or no string. */
+char *interpreter_decode_text(const struct interpreter_symbol_record *record, struct bytes piece);
+
 /* Takes any bytes. Returns whether a new generation has begun. */
 bool interpreter_store_add(struct interpreter_store *store, struct bytes record);
 

@@ -13,6 +13,9 @@
 /* The oldest version that has a description. BPF treats all the later ones alike. */
 #define FIRST_MINOR 13
 
+/* As a PY_VERSION_HEX, the oldest version that describes its asyncio tasks. */
+#define FIRST_WITH_TASKS 0x030e0000
+
 /* Has been the lowest value of an entry frame's `owner` since there are such frames. */
 #define ENTRY_OWNER 3
 
@@ -58,6 +61,16 @@ struct text_sections {
 	uint64_t size, state, length, ascii_data;
 };
 
+/* Comes later in the interpreter's section. */
+struct interpreter_dicts {
+	uint64_t modules, sys, builtins;
+};
+
+/* From 3.14. */
+struct generator_section {
+	uint64_t size, name, frame, state;
+};
+
 struct description {
 	const struct elf_file *file;
 	const struct python_info *info;
@@ -67,6 +80,8 @@ struct description {
 		uint64_t numbers[MAX_NUMBERS + sizeof(struct head) / WORD]; /* ends in zeros */
 	};
 	size_t at; /* where the search goes on */
+	const struct frame_section *frame;
+	const struct object_sections *object;
 };
 
 /* Moves to the next place that `take` accepts. That sets the members of the layout that it has. */
@@ -225,11 +240,56 @@ static bool read_sections(struct description *it)
 	    !find(it, take_thread_ids) || !find(it, take_frame))
 		return false;
 	frame = it->at;
-	if (!find(it, take_object) || !find(it, take_texts))
+	it->frame = (const void *)&it->numbers[frame];
+	if (!find(it, take_object))
+		return false;
+	it->object = (const void *)&it->numbers[it->at];
+	if (!find(it, take_texts))
 		return false;
 	it->at = frame;
 	return python_read_code_type(it->file, it->info->code_type, &it->layout) &&
 	       find(it, take_code) && find(it, take_bytecode);
+}
+
+static bool take_dicts(struct python_layout *layout, const void *numbers)
+{
+	const struct interpreter_dicts *dicts = numbers;
+
+	return dicts->sys > layout->interpreter_threads && dicts->builtins == dicts->sys + WORD &&
+	       dicts->modules > dicts->builtins;
+}
+
+/* The state is a byte just before the frame. */
+static bool take_generator(struct python_layout *layout, const void *numbers)
+{
+	const struct generator_section *generator = numbers;
+
+	return generator->name == layout->object_type + 2 * WORD && is_in_reach(generator->frame) &&
+	       generator->state > generator->name && generator->state < generator->frame &&
+	       generator->state + WORD > generator->frame && generator->size > generator->frame;
+}
+
+static void read_heap_layout(struct description *it, struct python_heap_layout *out)
+{
+	const struct generator_section *generator;
+
+	it->at = sizeof(it->head) / WORD;
+	if (!find(it, take_dicts) || !is_word_in(it->numbers[it->at], it->head.interpreter_size))
+		return;
+	*out = (struct python_heap_layout){.version = it->head.version,
+					   .is_free_threaded = it->head.free_threaded,
+					   .interpreter_size = it->head.interpreter_size,
+					   .interpreter_modules = it->numbers[it->at],
+					   .type_size = it->object->type_size};
+	if (out->version < FIRST_WITH_TASKS || !find(it, take_generator))
+		return;
+	generator = (const void *)&it->numbers[it->at];
+	if (generator->size != generator->frame + it->frame->size ||
+	    !is_word_in(it->frame->stack, it->frame->locals))
+		return;
+	out->frame_stack = it->frame->stack;
+	out->generator_frame = generator->frame;
+	out->generator_state = generator->state;
 }
 
 /* From 3.15 this function only returns the variable, and before that it reads none. */
@@ -254,7 +314,8 @@ bool python_has_description(const struct elf_file *file, uint64_t runtime)
 	       memcmp(head.cookie, COOKIE, sizeof(head.cookie)) == 0;
 }
 
-bool python_read_description(const struct elf_file *file, struct python_info *info)
+bool python_read_description(const struct elf_file *file, struct python_info *info,
+			     struct python_heap_layout *heap)
 {
 	struct description it = {.file = file, .info = info};
 
@@ -263,5 +324,6 @@ bool python_read_description(const struct elf_file *file, struct python_info *in
 		return false;
 	info->layout = it.layout;
 	info->has_variable = find_variable(file, &info->variable);
+	read_heap_layout(&it, heap);
 	return true;
 }

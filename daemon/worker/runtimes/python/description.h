@@ -8,11 +8,15 @@
  */
 #pragma once
 
-#include "bpf/runtimes/python/layout.h"
 #include "daemon/worker/elf/elf_file.h"
+#include "daemon/worker/runtimes/python/heap.h"
 
 /* `runtime` is the address of _PyRuntime. */
 bool python_has_description(const struct elf_file *file, uint64_t runtime);
 
-/* Takes the info's two addresses. Sets its layout and variable, if every check passes. */
-bool python_read_description(const struct elf_file *file, struct python_info *info);
+/*
+ * Takes the info's two addresses. Sets its layout and variable, if every check passes. `heap` stays
+ * zeros if only the checks of its part fail.
+ */
+bool python_read_description(const struct elf_file *file, struct python_info *info,
+			     struct python_heap_layout *heap);

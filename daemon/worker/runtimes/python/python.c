@@ -11,6 +11,7 @@
 #include "daemon/worker/runtimes/python/hidden.h"
 #include "daemon/worker/runtimes/python/layouts.h"
 #include "daemon/worker/runtimes/python/lines.h"
+#include "daemon/worker/runtimes/python/threads.h"
 #include "daemon/worker/elf/symbol_table.h"
 
 #define RELEASE_CANDIDATE 0xc /* before it, layouts still change */
@@ -88,12 +89,13 @@ static struct python_layout layout_in_table(uint32_t minor)
 	return (struct python_layout){0};
 }
 
-static bool find_layout(const struct binary *binary, struct python_info *python)
+static bool find_layout(const struct binary *binary, struct python_info *python,
+			struct python_heap_layout *heap)
 {
 	struct python_layout known = layout_in_table(binary->minor);
 
 	if (python_has_description(binary->file, python->runtime)) {
-		if (!python_read_description(binary->file, python))
+		if (!python_read_description(binary->file, python, heap))
 			return false;
 		/* It lacks the key, which only saves a search. */
 		python->layout.runtime_thread_key = known.runtime_thread_key;
@@ -112,13 +114,16 @@ static bool describe(const struct binary *binary, struct runtime_info *info)
 	struct python_info python = {.runtime = parts->runtime,
 				     .code_type = parts->code_type,
 				     .uses_glibc = interpreter_uses_glibc(binary->file)};
+	struct python_heap_layout heap = {0};
 	bool may_be_inlined = parts->evals[0].st_size < PYTHON_MAX_TAIL_CALL_EVAL &&
 			      python_has_description(binary->file, parts->runtime);
 
 	if (!python.runtime || !(parts->eval_count || may_be_inlined) ||
-	    !find_layout(binary, &python))
+	    !find_layout(binary, &python, &heap))
 		return false;
-	memcpy(info->data, &python, sizeof(python));
+	memcpy(info->data, &(struct python_full_info){python, heap},
+	       sizeof(struct python_full_info));
+	info->lists_threads = heap.interpreter_modules != 0;
 	for (size_t i = 0; i < parts->eval_count; i++)
 		interpreter_find_eval_parts(binary->file, &parts->evals[i], PYTHON_ROLE_EVAL, info);
 	if (may_be_inlined)
@@ -171,4 +176,5 @@ const struct runtime_reader python_reader = {.product = "Python",
 					     .recognize = recognize,
 					     .list_rows = greenlet_list_rows,
 					     .inspector = &interpreter_inspector,
-					     .name_code = name_code};
+					     .name_code = name_code,
+					     .list_threads = python_list_threads};
