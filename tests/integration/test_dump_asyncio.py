@@ -83,6 +83,18 @@ def test_busy_tasks_get_no_false_stack(daemon, spawn, version):
 
 
 @pytest.mark.runtimes
+@pytest.mark.parametrize("version", WITH_TASKS, ids=version_id)
+def test_a_task_of_a_subinterpreter(daemon, spawn, version):
+    inner = "import asyncio; task = asyncio.new_event_loop().create_task(asyncio.sleep(1))"
+    inner += "; print(id(task), flush=True)"
+    outer = f"from concurrent.interpreters import create; (it := create()).exec({inner!r}); input()"
+    process, address = start(spawn, version, "-c", outer)
+
+    [task] = tasks_of(dump(daemon, process.pid))
+    assert (task.id, [it.function for it in task.frames]) == (address, ["sleep"])
+
+
+@pytest.mark.runtimes
 @pytest.mark.parametrize("version", WITHOUT_TASKS, ids=version_id)
 def test_older_versions_have_only_names(daemon, spawn, version):
     process, report = start(spawn, version, SCRIPT, 0)

@@ -18,8 +18,8 @@ kept = []
 
 
 async def forever():
-    kept.append(asyncio.get_running_loop().create_future())
-    await kept[-1]
+    kept.append(future := asyncio.get_running_loop().create_future())
+    await future
 
 
 async def descend(depth):

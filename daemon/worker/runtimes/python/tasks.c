@@ -86,8 +86,7 @@ static bool find_offsets(struct python_heap *heap, uint64_t module, struct async
 /* A list can be longer than one share of reads. */
 static bool has_time(struct lister *lister)
 {
-	process_memory_renew(lister->roster->memory);
-	return now_ns() < lister->roster->until_ns;
+	return roster_go_on(lister->roster) == 0;
 }
 
 /*
@@ -280,7 +279,7 @@ static int list_all(struct lister *lister, uint64_t interpreter)
 	for (int i = 0; i < TRIES && !is_whole; i++)
 		is_whole = collect(lister, interpreter);
 	while (r == 0 && lister->tasks.size)
-		r = has_time(lister) ? list_batch(lister) : -ETIMEDOUT;
+		r = roster_go_on(lister->roster) ?: list_batch(lister);
 	return r == 0 && !is_whole ? -EBUSY : r;
 }
 
