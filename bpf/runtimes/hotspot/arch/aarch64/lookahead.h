@@ -128,7 +128,8 @@ static __always_inline enum hotspot_finding hotspot_follow_jump(struct hotspot_s
 	return HOTSPOT_REMOVED;
 }
 
-static __always_inline enum hotspot_finding hotspot_advance(struct hotspot_step *step, __u32 code)
+static __always_inline enum hotspot_finding hotspot_look_at_instruction(struct hotspot_step *step,
+									__u32 code)
 {
 	struct hotspot_lookahead *ahead = &step->machine.ahead;
 
@@ -177,7 +178,7 @@ LOOP_CALLBACK_ON(hotspot_take_instruction, struct hotspot_step *step)
 	if (ahead->sp - ahead->top < HOTSPOT_MAX_STUB_FRAME)
 		ahead->top = ahead->sp;
 	ahead->pc += HOTSPOT_INSTRUCTION;
-	ahead->finding = hotspot_advance(step, code);
+	ahead->finding = hotspot_look_at_instruction(step, code);
 	ahead->previous = code;
 	return ahead->finding != HOTSPOT_GO_ON;
 }
