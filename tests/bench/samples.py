@@ -3,9 +3,10 @@
 
 usage: tests/bench/samples.py
 
-Each program calls 31 distinct functions, of which the last sums a list that is larger than the
-processor's second cache. They take turns, and are sampled at 199 Hz. A figure is the median turn's
-mean, by the kernel's statistics of BPF programs. The target is that none costs more than Python's.
+Each program calls 31 distinct functions. The last clears 4 MiB and then computes for a millisecond
+or two, so that all leave the caches about equally cold. They take turns, and are sampled at 199 Hz.
+A figure is the median turn's mean, by the kernel's statistics of BPF programs. The target is that
+none costs more than Python's.
 """
 
 import contextlib
@@ -22,18 +23,20 @@ from harness.probes import perf_event
 from harness.processes import Process
 from peers.accounts import PERF_EVENT_PROGRAM, bpf_statistics
 
-FUNCTIONS, TURNS, SAMPLES = 31, 9, 40
+FUNCTIONS, TURNS, SAMPLES = 31, 15, 40
 COUNTERS = "run_time_ns", "run_cnt"
+MEMORY = 4 << 20
 STEPS = range(1, FUNCTIONS)
 
 PYTHON = "".join(f"def step_{n}():\n    return 1 + step_{n + 1}()\n" for n in STEPS)
 PYTHON += f"""
-import os, signal
-numbers = list(range(1000000))
+import ctypes, os, signal
+memory = ctypes.create_string_buffer({MEMORY})
 def step_{FUNCTIONS}():
+    ctypes.memset(memory, 0, {MEMORY})
     total = 0
-    for number in numbers:
-        total += number
+    for n in range(50000):
+        total += n % 7
     return total
 os.kill(os.getpid(), signal.SIGSTOP)
 while True:
@@ -42,11 +45,12 @@ while True:
 
 LUA = "".join(f"function step_{n}()\n  return 1 + step_{n + 1}()\nend\n" for n in STEPS)
 LUA += f"""
-local ffi, numbers = require("ffi"), {{}}
-for n = 1, 4000000 do numbers[n] = n end
+local ffi, count = require("ffi"), jit.status() and 1000000 or 300000
+local memory = ffi.new("char[?]", {MEMORY})
 function step_{FUNCTIONS}()
+  ffi.fill(memory, {MEMORY})
   local total = 0
-  for n = 1, #numbers do total = total + numbers[n] end
+  for n = 1, count do total = total + n % 7 end
   return total
 end
 ffi.cdef("int raise(int);")

@@ -3,9 +3,6 @@
 
 #include "bpf/runtimes/luajit/work.h"
 
-/* Most functions fit in this, with their constants, lines and names. */
-#define LUAJIT_PROTOTYPE_VIEW 512
-
 #define LUAJIT_MAX_HEADER_DISTANCE 8192
 
 /*
@@ -29,7 +26,7 @@ GLOBAL_SUBPROG int luajit_read_slot(struct luajit_work *work, const struct colle
 	if (reference >= LUAJIT_FIRST_VARIABLE)
 		work->found = 0;
 	else if (reference)
-		work->found = luajit_word(work, INTERPRETER_LINES,
+		work->found = luajit_word(work, INTERPRETER_KIND_OTHER,
 					  work->trace.ir + (reference + 1) * LUAJIT_SLOT);
 	else
 		work->found = luajit_word(work, INTERPRETER_KIND_FRAME, address);
@@ -46,14 +43,14 @@ static __always_inline __u64 luajit_slot(struct luajit_work *work,
 
 static __always_inline bool luajit_read_prototype(struct luajit_work *work, __u64 bytecode)
 {
-	__u64 address = bytecode - sizeof(work->prototype);
-	const __u8 *view = interpreter_view(&work->shared, INTERPRETER_KIND_CODE,
-					    address & -LUAJIT_BLOCK, LUAJIT_PROTOTYPE_VIEW);
+	const struct luajit_prototype *prototype =
+		LUAJIT_VIEW(struct luajit_prototype, work, INTERPRETER_KIND_CODE,
+			    bytecode - sizeof(*prototype));
 
-	if (!view)
+	if (!prototype)
 		return false;
 	work->bytecode = bytecode;
-	work->prototype = LOAD_AT(struct luajit_prototype, view, wrap(address, LUAJIT_BLOCK));
+	work->prototype = *prototype;
 	return work->prototype.type == LUAJIT_PROTOTYPE;
 }
 
@@ -71,7 +68,7 @@ LOOP_CALLBACK_ON(luajit_find_header, struct luajit_work *work)
 static __always_inline enum luajit_frame_kind luajit_read_closure(struct luajit_work *work)
 {
 	const struct luajit_closure *closure =
-		LUAJIT_VIEW(struct luajit_closure, work, INTERPRETER_KIND_OTHER, work->closure);
+		LUAJIT_VIEW(struct luajit_closure, work, LUAJIT_KIND_CLOSURE, work->closure);
 
 	/* The VM fills a frame that has no function with the coroutine. */
 	if (work->closure == work->coroutine_address)

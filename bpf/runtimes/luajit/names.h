@@ -13,7 +13,7 @@
 #define LUAJIT_MAX_LOAD_DISTANCE 65536
 
 /* The header of a string, and the text of most. */
-#define LUAJIT_STRING_VIEW 96
+#define LUAJIT_STRING_VIEW 48
 
 /* How much of a table of names a tag covers, in pieces of INTERPRETER_MAX_TEXT bytes. */
 #define LUAJIT_TABLE_PIECES 32
@@ -24,7 +24,7 @@
 static __always_inline void luajit_read_string(struct luajit_work *work, __u64 field, __u64 address)
 {
 	const struct luajit_string *string =
-		(const void *)interpreter_view(&work->shared, field, address, LUAJIT_STRING_VIEW);
+		(const void *)luajit_view(work, field, address, LUAJIT_STRING_VIEW);
 
 	if (string)
 		interpreter_read_text(&work->shared, field, address + sizeof(*string),

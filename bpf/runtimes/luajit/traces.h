@@ -11,32 +11,35 @@
 #include "bpf/runtimes/luajit/work.h"
 
 #define LUAJIT_MAX_SNAPSHOTS 512
+#define LUAJIT_MAX_TRACE_NUMBER 0xffff
 
 /* Sets `trace`, and returns whether that has the address. */
 static __always_inline bool luajit_read_trace(struct luajit_work *work,
 					      const struct luajit_info *info, __u32 number,
 					      __u64 address)
 {
-	__u64 traces = read_user_word(work->coroutine.global + info->traces);
+	const struct luajit_trace *trace;
+	__u64 at;
 
-	return number <= 0xffff &&
-	       read_user(&work->trace, sizeof(work->trace),
-			 read_user_word(traces + number * sizeof(__u64))) &&
-	       work->trace.type == LUAJIT_TRACE &&
+	if (number > LUAJIT_MAX_TRACE_NUMBER)
+		return false;
+	at = read_user_word(luajit_global(work, info->traces) + number * sizeof(at));
+	trace = LUAJIT_VIEW(struct luajit_trace, work, INTERPRETER_INDEX, at);
+	if (!trace)
+		return false;
+	work->trace = *trace;
+	return work->trace.type == LUAJIT_TRACE &&
 	       address - work->trace.code < work->trace.code_size;
 }
 
 static __always_inline struct luajit_snapshot luajit_snapshot_at(struct luajit_work *work,
 								 __u64 index)
 {
-	__u64 address = work->trace.snapshots + index * sizeof(struct luajit_snapshot);
-	const __u8 *block =
-		interpreter_view(&work->shared, INTERPRETER_INDEX, address & -LUAJIT_BLOCK,
-				 LUAJIT_BLOCK + sizeof(struct luajit_snapshot));
+	const struct luajit_snapshot *snapshot =
+		LUAJIT_VIEW(struct luajit_snapshot, work, INTERPRETER_INDEX,
+			    work->trace.snapshots + index * sizeof(*snapshot));
 
-	if (!block)
-		return (struct luajit_snapshot){0};
-	return LOAD_AT(struct luajit_snapshot, block, wrap(address, LUAJIT_BLOCK));
+	return snapshot ? *snapshot : (struct luajit_snapshot){0};
 }
 
 /* Sets `cursor` to the last snapshot whose code begins at or before an offset. */
@@ -53,17 +56,20 @@ static __always_inline void luajit_find_snapshot(struct luajit_work *work, __u64
 	}
 }
 
-/* Returns how many entries it has copied, or -1. Sets `found` to the word after them. */
-static __always_inline __s64 luajit_copy_entries(struct luajit_work *work, __u64 index, __u32 *out)
+/* The word after a snapshot's entries, or 0. */
+static __always_inline __u64 luajit_snapshot_end(struct luajit_work *work,
+						 struct luajit_snapshot snapshot)
 {
-	struct luajit_snapshot snapshot = luajit_snapshot_at(work, index);
-	__u64 size = wrap(snapshot.entry_count, LUAJIT_SNAPSHOT_SLOTS) * sizeof(*out);
+	__u64 index = (__u64)snapshot.first_entry + snapshot.entry_count;
 
-	if (!read_user(out, size + sizeof(__u64),
-		       work->trace.entries + snapshot.first_entry * sizeof(*out)))
-		return -1;
-	work->found = LOAD_AT(__u64, (const __u8 *)out, size);
-	return snapshot.entry_count;
+	return luajit_word(work, INTERPRETER_INDEX, work->trace.entries + index * sizeof(__u32));
+}
+
+static __always_inline bool luajit_copy_entries(const struct luajit_work *work,
+						struct luajit_snapshot snapshot, __u32 *out)
+{
+	return read_user(out, wrap(snapshot.entry_count, LUAJIT_SNAPSHOT_SLOTS) * sizeof(*out),
+			 work->trace.entries + snapshot.first_entry * sizeof(*out));
 }
 
 struct luajit_comparison {
@@ -107,6 +113,7 @@ GLOBAL_SUBPROG int luajit_enter_trace(struct luajit_work *work, struct collectio
 				      __u64 offset, __u32 has_rebased)
 {
 	struct luajit_comparison loop = {.work = work};
+	struct luajit_snapshot own, next = {0};
 	__u64 inlined;
 	bool is_last;
 
@@ -115,15 +122,9 @@ GLOBAL_SUBPROG int luajit_enter_trace(struct luajit_work *work, struct collectio
 	loop.snapshots = (void *)collection->memory;
 	luajit_find_snapshot(work, offset);
 	is_last = work->cursor + 1 >= work->trace.snapshot_count;
-
-	luajit_copy_entries(work, 0, loop.snapshots->own_entries);
-	work->entry_pc = work->found >> 8;
-	work->next_count =
-		is_last ? 0
-			: luajit_copy_entries(work, work->cursor + 1, loop.snapshots->next_entries);
-	work->own_count = luajit_copy_entries(work, work->cursor, loop.snapshots->own_entries);
-	if ((work->own_count | work->next_count) >= LUAJIT_SNAPSHOT_SLOTS)
-		return false;
+	own = luajit_snapshot_at(work, work->cursor);
+	work->entry_pc = luajit_snapshot_end(work, luajit_snapshot_at(work, 0)) >> 8;
+	work->found = luajit_snapshot_end(work, own);
 	work->pc = work->found >> 8;
 	inlined = (work->found & 0xff) * LUAJIT_SLOT;
 	if (has_rebased && is_last)
@@ -131,9 +132,21 @@ GLOBAL_SUBPROG int luajit_enter_trace(struct luajit_work *work, struct collectio
 	work->base = work->trace_base + inlined;
 	work->certain_base = work->trace_base;
 	work->step = true;
-	/* A read that fails gives zeros, in one instruction. */
-	bpf_probe_read_kernel(loop.snapshots->slots, sizeof(loop.snapshots->slots), NULL);
-	bpf_loop(work->next_count + work->own_count, luajit_compare_entry, &loop, 0);
+	if (inlined) {
+		if (!is_last)
+			next = luajit_snapshot_at(work, work->cursor + 1);
+		/* A read that fails gives zeros, in one instruction. */
+		bpf_probe_read_kernel(loop.snapshots->slots, sizeof(loop.snapshots->slots), NULL);
+	} else {
+		/* Only the first slot can matter: a tail call may have replaced the function. */
+		loop.snapshots->slots[0].own = 0;
+		own.entry_count = own.entry_count != 0;
+	}
+	work->next_count = next.entry_count;
+	if (!work->pc || !luajit_copy_entries(work, own, loop.snapshots->own_entries) ||
+	    (next.entry_count && !luajit_copy_entries(work, next, loop.snapshots->next_entries)))
+		return false;
+	bpf_loop(next.entry_count + own.entry_count, luajit_compare_entry, &loop, 0);
 	/* What follows the last snapshot only writes it to the stack. */
 	if (is_last && !work->trace.loop_offset)
 		work->certain_base = work->base;

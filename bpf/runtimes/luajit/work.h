@@ -57,14 +57,14 @@ struct luajit_work {
 
 	/* For loops. */
 	__u64 cursor, found, slot, step;
-	__u64 own_count, next_count;
+	__u64 next_count;
 };
 
 _Static_assert(sizeof(struct luajit_work) <= sizeof(struct interpreter_scratch), "it fits");
 
 /* The snapshots before and after a trace's pc. They are in the collection's `memory`. */
 struct luajit_snapshots {
-	__u32 own_entries[LUAJIT_SNAPSHOT_SLOTS + 2], next_entries[LUAJIT_SNAPSHOT_SLOTS + 2];
+	__u32 own_entries[LUAJIT_SNAPSHOT_SLOTS], next_entries[LUAJIT_SNAPSHOT_SLOTS];
 	struct {
 		__u16 own, next; /* references, or 0 */
 	} slots[LUAJIT_SNAPSHOT_SLOTS];
@@ -72,9 +72,6 @@ struct luajit_snapshots {
 
 _Static_assert(sizeof(struct luajit_snapshots) <= sizeof(((struct collection *)0)->memory),
 	       "they fit");
-
-#define LUAJIT_VIEW(type, work, kind, address) \
-	((const type *)interpreter_view(&(work)->shared, kind, address, sizeof(type)))
 
 /* All bits or none, for numbers below 2^63. */
 static __always_inline __u64 luajit_mask_if_equal(__u64 first, __u64 second)
@@ -85,16 +82,45 @@ static __always_inline __u64 luajit_mask_if_equal(__u64 first, __u64 second)
 	return difference >> 63;
 }
 
-/* Neighbours are mostly wanted too, so small things are read in aligned blocks of this size. */
-#define LUAJIT_BLOCK 128ULL
+/*
+ * A chunk's prototypes and strings lie together, as do its closures. So objects are read by aligned
+ * blocks, with a margin for one that crosses a block's end.
+ */
+#define LUAJIT_BLOCK 512ULL
+#define LUAJIT_MARGIN 128ULL
 
-/* Gives 0 for what can't be read. A word must not cross into the next block. */
+/* Closures have a window that stays, since no table of lines needs it. */
+#define LUAJIT_KIND_CLOSURE INTERPRETER_LINES
+
+/* As interpreter_view(), for up to LUAJIT_MARGIN bytes. */
+static __always_inline const __u8 *luajit_view(struct luajit_work *work, __u64 kind, __u64 address,
+					       __u64 size)
+{
+	__u64 offset = wrap(address, LUAJIT_BLOCK);
+	const __u8 *block =
+		interpreter_view(&work->shared, kind, address - offset,
+				 LUAJIT_BLOCK + (offset + size - 1) / LUAJIT_BLOCK * LUAJIT_MARGIN);
+
+	return block ? block + offset : NULL;
+}
+
+#define LUAJIT_VIEW(type, work, kind, address)                                \
+	({                                                                    \
+		_Static_assert(sizeof(type) <= LUAJIT_MARGIN, "it fits");     \
+		(const type *)luajit_view(work, kind, address, sizeof(type)); \
+	})
+
+/* Gives 0 for what can't be read. */
 static __always_inline __u64 luajit_word(struct luajit_work *work, __u64 kind, __u64 address)
 {
-	const __u8 *block =
-		interpreter_view(&work->shared, kind, address & -LUAJIT_BLOCK, LUAJIT_BLOCK);
+	const __u64 *word = LUAJIT_VIEW(__u64, work, kind, address);
 
-	return block ? LOAD_AT(__u64, block, wrap(address, LUAJIT_BLOCK)) : 0;
+	return word ? *word : 0;
+}
+
+static __always_inline __u64 luajit_global(struct luajit_work *work, __u32 offset)
+{
+	return luajit_word(work, INTERPRETER_KIND_OTHER, work->coroutine.global + offset);
 }
 
 static __always_inline __u32 luajit_instruction(struct luajit_work *work, __u64 pc)

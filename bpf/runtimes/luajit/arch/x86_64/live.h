@@ -1,4 +1,4 @@
-/* Adds the Lua frames of a C frame, one in each call, and then leaves it. See layout.h. */
+/* Adds the Lua frames of a C frame, some in each call, and then leaves it. See layout.h. */
 #pragma once
 
 #include "bpf/runtimes/core/steps.h"
@@ -12,6 +12,9 @@ enum {
 	LUAJIT_BETWEEN_GROUPS,
 	LUAJIT_IN_GROUP,
 };
+
+/* Calling the step costs about as much as adding a frame. The verifier follows each. */
+#define LUAJIT_FRAMES_A_STEP 3
 
 #define LUAJIT_WORD_HAS_WORK INTERPRETER_WORD_OWN
 
@@ -201,8 +204,12 @@ GLOBAL_SUBPROG int luajit_live_step(struct scratch *scratch, struct collection *
 			return true;
 	}
 	if (caller == LUAJIT_CALLER_IN_GROUP) {
-		caller = luajit_add_frame(walk, work, collection, attachment);
 		collect_part(collection)->state = LUAJIT_IN_GROUP;
+#pragma clang loop unroll(disable)
+		for (int i = 0; i < LUAJIT_FRAMES_A_STEP && caller == LUAJIT_CALLER_IN_GROUP &&
+				walk->end == WALK_RUNNING;
+		     i++)
+			caller = luajit_add_frame(walk, work, collection, attachment);
 		if (caller == LUAJIT_CALLER_IN_GROUP)
 			return true;
 		luajit_end_group(walk, work, caller, true);

@@ -78,7 +78,7 @@ LOOP_CALLBACK_ON(luajit_find_number, struct luajit_work *work)
 static __always_inline bool luajit_find_trace(struct luajit_work *work, const struct walk *walk,
 					      const struct luajit_info *info)
 {
-	__s32 state = read_user_number(work->coroutine.global + info->vm_state, sizeof(state));
+	__s32 state = (__s32)luajit_global(work, info->vm_state);
 	bool is_caller = walk->flags & FRAME_RETURN;
 	struct luajit_work *context = work;
 
@@ -259,7 +259,7 @@ static __always_inline __u32 luajit_find_generated(struct walk *walk, struct lua
 {
 	const struct luajit_info *info = (const void *)attachment->info.data;
 
-	work->trace_base = is_open ? read_user_word(work->coroutine.global + info->trace_base) : 0;
+	work->trace_base = is_open ? luajit_global(work, info->trace_base) : 0;
 	if (work->trace_base && luajit_find_trace(work, walk, info))
 		return LUAJIT_IN_TRACE;
 	if (work->trace_base && luajit_is_exit_stub(walk, work))
@@ -303,8 +303,7 @@ GLOBAL_SUBPROG int luajit_find_native_frame(struct scratch *scratch, struct luaj
 			       ? LUAJIT_HELPER_PLACE
 			       : 0;
 	if (place == LUAJIT_EXIT_PLACE)
-		work->saved_base = read_user_word(work->coroutine.global + info->trace_base)
-					   ?: work->saved_base;
+		work->saved_base = luajit_global(work, info->trace_base) ?: work->saved_base;
 	luajit_read_place(walk, work, place);
 	return (int)place;
 }
