@@ -4,9 +4,10 @@
 usage: tests/bench/samples.py
 
 Each program calls 31 distinct functions. The last clears 4 MiB and then computes for a millisecond
-or two, so that all leave the caches about equally cold. They take turns, and are sampled at 199 Hz.
-A figure is the median turn's mean, by the kernel's statistics of BPF programs. The target is that
-none costs more than Python's.
+or two, so that they leave the caches about equally cold. Erlang's sums a list that is larger than
+the processor's second cache. They take turns, and are sampled at 199 Hz. A figure is the median
+turn's mean, by the kernel's statistics of BPF programs. The target is that none costs more than
+Python's.
 """
 
 import contextlib

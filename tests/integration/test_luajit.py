@@ -93,7 +93,7 @@ def test_stack_that_is_too_deep_keeps_its_innermost_frames(client):
     assert len(frames) > 1000 and frames == expected[: len(frames)]
 
 
-@pytest.mark.parametrize("way", ["mixed", "flushing"])
+@pytest.mark.parametrize("way", ["mixed", pytest.param("flushing", marks=pytest.mark.runtimes)])
 def test_samples_are_complete(client, way):
     sample(client, luajit(), way, 2000)
 

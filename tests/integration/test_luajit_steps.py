@@ -90,7 +90,11 @@ def check_steps(client, spawn, program, mode):
 
 
 @pytest.mark.parametrize(
-    "mode", ["interpreted", "traced", pytest.param("compiling", marks=pytest.mark.runtimes)]
+    "mode",
+    [
+        "interpreted",
+        *(pytest.param(it, marks=pytest.mark.runtimes) for it in ("traced", "compiling")),
+    ],
 )
 def test_every_instruction_has_its_callers(make_client, spawn, mode):
     check_steps(make_client(lines=True), spawn, workloads.tool("luajit"), mode)

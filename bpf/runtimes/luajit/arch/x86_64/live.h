@@ -47,9 +47,24 @@ static __always_inline bool luajit_is_unlinked(const struct luajit_work *work)
 	return (work->coroutine.c_frame & ~LUAJIT_C_FRAME_FLAGS) > work->c_frame;
 }
 
+/* Whether a word is a pc after a call that a Lua function has made of the frame at `base`. */
+static __always_inline bool luajit_is_link(const struct luajit_work *work, __u64 word)
+{
+	__u32 call = read_user_number(word - LUAJIT_INSTRUCTION, sizeof(call));
+	__u64 closure = read_user_word(work->base - (LUAJIT_OPERAND_A(call) + 4) * LUAJIT_SLOT);
+	__u64 bytecode = read_user_word((closure & LUAJIT_POINTER_BITS) +
+					offsetof(struct luajit_closure, bytecode));
+	__u64 count = read_user_number(bytecode - sizeof(struct luajit_prototype) +
+					       offsetof(struct luajit_prototype, instruction_count),
+				       sizeof(__u32));
+
+	return (word - bytecode) / LUAJIT_INSTRUCTION < count &&
+	       LUAJIT_IS_BETWEEN(LUAJIT_OPCODE(call), CALLM, ITERC);
+}
+
 /*
  * The helper of next() writes its results over the frame. The link is then only in rbx, or among
- * the registers that the helper has pushed. luajit_leave_frame() checks what this finds.
+ * the registers that the helper has pushed, below which may be stale ones.
  */
 static __always_inline void luajit_find_pushed_link(struct luajit_work *work)
 {
@@ -60,9 +75,8 @@ static __always_inline void luajit_find_pushed_link(struct luajit_work *work)
 #pragma clang loop unroll(disable)
 	for (__u64 i = saved_registers; i; i--) {
 		__u64 word = read_user_word(work->c_frame - (i + 1) * sizeof(word));
-		__u8 opcode = read_user_number(word - LUAJIT_INSTRUCTION, sizeof(opcode));
 
-		if (word % LUAJIT_INSTRUCTION == 0 && LUAJIT_IS_BETWEEN(opcode, CALLM, ITERC))
+		if (luajit_is_link(work, word))
 			work->link = word;
 	}
 }
