@@ -15,6 +15,7 @@
 
 /* Below it are at most a trace's 1 KiB of spills, and the registers that an exit has saved. */
 #define LUAJIT_C_FRAME_TRIES 96
+#define LUAJIT_MAX_C_FRAME_DISTANCE (1 << 30) /* to the next of its coroutine */
 
 /* A trace begins by storing its number: mov dword [r14 + offset], number. */
 #define LUAJIT_STORE_NUMBER 0x86c741ULL
@@ -52,6 +53,11 @@ LOOP_CALLBACK(luajit_find_c_frame, const struct luajit_search *loop)
 	work->c_frame = ((walk->sp + 15) & -16ULL) + index * 16ULL;
 	if (!walk_read(walk, work->c_frame + LUAJIT_C_FRAME_COROUTINE, &work->coroutine_address))
 		return true;
+	/* Reading at a word that is no pointer is slow, so the link of the chain must fit first. */
+	if (!walk_read(walk, work->c_frame + LUAJIT_C_FRAME_OUTER, &work->cursor))
+		return true;
+	if (work->cursor && work->cursor - work->c_frame > LUAJIT_MAX_C_FRAME_DISTANCE)
+		return false;
 	work->found = work->coroutine_address - WALK_PAGE_SIZE < LUAJIT_POINTER_BITS &&
 		      work->coroutine_address % LUAJIT_SLOT == 0 && luajit_read_coroutine(work) &&
 		      work->saved_base;
