@@ -17,11 +17,13 @@ static const char *const hidden_variables[] = {
 	"(for state)", "(for control)",
 };
 
+/* Gives NULL for one that the table's end has cut. */
 static const char *take_name(struct cursor *table)
 {
+	size_t left = table->left;
 	struct bytes name = cursor_string(table);
 
-	return name.size ? (const char *)name.data : NULL;
+	return name.size && name.size < left ? (const char *)name.data : NULL;
 }
 
 static const char *find_upvalue(struct bytes names, unsigned int index)
