@@ -43,7 +43,7 @@ def lines_of(function):
 def check_sample(stack):
     frames = lua_frames(stack)[::-1]
     assert (stack.end, stack.functions[-1]) == ("complete", "_start")
-    assert frames[0][0] == "main chunk"
+    assert frames and frames[0][0] == "main chunk"
     for (caller, _, call_line), (name, file, line) in itertools.pairwise(frames):
         functions = ALIASES.get(name, [name])
         if caller in RELAYS:
