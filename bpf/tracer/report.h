@@ -148,8 +148,10 @@ GLOBAL_SUBPROG int report_event(const struct scratch *work, const struct session
 	if (!work || !session)
 		return 0;
 	ring = array_at(&session_rings, work->session);
-	if (ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) <= session->event_room)
-		event = bpf_ringbuf_reserve(ring, sizeof(*event), 0);
+	if (ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) <= session->event_room) {
+		for (int i = 0; i < RAW_TRIES && !event; i++)
+			event = bpf_ringbuf_reserve(ring, sizeof(*event), 0);
+	}
 	if (!event) {
 		struct record_shared *shared =
 			session_ids_at(work, ids_shared_key(session->cell_mask));

@@ -2,12 +2,10 @@
 
 import collections
 import re
-import shutil
 import struct
-import tempfile
 from pathlib import Path
 
-from harness import elf, interpreters, machine, runtimes, workloads
+from harness import elf, interpreters, machine, npm, workloads
 from harness.probes import uprobe
 
 SCRIPTS = workloads.SOURCES / "js"
@@ -41,19 +39,6 @@ PROGRAMS = {
     "compiler": ([SCRIPTS / "compiler.js", TYPESCRIPT], "createProgram"),
     "server": ([SCRIPTS / "server.js"], "respond"),
 }
-
-
-def from_npm(package):
-    """The folder of a package that needs no others, given as npm takes it."""
-    folder = runtimes.FOLDER / ("npm-" + re.sub(r"[^\w.]+", "-", package))
-    if not folder.exists():
-        runtimes.FOLDER.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=runtimes.FOLDER) as draft:
-            options = ["--ignore-scripts", "--no-audit", "--prefix", draft]
-            install = [workloads.tool("npm"), "install", *options, f"it@npm:{package}"]
-            machine.run(install, timeout=runtimes.INSTALL_TIMEOUT)
-            shutil.move(f"{draft}/node_modules/it", folder)
-    return folder
 
 
 def addon():
@@ -148,7 +133,7 @@ def check_program(client, node, program, count):
 
 def check_database(client, node, build, count):
     """Takes one of sql.js's builds. The one for debugging calls back into JavaScript more."""
-    library = from_npm(SQL_JS) / "dist" / build
+    library = npm.install(SQL_JS) / "dist" / build
     stacks = sample(client, [*command(node), SCRIPTS / "database.js", library], count)
     whole = [it for it in stacks if it.end == "complete" and all(f[0] for f in js_frames(it))]
     inside = [it for it in whole if any(map(is_wasm, js_frames(it)))]

@@ -5,7 +5,7 @@ import shutil
 import js_support
 import pytest
 import stackctl_support as stackctl
-from harness import machine
+from harness import machine, npm
 from harness.runtimes import install
 from js_support import ONE_TURN, deno_command
 
@@ -30,7 +30,7 @@ def daemon(make_daemon):
 @pytest.fixture
 def deno_file(request):
     if hasattr(request, "param"):
-        return js_support.from_npm(f"@deno/linux-x64-glibc@{request.param}") / "deno"
+        return npm.install(f"@deno/linux-x64-glibc@{request.param}") / "deno"
     return install("deno=2.8") / "bin" / "deno"
 
 
