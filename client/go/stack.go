@@ -26,7 +26,7 @@ type Frame struct {
 	Word     uint16 // the index of the word of stackd_get_stack() that stands for the frame
 	Kind     FrameKind
 	Inlined  bool // into the next frame, with which it shares IP
-	Guessed  bool // found by frame pointer in code that has no CFI
+	Guessed  bool // found by frame pointer without CFI, or an inlined call that is not certain
 }
 
 // A Label is a key and value that the traced runtime had set, taken with STACKD_F_LABELS.

@@ -39,7 +39,7 @@ struct stackd;
 struct stackd_frame {
 	enum stackd_frame_kind kind;
 	bool inlined;  /* inlined into the next frame, with which it shares `ip` */
-	bool guessed;  /* found by frame pointer in code that has no CFI */
+	bool guessed;  /* found by frame pointer without CFI, or an uncertain inlined call */
 	uint16_t word; /* the index of the word of stackd_get_stack() that stands for the frame */
 	uint32_t line;
 	uint64_t ip;	  /* run-time address; a return address in all frames but the leaf */

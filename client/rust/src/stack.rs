@@ -103,7 +103,7 @@ c_struct! {
         pub kind: FrameKind,
         /// It was inlined into the next frame, with which it shares `ip`.
         pub inlined: bool,
-        /// It was found by frame pointer, in code that has no CFI.
+        /// It was found by frame pointer without CFI, or is an inlined call that is not certain.
         pub guessed: bool,
         /// The index of the word of `stackd_get_stack()` that stands for it.
         pub word: u16,
