@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from dump_support import dump, start_stuck
 from harness import machine, workloads
 from harness.probes import uprobe
 
@@ -23,16 +24,13 @@ def is_task_iterator(fdinfo):
     return tracing and "native_task_" in machine.run([*show, tracing[1]]).stdout
 
 
-def verified_instructions(daemon):
-    """The kernel's count for the largest of the daemon's programs, which is an entry.
-
-    A dump may have loaded the task iterator, whose reads are longer. That one only has to load.
-    """
+def verified_instructions(daemon, of_iterator=False):
+    """The kernel's count for the daemon's largest entry, or for its task iterator."""
     infos = ""
     for path in Path(f"/proc/{daemon.pid}/fdinfo").iterdir():
         with contextlib.suppress(FileNotFoundError):
             info = path.read_text()
-            infos += "" if is_task_iterator(info) else info
+            infos += info if bool(is_task_iterator(info)) == of_iterator else ""
     return max(map(int, re.findall(r"^verified_insns:\s*(\d+)", infos, re.M)))
 
 
@@ -55,6 +53,14 @@ def test_runtimes_take_under_half_the_budget_and_nothing_when_off(daemon, make_d
     assert units_loaded(bare) == set()
     # Linux 6.1 would verify a global function and only then remove it.
     assert with_none <= BUDGET / 10
+
+
+def test_the_task_iterator_leaves_room(daemon, spawn):
+    """Each of its reads takes some forty instructions, in place of one call."""
+    dump(daemon, start_stuck(spawn, "many", 1).pid)
+    count = verified_instructions(daemon, of_iterator=True)
+    print(f"verified instructions: {count} in the task iterator")
+    assert count <= BUDGET * 3 / 4
 
 
 def test_a_sleepable_program_is_served_with_every_runtime_on(client):

@@ -44,10 +44,11 @@ struct v8_task {
 
 struct v8_work {
 	struct v8_layout layout;
-	__u64 thread;	      /* stands for the isolate, within which V8's numbers are unique */
-	__u64 attachment_key; /* the module and its generation */
-	__s64 budget;	      /* see v8_spend() */
-	__u64 cache_key;      /* the process's */
+	__u64 thread;		/* stands for the isolate, within which V8's numbers are unique */
+	__u64 attachment_key;	/* the module and its generation */
+	__s64 budget;		/* see v8_spend() */
+	__u64 cache_key;	/* the process's */
+	struct mapping mapping; /* a result, for which the BPF stack has no room */
 
 	/* The frame at the frame pointer. Slots below `top` are 0. */
 	__u64 slots[V8_FRAME_SLOTS];

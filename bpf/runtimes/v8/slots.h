@@ -129,14 +129,12 @@ static __always_inline bool v8_code_fits_frame(struct v8_work *v8)
 	return v8_identify_owner(v8) && v8->function_tag == v8->frame_tag;
 }
 
-GLOBAL_SUBPROG int v8_is_generated(struct scratch *work, const struct v8_work *v8, __u64 address)
+GLOBAL_SUBPROG int v8_is_generated(struct scratch *work, struct v8_work *v8, __u64 address)
 {
-	struct mapping mapping = {};
-
 	if (!work || !v8)
 		return false;
-	if (find_mapping(&work->process, address, &mapping))
-		return mapping.module == (__u32)v8->attachment_key;
+	if (find_mapping(&work->process, address, &v8->mapping))
+		return v8->mapping.module == (__u32)v8->attachment_key;
 	return is_new_anonymous_code(work, address);
 }
 
