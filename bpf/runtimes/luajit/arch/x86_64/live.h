@@ -179,6 +179,12 @@ static __always_inline int luajit_enter_native_frame(struct scratch *scratch,
 							  : STACKD_END_RUNTIME_NOT_READY);
 	if (!place || LUAJIT_PLACE_PHASE(place) == LUAJIT_IS_HELPER || collection->is_native)
 		return LUAJIT_CALLER_NATIVE;
+	/* A walk ahead has come upon what an earlier call has left, which must set no bookmark. */
+	if (scratch->walks_ahead && collection->has_resumed && !work->saved_base &&
+	    work->coroutine.c_frame) {
+		walk->end = STACKD_END_BAD_FRAME;
+		return LUAJIT_CALLER_NATIVE;
+	}
 	caller = luajit_begin_group(scratch, work, collection, place);
 	if (caller != LUAJIT_CALLER_IN_GROUP)
 		luajit_end_group(walk, work, caller, false);
