@@ -9,6 +9,7 @@
 #include "bpf/unwind/walk.h"
 
 /* Offsets in a C frame. */
+#define LUAJIT_C_FRAME_RESULTS 8
 #define LUAJIT_C_FRAME_COROUTINE 16
 #define LUAJIT_C_FRAME_PC 24
 #define LUAJIT_C_FRAME_OUTER 32
@@ -57,6 +58,10 @@ LOOP_CALLBACK(luajit_find_c_frame, const struct luajit_search *loop)
 	if (!walk_read(walk, work->c_frame + LUAJIT_C_FRAME_OUTER, &work->cursor))
 		return true;
 	if (work->cursor && work->cursor - work->c_frame > LUAJIT_MAX_C_FRAME_DISTANCE)
+		return false;
+	/* A negative count is that of a protected call of C code, in which no trace runs. */
+	if (!walk_read(walk, work->c_frame + LUAJIT_C_FRAME_RESULTS, &work->cursor) ||
+	    (__s32)work->cursor < 0)
 		return false;
 	work->found = work->coroutine_address - WALK_PAGE_SIZE < LUAJIT_POINTER_BITS &&
 		      work->coroutine_address % LUAJIT_SLOT == 0 && luajit_read_coroutine(work) &&
