@@ -42,6 +42,9 @@ def lines_of(function):
 
 def check_sample(stack):
     frames = lua_frames(stack)[::-1]
+    # libgcc overwrites its own return address and saved registers with those of the catcher.
+    if stack.end != "complete" and "_Unwind_RaiseException" in stack.functions:
+        return
     assert (stack.end, stack.functions[-1]) == ("complete", "_start")
     assert frames and frames[0][0] == "main chunk"
     for (caller, _, call_line), (name, file, line) in itertools.pairwise(frames):
@@ -82,7 +85,7 @@ def check_steps(client, spawn, program, mode):
             check_sample(stack)
         except AssertionError as error:
             raise AssertionError(str(stack)) from error
-    innermost = collections.Counter(lua_frames(it)[0][0] for it in stacks)
+    innermost = collections.Counter(name for it in stacks for name, _, _ in lua_frames(it)[:1])
     print(f"{len(stacks)} instructions: {innermost}")
     assert {"leaf", "recursive", "varargs", "probe_relay", "yield"} <= set(innermost)
     if mode == "interpreted":

@@ -182,7 +182,9 @@ static __always_inline int luajit_enter_native_frame(struct scratch *scratch,
 	/* A walk ahead has come upon what an earlier call has left, which must set no bookmark. */
 	if (scratch->walks_ahead && collection->has_resumed && !work->saved_base &&
 	    work->coroutine.c_frame) {
-		walk->end = STACKD_END_BAD_FRAME;
+		/* One without frames may also be real, and unlinked by an error. */
+		if (LUAJIT_PLACE_PHASE(place) != LUAJIT_IS_OUTER)
+			walk->end = STACKD_END_BAD_FRAME;
 		return LUAJIT_CALLER_NATIVE;
 	}
 	caller = luajit_begin_group(scratch, work, collection, place);
