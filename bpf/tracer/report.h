@@ -137,21 +137,31 @@ GLOBAL_SUBPROG int report_stack(struct scratch *work, const struct session_entry
 	return id;
 }
 
+static __always_inline struct record_event *reserve_event(void *ring,
+							  const struct session_entry *session)
+{
+	if (!ring || bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > session->event_room)
+		return NULL;
+#pragma clang loop unroll(disable)
+	for (int i = 0; i < RAW_TRIES; i++) {
+		struct record_event *event = bpf_ringbuf_reserve(ring, sizeof(*event), 0);
+
+		if (event)
+			return event;
+	}
+	return NULL;
+}
+
 /* Writes an event to the session's own ring, so that a flood of them harms no other session. */
 GLOBAL_SUBPROG int report_event(const struct scratch *work, const struct session_entry *session,
 				__u32 id, __u64 value)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct record_event *event = NULL;
-	void *ring;
+	struct record_event *event;
 
 	if (!work || !session)
 		return 0;
-	ring = array_at(&session_rings, work->session);
-	if (ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) <= session->event_room) {
-		for (int i = 0; i < RAW_TRIES && !event; i++)
-			event = bpf_ringbuf_reserve(ring, sizeof(*event), 0);
-	}
+	event = reserve_event(array_at(&session_rings, work->session), session);
 	if (!event) {
 		struct record_shared *shared =
 			session_ids_at(work, ids_shared_key(session->cell_mask));

@@ -33,19 +33,26 @@ static __always_inline void interpreter_clear_text(struct interpreter_work *work
 	ELEMENT(work->texts, field) = (struct interpreter_text){0};
 }
 
-/*
- * Hashes a field whose entry in `texts` is filled, given a view of up to INTERPRETER_MAX_TEXT
- * bytes.
- */
-static __always_inline void interpreter_hash_text(struct interpreter_work *work, __u64 field,
-						  const __u8 *view, __u64 size)
-{
-	struct interpreter_text *text = &ELEMENT(work->texts, field);
+/* As much as interpreter_hash() may read. */
+struct interpreter_text_view {
+	__u8 bytes[INTERPRETER_MAX_TEXT + sizeof(__u64)];
+};
 
-	text->hash = interpreter_hash(view, size, work->key) + text->size * 16 + text->encoding;
+/* Hashes a field whose entry in `texts` is filled. The view has `size` bytes of it. */
+GLOBAL_SUBPROG int interpreter_hash_text(struct interpreter_work *work, __u64 field,
+					 const struct interpreter_text_view *view, __u64 size)
+{
+	struct interpreter_text *text;
+
+	if (!work || !view)
+		return 0;
+	text = &ELEMENT(work->texts, field);
+	text->hash =
+		interpreter_hash(view->bytes, size, work->key) + text->size * 16 + text->encoding;
 	/* Long tables that begin alike are told apart by where they are. */
 	if (field >= INTERPRETER_LINES && text->size > INTERPRETER_MAX_TEXT)
 		text->hash += text->data * work->key[0] + (bpf_get_current_pid_tgid() >> 32 << 32);
+	return 0;
 }
 
 /* Makes these bytes a field. Returns whether they can be read: if not, the field is absent. */
@@ -63,7 +70,7 @@ GLOBAL_SUBPROG int interpreter_read_text(struct interpreter_work *work, __u64 fi
 		return false;
 	ELEMENT(work->texts, field) = (struct interpreter_text){
 		.data = data, .size = size, .encoding = INTERPRETER_BYTES};
-	interpreter_hash_text(work, field, view, viewed);
+	interpreter_hash_text(work, field, (const void *)view, viewed);
 	return true;
 }
 

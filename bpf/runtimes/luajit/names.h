@@ -97,10 +97,14 @@ LOOP_CALLBACK_ON(luajit_find_load, struct luajit_work *work)
 	return true;
 }
 
-/* Reads from the end, so that the field is left with its start. The hash covers every piece. */
-static __always_inline void luajit_read_table(struct luajit_work *work, __u64 start, __u64 end)
+/*
+ * Reads the table that luajit_name_by_caller() has located. It reads from the end, so that the
+ * field is left with its start. The hash covers every piece.
+ */
+static __always_inline void luajit_read_table(struct luajit_work *work)
 {
 	struct interpreter_text *table = &work->shared.texts[INTERPRETER_INDEX];
+	__u64 start = table->data, end = work->cursor;
 
 	work->found = 0;
 	for (__u64 offset = (LUAJIT_TABLE_PIECES - 1ULL) * INTERPRETER_MAX_TEXT;
@@ -148,9 +152,10 @@ static __always_inline __u32 luajit_name_by_caller(struct luajit_work *work)
 		return LUAJIT_TRAITS(LUAJIT_UNNAMED, 0);
 	if (!is_upvalue)
 		work->shared.first_line = (work->cursor - work->bytecode) / LUAJIT_INSTRUCTION;
-	luajit_read_table(work, is_upvalue ? caller->upvalue_names : caller->variables,
-			  is_upvalue ? caller->variables
-				     : work->bytecode - sizeof(*caller) + caller->size);
+	work->shared.texts[INTERPRETER_INDEX].data =
+		is_upvalue ? caller->upvalue_names : caller->variables;
+	work->cursor =
+		is_upvalue ? caller->variables : work->bytecode - sizeof(*caller) + caller->size;
 	return LUAJIT_TRAITS(is_upvalue ? LUAJIT_UPVALUE : LUAJIT_LOCAL, LUAJIT_OPERAND_C(load));
 }
 
@@ -167,6 +172,10 @@ GLOBAL_SUBPROG int luajit_identify(struct luajit_work *work, struct collection *
 	interpreter_clear_text(&work->shared, INTERPRETER_INDEX);
 	if (work->pc)
 		work->shared.traits |= luajit_name_by_caller(work);
+	/* Then the verifier follows the table's loop once, and not for each way here. */
+	barrier();
+	if (work->shared.texts[INTERPRETER_INDEX].data)
+		luajit_read_table(work);
 	if (work->shared.traits == LUAJIT_IN_C)
 		return false;
 	interpreter_identify(collection, &work->shared, attachment);

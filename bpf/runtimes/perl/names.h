@@ -126,7 +126,7 @@ GLOBAL_SUBPROG int perl_read_path(struct collection *collection, struct interpre
 		return false;
 	shared->texts[INTERPRETER_FILE] = (struct interpreter_text){
 		.data = path, .size = size, .encoding = INTERPRETER_BYTES};
-	interpreter_hash_text(shared, INTERPRETER_FILE, (const __u8 *)collection->memory,
+	interpreter_hash_text(shared, INTERPRETER_FILE, (const void *)collection->memory,
 			      at_most(size, INTERPRETER_MAX_TEXT));
 	return true;
 }

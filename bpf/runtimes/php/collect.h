@@ -132,7 +132,7 @@ static __always_inline __u32 php_follow(const struct php_loop *loop)
 	struct php_work *work = loop->work;
 	__u64 address, function, instruction, result;
 	const struct php_layout *layout = &((const struct php_info *)attachment->info.data)->layout;
-	bool is_delegating, is_top;
+	bool is_delegating;
 	const __u8 *frame;
 
 	if (work->generator)
@@ -155,7 +155,8 @@ static __always_inline __u32 php_follow(const struct php_loop *loop)
 	}
 	instruction = INTERPRETER_FIELD(__u64, frame, layout->frame_instruction);
 	result = INTERPRETER_FIELD(__u64, frame, layout->frame_result);
-	is_top = INTERPRETER_FIELD(__u32, frame, layout->frame_flags) & layout->top_flag;
+	work->is_top = INTERPRETER_FIELD(__u32, frame, layout->frame_flags) & layout->top_flag;
+	work->is_delegating = is_delegating;
 	if (php_is_unlinked(work, layout, address, result))
 		return UNREADABLE_php_unlinked;
 	if (function != work->function) {
@@ -166,7 +167,7 @@ static __always_inline __u32 php_follow(const struct php_loop *loop)
 	if (!work->type)
 		return php_leave_fiber(collection, work) ? WALK_RUNNING : STACKD_END_MAX_DEPTH;
 	/* Those that delegate stay in the group of the generator that runs. */
-	if (!work->shared.in_group && !is_delegating &&
+	if (!work->shared.in_group && !work->is_delegating &&
 	    !interpreter_begin_group(collection, &work->shared, RUNTIME_NUMBER_php, 0))
 		return STACKD_END_MAX_DEPTH;
 	if (!php_add_frame(collection, work, layout, instruction))
@@ -176,7 +177,7 @@ static __always_inline __u32 php_follow(const struct php_loop *loop)
 		php_words_of(collect_part(collection))->matcher = 0;
 	work->is_past_first = true;
 	work->held_instruction = 0;
-	if (is_top && work->type != PHP_BUILT_IN && !work->is_outside_fiber)
+	if (work->is_top && work->type != PHP_BUILT_IN && !work->is_outside_fiber)
 		interpreter_end_group(collection, &work->shared, result);
 	return WALK_RUNNING;
 }

@@ -24,6 +24,8 @@ struct php_work {
 	__u64 held_frame;	/* from the leaf's register, whatever that is in use for */
 	__u64 untouched; /* a function or instruction: the JIT's code need not read its own */
 	__u32 is_past_first, is_outside_fiber;
+	/* Of the frame that is being read. The verifier would follow each value of a local. */
+	__u32 is_delegating, is_top;
 
 	/* The function that was read last. */
 	__u32 type;

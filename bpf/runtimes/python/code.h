@@ -49,7 +49,7 @@ static __always_inline void python_read_text(struct python_work *work,
 		*text = (struct interpreter_text){.object = object};
 		return;
 	}
-	interpreter_hash_text(&work->shared, field, view, size);
+	interpreter_hash_text(&work->shared, field, (const void *)view, size);
 }
 
 /* Sets `first_line`, `copies` and `texts`. Returns whether there is a code object at `code`. */
