@@ -95,6 +95,11 @@ static __noinline int begin_task_call(void *ctx, struct task_struct *task)
 	/* The state is read within the pass, and no slot is held while the copying sleeps. */
 	if (makes_own_calls) {
 		describe_thread(task);
+		/* A thread outside the client's pid namespace is none of its business. */
+		if (!result && !own_call.thread.record.tid) {
+			mirror_release();
+			result = -ESRCH;
+		}
 		claim_own_slot(ctx);
 	}
 	slot = slot_of((__u64)ctx, &index);

@@ -75,6 +75,8 @@ def test_every_output_has_the_same_samples_by_thread(recording):
         tid: sum(weight for stack, weight in samples if stack) // period
         for tid, samples in time_lines(files["speedscope.json"]).items()
     }
+    for counts in expected, in_order:
+        counts.pop(0, None)  # a thread has no id in its last moments
     assert folded == in_order == expected
 
     tid = recording.tids["beside"]

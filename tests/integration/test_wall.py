@@ -1,6 +1,7 @@
 """stackctl wall, and the waits that began before a recording."""
 
 import collections
+import os
 import subprocess
 from pathlib import Path
 
@@ -67,7 +68,7 @@ def test_an_earlier_wait_that_ends_is_counted_once(daemon, scratch, spawn):
     machine.wait_until(lambda: ") S " in stat.read_text(), "its read")
     arguments = ["--socket", daemon.socket, "--pid", process.pid]
     tracer = Tracer(spawn, scratch, *arguments, command="offcpu").wait_ready()
-    process.stdin.close()
+    os.write(process.stdin.fileno(), b"\n")
 
     [row] = [row for row in tracer.finish() if "ksys_read" in functions(row)]
     assert row.values.waits == 1 and row.values.off_cpu > 0 and row.end == "complete"

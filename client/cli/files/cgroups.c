@@ -9,6 +9,7 @@
 
 #define HEX_DIGITS "0123456789abcdef"
 #define CONTAINER_ID_LENGTH 64
+#define SHORT_ID_LENGTH 12
 
 DEFINE_CLEANUP(FTS *, fts_close)
 
@@ -101,6 +102,7 @@ static bool is_container(const char *name, const char *id)
 char *cgroup_of_container(const char *id)
 {
 	const char *scheme_end = strstr(id, "://");
+	char *found;
 
 	id = scheme_end ? scheme_end + strlen("://") : id;
 	if (!*id || id[strspn(id, HEX_DIGITS "ABCDEF")]) {
@@ -109,8 +111,12 @@ char *cgroup_of_container(const char *id)
 		    id);
 		return NULL;
 	}
-	return find_one((struct search){.matches = is_container, .wanted = id}, "container",
-			"it must be running, on this machine");
+	found = find_one((struct search){.matches = is_container, .wanted = id}, "container",
+			 "it must be running, on this machine");
+	/* It may have been meant as a name, such as db. */
+	if (found && strlen(id) < SHORT_ID_LENGTH)
+		say("taking '%s' for the start of the id in %s", id, found);
+	return found;
 }
 
 /* systemd puts an underscore before a name that could be taken for a controller's file. */

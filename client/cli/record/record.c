@@ -167,6 +167,10 @@ static int start(struct recording *recording)
 	r = r ?: source->attach(source->context, target);
 	r = r ?: connect_and_bind(recording);
 	r = r ?: target_watch(target, recording->connection.session);
+	if (r == 0 && source->look_ahead) {
+		selection_set(&recording->selection, target->mode, target->pid);
+		source->look_ahead(source->context, target, recording->connection.session);
+	}
 	r = r ?: catch_signals(recording);
 	r = r
 		    ?: sink_open(&recording->sink, recording->connection.session,
@@ -174,10 +178,6 @@ static int start(struct recording *recording)
 	if (r < 0)
 		return r;
 	recording->nice = priority_raise(); /* the command was forked before, and keeps its own */
-	if (source->look_ahead) {
-		selection_set(&recording->selection, target->mode, target->pid);
-		source->look_ahead(source->context, target, recording->connection.session);
-	}
 	sink_start_clock(&recording->sink);
 	start_clock(recording);
 	if (source->begin)

@@ -4,7 +4,9 @@ package main
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -30,9 +32,11 @@ func descend(depth int, never chan int) int {
 	return room[depth/2%len(room)]
 }
 
+var buffer = make([]byte, 1<<26)
+var busy = regexp.MustCompile(`\[(runnable|syscall|preempted|GC)`)
+
 func dump() string {
-	text := make([]byte, 1<<26)
-	return string(text[:runtime.Stack(text, true)])
+	return string(buffer[:runtime.Stack(buffer, true)])
 }
 
 func main() {
@@ -42,6 +46,7 @@ func main() {
 	var lock sync.Mutex
 	var any waiter = &sleeper{}
 
+	debug.SetGCPercent(-1)
 	lock.Lock()
 	go lock.Lock()
 	go any.wait()
@@ -52,11 +57,12 @@ func main() {
 	for i := 0; i < count; i++ {
 		go descend(i%3, never)
 	}
-	for text := dump(); strings.Contains(text, "[runnable") || strings.Count(text, "[running") > 1; {
+	text := dump()
+	for busy.MatchString(text) || strings.Count(text, "[running") > 1 {
 		time.Sleep(time.Millisecond)
 		text = dump()
 	}
-	fmt.Println(dump() + "\n.")
+	fmt.Println(text + "\n.")
 	_, _ = syscall.Read(0, make([]byte, 1))
 	runtime.KeepAlive(writer)
 }
