@@ -169,7 +169,7 @@ static __always_inline bool hotspot_barrier_step(struct scratch *work, struct ho
 			return true;
 		walk_mark_incomplete(&work->walk, UNREADABLE_hotspot_continuation);
 	} else if (!words[HOTSPOT_WORD_HAS_FRAMES]) {
-		walk_mark_incomplete(&work->walk, UNREADABLE_hotspot_continuation);
+		walk_mark_incomplete(&work->walk, UNREADABLE_hotspot_empty_chunk);
 	}
 	part->state = 0;
 	walk_advance(&work->walk, read_user_word(vm->chunk.entry_return), words[HOTSPOT_WORD_ENTRY],
