@@ -61,7 +61,8 @@ int offcpu_main(int argc, char **argv)
 	const struct source source = {
 		.activity = "timing waits",
 		.noun = "wait",
-		.if_empty = {"had no wait that was counted", "see what it runs with stackctl profile"},
+		.if_empty = {"had no wait that was counted",
+			     "see what it runs with stackctl profile"},
 		.measure = &measure,
 		.convert = convert,
 	};

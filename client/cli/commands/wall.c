@@ -15,7 +15,9 @@ static const char help[] =
 
 static const struct measure measure = {
 	.title = "Wall-clock time",
-	.columns = {{"wall", UNIT_NANOSECONDS}, {"cpu", UNIT_NANOSECONDS}, {"off_cpu", UNIT_NANOSECONDS}},
+	.columns = {{"wall", UNIT_NANOSECONDS},
+		    {"cpu", UNIT_NANOSECONDS},
+		    {"off_cpu", UNIT_NANOSECONDS}},
 	.column_titles = {NULL, "CPU time", "Off-CPU time"},
 	.hides_tracing = true,
 };

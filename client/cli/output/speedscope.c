@@ -128,7 +128,9 @@ static int64_t write_list(const struct writer *writer, const struct moment *mome
 	int64_t passed = 0;
 
 	for (; moment < end; moment++) {
-		int64_t pause = (int64_t)(MAX(moment->time_ns, writer->started_ns) - writer->started_ns) - passed;
+		int64_t pause =
+			(int64_t)(MAX(moment->time_ns, writer->started_ns) - writer->started_ns) -
+			passed;
 
 		fputs(passed ? "," : "", writer->out);
 		if (is_time && pause > measure->period) {

@@ -55,7 +55,8 @@ static int add(struct writer *writer, const struct sample *sample)
 		add_value(&state->incomplete, value);
 	if (innermost_guess(sample))
 		add_value(&state->guessed, value);
-	return processes_add(&state->processes, writer->by_thread ? sample->tid : sample->pid, sample->comm, value)
+	return processes_add(&state->processes, writer->by_thread ? sample->tid : sample->pid,
+			     sample->comm, value)
 		       ?: call_tree_add(&state->tree, writer, sample);
 }
 
@@ -150,7 +151,8 @@ static void write_section(const struct report *report, const char *what,
 	fputs(":\n", report->out);
 }
 
-static void write_processes(const struct report *report, const struct processes *processes, bool are_threads)
+static void write_processes(const struct report *report, const struct processes *processes,
+			    bool are_threads)
 {
 	struct ranking ranking = {.most = MOST_PROCESSES};
 
@@ -165,7 +167,8 @@ static void write_processes(const struct report *report, const struct processes 
 		write_weight(report, ranking.rows[i].self);
 		write_name(report, *process->comm ? process->comm : "[unknown]");
 		if (process->pid)
-			fprintf(report->out, "  (%s %" PRIu32 ")", are_threads ? "tid" : "pid", process->pid);
+			fprintf(report->out, "  (%s %" PRIu32 ")", are_threads ? "tid" : "pid",
+				process->pid);
 		fputc('\n', report->out);
 	}
 }

@@ -79,7 +79,8 @@ static void pass_waiting(struct totals *totals)
 	for (size_t i = 0; i < totals->waiting_count; i++) {
 		const struct waiting_total *next = &totals->waiting[i];
 
-		if (totals->has_ended || !next->key.serial || next->key.serial == SERIAL_NO_FRAMES ||
+		if (totals->has_ended || !next->key.serial ||
+		    next->key.serial == SERIAL_NO_FRAMES ||
 		    held_stacks_find(&totals->sink->held, next->key.serial))
 			sink_add_total(totals->sink, &next->key, &next->total);
 		else

@@ -101,9 +101,9 @@ static void add_unfinished_wait(struct totals *totals, const struct total_key *k
 	const struct waits *waits = totals->sink->context;
 	struct total total = {1, {[OFF_CPU_NS] = time_until_end(totals->sink, since_ns)}};
 
-	totals_add_unfinished(totals, key,
-			      (uint64_t)total.values[OFF_CPU_NS] >= waits->min_ns ? &total
-										  : &(struct total){0});
+	totals_add_unfinished(
+		totals, key,
+		(uint64_t)total.values[OFF_CPU_NS] >= waits->min_ns ? &total : &(struct total){0});
 }
 
 static void visit_thread(void *context, const void *value, const void *thread)

@@ -57,7 +57,8 @@ struct fake_sample {
 static int add(const struct format *format, struct writer *writer, struct stack_store *store,
 	       const struct fake_sample *fake)
 {
-	struct sample sample = {fake->event, .lost_events = fake->lost_events, fake->pid, .comm = fake->comm};
+	struct sample sample = {fake->event, .lost_events = fake->lost_events, fake->pid,
+				.comm = fake->comm};
 	uint64_t identity;
 
 	memcpy(sample.values, fake->values, sizeof(sample.values));

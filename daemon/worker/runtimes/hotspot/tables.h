@@ -81,24 +81,28 @@
 	X(RELOCATION_SIZE, "CodeBlob::_relocation_size")                                           \
 	X(ARCHIVE_START, "MetaspaceObj::_shared_metaspace_base MetaspaceObj::_aot_metaspace_base") \
 	X(ARCHIVE_END, "MetaspaceObj::_shared_metaspace_top MetaspaceObj::_aot_metaspace_top")     \
-	X(OOP_BASE, "CompressedOops::_base CompressedOops::_narrow_oop._base Universe::_narrow_oop._base")                     \
-	X(OOP_SHIFT, "CompressedOops::_shift CompressedOops::_narrow_oop._shift Universe::_narrow_oop._shift") \
-	/* For the names of threads. */ \
-	X(THREAD_LIST, "ThreadsSMRSupport::_java_thread_list") \
-	X(LIST_LENGTH, "ThreadsList::_length") \
-	X(LIST_THREADS, "ThreadsList::_threads") \
-	X(FIRST_THREAD, "Threads::_thread_list") \
-	X(NEXT_THREAD, "JavaThread::_next") \
-	X(THREAD_OBJECT, "JavaThread::_threadObj") \
-	X(HANDLE, "OopHandle::_obj") \
-	X(OS_THREAD, "JavaThread::_osthread Thread::_osthread") \
-	X(THREAD_ID, "OSThread::_thread_id") \
-	X(THREAD_CLASS, "vmClasses::_klasses[static_cast<int>(vmClassID::Thread_klass_knum)] " \
-			"SystemDictionary::_well_known_klasses[SystemDictionary::Thread_klass_knum]") \
-	X(STRING_CLASS, "vmClasses::_klasses[static_cast<int>(vmClassID::String_klass_knum)] " \
-			"SystemDictionary::_well_known_klasses[SystemDictionary::String_klass_knum]") \
-	X(CLASS_POOL, "InstanceKlass::_constants") \
-	X(FIELD_COUNT, "InstanceKlass::_java_fields_count") \
+	X(OOP_BASE,                                                                                \
+	  "CompressedOops::_base CompressedOops::_narrow_oop._base Universe::_narrow_oop._base")   \
+	X(OOP_SHIFT, "CompressedOops::_shift CompressedOops::_narrow_oop._shift "                  \
+		     "Universe::_narrow_oop._shift")                                               \
+	/* For the names of threads. */                                                            \
+	X(THREAD_LIST, "ThreadsSMRSupport::_java_thread_list")                                     \
+	X(LIST_LENGTH, "ThreadsList::_length")                                                     \
+	X(LIST_THREADS, "ThreadsList::_threads")                                                   \
+	X(FIRST_THREAD, "Threads::_thread_list")                                                   \
+	X(NEXT_THREAD, "JavaThread::_next")                                                        \
+	X(THREAD_OBJECT, "JavaThread::_threadObj")                                                 \
+	X(HANDLE, "OopHandle::_obj")                                                               \
+	X(OS_THREAD, "JavaThread::_osthread Thread::_osthread")                                    \
+	X(THREAD_ID, "OSThread::_thread_id")                                                       \
+	X(THREAD_CLASS,                                                                            \
+	  "vmClasses::_klasses[static_cast<int>(vmClassID::Thread_klass_knum)] "                   \
+	  "SystemDictionary::_well_known_klasses[SystemDictionary::Thread_klass_knum]")            \
+	X(STRING_CLASS,                                                                            \
+	  "vmClasses::_klasses[static_cast<int>(vmClassID::String_klass_knum)] "                   \
+	  "SystemDictionary::_well_known_klasses[SystemDictionary::String_klass_knum]")            \
+	X(CLASS_POOL, "InstanceKlass::_constants")                                                 \
+	X(FIELD_COUNT, "InstanceKlass::_java_fields_count")                                        \
 	X(FIELD_STREAM, "InstanceKlass::_fieldinfo_stream")
 
 #define HOTSPOT_USUAL_TYPES(X) \
