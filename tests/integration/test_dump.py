@@ -21,11 +21,18 @@ def assert_equal_to_gdbs(threads, mode):
     expected = gdb.thread_backtraces([program, mode], uprobe(program, "ready"))
     assert {thread.name for thread in threads} == expected.keys() - {"watcher"}
     for thread in threads:
-        gdb.assert_same_frames(thread, expected[thread.name])
+        leaf, *callers = expected[thread.name]
+        # gdb has interrupted the system call, and only some calls are restarted.
+        waiting = leaf._replace(address=leaf.address + machine.ARCH.RESTART_REWIND)
+        ours = next(frame for frame in thread.frames if frame.kind != "kernel")
+        gdb.assert_same_frames(
+            thread, [waiting if ours.address == waiting.address else leaf, *callers]
+        )
 
 
 @pytest.mark.every_kernel
 @pytest.mark.arm64
+@pytest.mark.slow
 def test_waiting_threads_equal_gdbs_and_are_not_disturbed(daemon, spawn):
     process = start_stuck(spawn, "hung")
     tasks = Path(f"/proc/{process.pid}/task")

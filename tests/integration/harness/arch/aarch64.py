@@ -5,6 +5,7 @@ SYSCALL_DISPATCHER = "do_el0_svc"
 SYSCALL_PREFIX = "__arm64_sys_"
 PAUSES_IN = "poll"
 SYSCALL_HEADER = "/usr/include/asm-generic/unistd.h"
+RESTART_REWIND = 4
 
 START_CONTEXT = "__startcontext"
 ODD_CFAS = 2  # a CFA on the stack, and one in a leaf's other register

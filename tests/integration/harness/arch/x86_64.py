@@ -6,6 +6,7 @@ SYSCALL_DISPATCHER = "do_syscall_64"
 SYSCALL_PREFIX = "__x64_sys_"
 PAUSES_IN = "pause"  # part of the wchan of a thread in pause()
 SYSCALL_HEADER = "/usr/include/x86_64-linux-gnu/asm/unistd_64.h"
+RESTART_REWIND = 0  # how far the pc is set back for a restart before a debugger sees it
 
 START_CONTEXT = "__start_context"  # where glibc's makecontext() has a stack begin
 ODD_CFAS = 0  # how many of test_any_code.py's ASSEMBLY have no compact rule
