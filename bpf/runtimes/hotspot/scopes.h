@@ -48,8 +48,13 @@ WALK_INLINE __u64 hotspot_find_pc(const void *memory, const struct hotspot_scope
 	for (int i = 0; i < HOTSPOT_MAX_PC_BITS && count; i++) {
 		__s64 found =
 			(__s32)hotspot_peek(memory, first + count / 2 * size + layout->pc_offset);
-		__u64 is_before = (__u64)(found - offset) >> 63;
+		__u64 is_before = found - offset;
 
+		/* Else clang makes branches, and Linux 6.1 verifies each path through the search.
+		 */
+		__asm__("" : "+r"(is_before));
+		is_before >>= 63;
+		__asm__("" : "+r"(is_before));
 		first += is_before * (count / 2 + 1) * size;
 		count = (count - is_before) / 2;
 	}

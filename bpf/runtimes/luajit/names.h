@@ -107,12 +107,15 @@ static __always_inline void luajit_read_table(struct luajit_work *work)
 	__u64 start = table->data, end = work->cursor;
 
 	work->found = 0;
-	for (__u64 offset = (LUAJIT_TABLE_PIECES - 1ULL) * INTERPRETER_MAX_TEXT;
-	     offset && end - start > INTERPRETER_MAX_TEXT; offset -= INTERPRETER_MAX_TEXT) {
-		if (offset >= end - start)
-			continue;
-		interpreter_read_text(&work->shared, INTERPRETER_INDEX, start + offset,
-				      end - start - offset);
+	work->cursor = end > start ? (end - start - 1) / INTERPRETER_MAX_TEXT : 0;
+	if (work->cursor >= LUAJIT_TABLE_PIECES)
+		work->cursor = LUAJIT_TABLE_PIECES - 1;
+	barrier();
+#pragma clang loop unroll(disable)
+	for (int i = 1; i < LUAJIT_TABLE_PIECES && work->cursor; i++) {
+		__u64 piece = start + work->cursor-- * INTERPRETER_MAX_TEXT;
+
+		interpreter_read_text(&work->shared, INTERPRETER_INDEX, piece, end - piece);
 		work->found = tag_mix(work->found, table->hash);
 	}
 	interpreter_read_text(&work->shared, INTERPRETER_INDEX, start, end - start);
