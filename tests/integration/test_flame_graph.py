@@ -292,7 +292,8 @@ def test_hostile_names_stay_text(show, browser, daemon, scratch):
 @IN_ONE_BROWSER
 def test_patterns_match_as_the_browsers_own_do(graph, browser):
     compare = r"""(() => {
-        const parts = ["a", "b", ".", "[ab]", "[^a]", "\\w", "\\b", "^", "$", "(", "(", "(?:", "(?=",
+        const parts = ["a", "b", ".", "[ab]", "[^a]", "\\w", "\\b", "^", "$", "(", "(", "(?:",
+            "(?=",
             "(?<!", ")", ")", "|", "*", "+", "?", "{2}", "{1,2}", "{2,}", "{", "\\."];
         let seed = 1, tried = 0;
         const pick = (from) => from[(seed = (seed * 48271) % 2147483647) % from.length];

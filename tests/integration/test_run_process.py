@@ -76,7 +76,7 @@ def test_ctrl_c_at_a_terminal_comes_once(under):
         ([], 2, "no tool"),
         (["--", "no-such-tool"], 127, "command not found"),
         (["--pid", "4194303", "--", "echo"], 1, "there is no process 4194303"),
-        (["--pid", "x", "--", "echo"], 2, "a whole number"),
+        (["--pid", "x", "--", "echo"], 2, "takes process ids"),
         (["--cgroup", "/etc", "--", "echo"], 1, "is not a cgroup v2 folder"),
         (["--socket", "/no/socket", "--", "echo"], 1, "/no/socket"),
     ],

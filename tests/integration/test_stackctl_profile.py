@@ -232,7 +232,9 @@ def test_each_command_on_this_kernel(daemon, scratch, spawn, cgroup, program):
     assert sum_under(rows["cgroup"], "seventy", "samples") > 0
     assert sum_under(rows["profile"], "seventy", "samples") > 0
     assert not [row for row in rows["profile"] if row.comm.startswith("swapper")]
-    assert {functions(row)[0] for row in rows["offcpu"] if row.frames} == {"__schedule"}
+    # A wait that began earlier has the kernel's stack of a task, which omits the scheduler.
+    naps = [row for row in rows["offcpu"] if "long_naps" in functions(row)]
+    assert {functions(row)[0] for row in naps} == {"__schedule"}
     assert sum_under(rows["offcpu"], "long_naps", "off_cpu") > 380e6
 
     process = start_ready(spawn, ["env", *sampler.split(), *heap, "wait"], cgroup=cgroup)
@@ -250,9 +252,13 @@ EVENTS = r"""
 #include <sys/resource.h>
 #include <unistd.h>
 #define FRAME __attribute__((noinline))
-static long counted(void) { struct rusage u; getrusage(RUSAGE_THREAD, &u); return u.ru_nvcsw + u.ru_nivcsw; }
+static long counted(void) {
+    struct rusage u; getrusage(RUSAGE_THREAD, &u); return u.ru_nvcsw + u.ru_nivcsw;
+}
 FRAME void touch(volatile char *at) { for (int i = 0; i < 1000; i++) at[i * getpagesize()] = 1; }
-FRAME long nap(void) { long before = counted(); for (int i = 0; i < 200; i++) usleep(10); return counted() - before; }
+FRAME long nap(void) {
+    long before = counted(); for (int i = 0; i < 200; i++) usleep(10); return counted() - before;
+}
 int main(void) {
     char *pages = mmap(0, 1000L * getpagesize(), 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     madvise(pages, 1000L * getpagesize(), MADV_NOHUGEPAGE);
@@ -284,4 +290,6 @@ def test_hardware_events_work_where_perf_can_sample_them(daemon, scratch, progra
         assert "this machine can't sample instructions" in refused.stderr
     else:
         rows, _ = totals(daemon, "profile", scratch, "-F", 1999, *arguments)
-        assert sum_under(rows, "seventy", "instructions") > sum_under(rows, "seventy", "samples") > 0
+        assert (
+            sum_under(rows, "seventy", "instructions") > sum_under(rows, "seventy", "samples") > 0
+        )

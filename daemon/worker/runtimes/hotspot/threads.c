@@ -4,6 +4,7 @@
  */
 #include "daemon/worker/runtimes/hotspot/threads.h"
 
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "bpf/runtimes/hotspot/references.h"
@@ -149,7 +150,7 @@ static void convert(const uint8_t *bytes, size_t count, bool is_wide, char *out)
 		out = utf8_put(out, pair ?: units[i]);
 		i += pair != 0;
 	}
-	strcpy(out, count > MAX_NAME ? CUT_MARK : "");
+	snprintf(out, sizeof(CUT_MARK), "%s", count > MAX_NAME ? CUT_MARK : "");
 }
 
 /* The collector may move the objects meanwhile, and then they are found elsewhere afterwards. */
