@@ -3,7 +3,7 @@
 
 #include "bpf/tracer/maps.h"
 
-#define WORDS_PER_ROUND 32
+#define WORDS_PER_ROUND 16
 
 _Static_assert(WALK_MAX_FRAMES % WORDS_PER_ROUND == 0, "a round never passes the array's end");
 _Static_assert(WALK_MAX_FRAMES <= STACKD_WORD_WHOLE, "every frame has an index");
