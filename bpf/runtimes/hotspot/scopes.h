@@ -52,9 +52,9 @@ WALK_INLINE __u64 hotspot_find_pc(const void *memory, const struct hotspot_scope
 
 		/* Else clang makes branches, and Linux 6.1 verifies each path through the search.
 		 */
-		__asm__("" : "+r"(is_before));
+		make_opaque(is_before);
 		is_before >>= 63;
-		__asm__("" : "+r"(is_before));
+		make_opaque(is_before);
 		first += is_before * (count / 2 + 1) * size;
 		count = (count - is_before) / 2;
 	}
